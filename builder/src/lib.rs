@@ -1,0 +1,1 @@
+//! Builds the variant libraries with Cargo and stages them under ggml's file names.

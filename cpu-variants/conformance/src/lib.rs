@@ -1,0 +1,1 @@
+//! The operator runner: case files, workers and reports.

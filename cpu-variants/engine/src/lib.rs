@@ -1,0 +1,1 @@
+//! Tensors, operators, the graph walk and the thread pool.

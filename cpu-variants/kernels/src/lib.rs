@@ -1,0 +1,1 @@
+//! Hot loops, generic over the tier.

@@ -1,0 +1,1 @@
+//! Operator cases, their seeded inputs and an independent f64 reference.

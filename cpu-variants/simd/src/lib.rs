@@ -1,0 +1,1 @@
+//! Vector primitives, one module per register width.

@@ -1,0 +1,1 @@
+//! The alderlake CPU backend.

@@ -1,0 +1,1 @@
+//! The haswell CPU backend.

@@ -1,0 +1,1 @@
+//! The icelake CPU backend.

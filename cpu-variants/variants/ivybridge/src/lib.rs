@@ -1,0 +1,1 @@
+//! The ivybridge CPU backend.

@@ -1,0 +1,1 @@
+//! The sandybridge CPU backend.

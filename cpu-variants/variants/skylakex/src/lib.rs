@@ -1,0 +1,1 @@
+//! The skylakex CPU backend.

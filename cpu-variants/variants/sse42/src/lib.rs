@@ -1,0 +1,1 @@
+//! The sse42 CPU backend.

@@ -1,0 +1,1 @@
+//! The x64 CPU backend.

@@ -1,0 +1,1 @@
+//! The zen4 CPU backend.

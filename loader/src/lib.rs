@@ -1,0 +1,1 @@
+//! Finds the CPU variants, picks the best one that runs here, and says why.

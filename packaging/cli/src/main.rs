@@ -1,0 +1,3 @@
+//! The ggml-fat command.
+
+fn main() {}

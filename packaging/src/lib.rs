@@ -1,0 +1,1 @@
+//! Packs, audits and installs archives of CPU variants.
