@@ -1,8 +1,41 @@
-//! A subcommand.
+//! `ggml-fat build`: stage the variants in a folder.
+
+use ggml_fat_builder::Builder;
+use ggml_fat_tiers::{OURS, Tier};
+use std::path::PathBuf;
+use std::process::ExitCode;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The folder to put the libraries in
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Build only these tiers, separated by commas [default: all]
+    #[arg(long, value_name = "TIERS", value_delimiter = ',', value_parser = our_tier)]
+    tiers: Vec<&'static Tier>,
+    /// Link against the glibc in this folder [env: GGML_FAT_SYSROOT]
+    #[arg(long, value_name = "DIR")]
+    sysroot: Option<PathBuf>,
+}
 
-pub fn run(_: &Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("not written yet")
+fn our_tier(name: &str) -> Result<&'static Tier, String> {
+    let choices = || OURS.iter().map(|tier| tier.name).collect::<Vec<_>>().join(", ");
+    Tier::named(name.trim()).filter(|tier| OURS.contains(tier)).ok_or_else(|| format!("the tiers are {}", choices()))
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let mut builder = Builder::new().tiers(&args.tiers);
+    if let Some(sysroot) = &args.sysroot {
+        builder = builder.sysroot(sysroot);
+    }
+    let staged = builder.stage(&args.out)?;
+    for path in &staged {
+        println!("{}", path.display());
+    }
+    for other in Tier::all().map(|tier| args.out.join(tier.file_name())) {
+        if other.exists() && !staged.contains(&other) {
+            eprintln!("ggml-fat: {} is not from this build, and a host may choose it", other.display());
+        }
+    }
+    Ok(ExitCode::SUCCESS)
 }

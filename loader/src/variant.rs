@@ -1,0 +1,147 @@
+//! One open variant library.
+
+use crate::{Context, Cpu, DType, Error, Tier, Verdict, elf, os};
+use ggml_fat_api::{self as api, Api};
+use libloading::os::unix::Library;
+use std::ffi::{CStr, c_char, c_int};
+use std::path::{Path, PathBuf};
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+/// An open variant, ours or upstream's. The library stays mapped while a clone or a [`Context`] lives.
+#[derive(Clone, Debug)]
+pub struct Variant(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    path: PathBuf,
+    tier: &'static Tier,
+    score: unsafe extern "C" fn() -> c_int,
+    api: Option<NonNull<Api>>,
+    library: Library,
+}
+
+// SAFETY: the table is immutable, and lives as long as the library beside it.
+unsafe impl Send for Inner {}
+// SAFETY: as above.
+unsafe impl Sync for Inner {}
+
+impl Variant {
+    /// Opens one file, whatever the `GGML_CPU_*` variables say. Its name must end in `<tier>.so`, and this machine
+    /// must run that tier.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let open = || {
+            elf::check(path).map_err(Verdict::Damaged)?;
+            let name = path.file_stem().unwrap_or_default().to_string_lossy();
+            let tier = name.rsplit(['-', '_']).next().and_then(Tier::named).ok_or(Verdict::UnknownTier)?;
+            Cpu::current().check(tier).map_err(Verdict::Unrunnable)?;
+            Self::map(path, tier)
+        };
+        open().map_err(|verdict| Error::Refused { path: path.into(), verdict })
+    }
+
+    /// Maps a file that has passed its checks, of a tier that this machine runs.
+    pub(crate) fn map(path: &Path, tier: &'static Tier) -> Result<Self, Verdict> {
+        // With no slash in the name, dlopen would search the system's folders.
+        let path = std::path::absolute(path).map_err(|cause| Verdict::Unloadable(cause.to_string()))?;
+        let library = os::open_library(&path).map_err(Verdict::Unloadable)?;
+        let not_variant = |symbol| Verdict::Unloadable(format!("is not a CPU variant: it does not export {symbol}"));
+        // SAFETY: these are the types that ggml and `ggml_fat_api` give the names.
+        let (score, init, entry) = unsafe {
+            (
+                os::symbol(&library, c"ggml_backend_score"),
+                os::symbol::<unsafe extern "C" fn()>(&library, c"ggml_backend_init"),
+                os::symbol::<api::Entry>(&library, c"ggml_fat_api"),
+            )
+        };
+        let score = score.ok_or_else(|| not_variant("ggml_backend_score"))?;
+        init.ok_or_else(|| not_variant("ggml_backend_init"))?;
+        let api = entry.map(|entry| table(entry, tier)).transpose()?;
+        let variant = Self(Arc::new(Inner { path, tier, score, api, library }));
+        // Upstream's score is all that tells what its code needs, and our check went by the name.
+        match if api.is_none() { variant.own_score() } else { 0 } {
+            score if score > tier.score() => {
+                Err(Verdict::Unloadable(format!("is misnamed: it scores {score}, and {tier} scores {}", tier.score())))
+            }
+            _ => Ok(variant),
+        }
+    }
+
+    /// Its tier.
+    pub fn tier(&self) -> &'static Tier {
+        self.0.tier
+    }
+
+    /// Its file.
+    pub fn path(&self) -> &Path {
+        &self.0.path
+    }
+
+    /// The ggml-fat release that it belongs to; `None` for one of upstream's.
+    pub fn release(&self) -> Option<String> {
+        // SAFETY: the table's text is static.
+        unsafe { text(self.api()?.release) }
+    }
+
+    /// The operators that [`Context::compute`] knows.
+    pub fn operators(&self) -> Vec<String> {
+        // SAFETY: the function takes any index, and gives static text or null.
+        (0..).map_while(|index| unsafe { text((self.api()?.op_name)(index)) }).collect()
+    }
+
+    /// The types that [`Context::compute`] knows.
+    pub fn types(&self) -> Vec<DType> {
+        // SAFETY: the function takes any number.
+        let known = |dtype: &DType| self.api().is_some_and(|api| !unsafe { (api.type_name)(dtype.number()) }.is_null());
+        DType::ALL.iter().copied().filter(known).collect()
+    }
+
+    /// Makes a context with at most `threads` threads; 0 means every CPU that the process may use.
+    pub fn context(&self, threads: usize) -> Result<Context, Error> {
+        let api = self.api().ok_or_else(|| Error::Refused { path: self.path().into(), verdict: Verdict::NeedsGgml })?;
+        Context::new(self, api, threads)
+    }
+
+    /// What the library's `ggml_backend_score` says now.
+    pub(crate) fn own_score(&self) -> u32 {
+        // SAFETY: the library is mapped, and the function takes nothing.
+        unsafe { (self.0.score)() }.try_into().unwrap_or(0)
+    }
+
+    pub(crate) fn api(&self) -> Option<&Api> {
+        // SAFETY: the table lives as long as the library.
+        self.0.api.map(|api| unsafe { api.as_ref() })
+    }
+
+    pub(crate) fn library(&self) -> &Library {
+        &self.0.library
+    }
+}
+
+/// Asks a library for its function table, and checks that it is the tier that its name claims.
+fn table(entry: api::Entry, tier: &Tier) -> Result<NonNull<Api>, Verdict> {
+    let refuse = |why: String| Err(Verdict::Unloadable(why));
+    // SAFETY: the entry runs on any CPU, and takes any version.
+    let Some(table) = NonNull::new(unsafe { entry(api::VERSION) }.cast_mut()) else {
+        return refuse(format!("does not serve interface {} here: it is misnamed or of another release", api::VERSION));
+    };
+    // SAFETY: every version of the table starts with its version and its size.
+    if (unsafe { table.cast::<u32>().add(1).read() } as usize) < size_of::<Api>() {
+        return refuse("has a function table that is too short".into());
+    }
+    // SAFETY: the whole table is there, and its text is static.
+    match unsafe { text(table.as_ref().tier) }.unwrap_or_default() {
+        name if name == tier.name => Ok(table),
+        name => refuse(format!("is misnamed: it holds the {name} tier")),
+    }
+}
+
+/// Copies a C string.
+///
+/// # Safety
+/// `pointer` must be null or lead to a terminated string.
+pub(crate) unsafe fn text(pointer: *const c_char) -> Option<String> {
+    // SAFETY: the caller vouches for the string.
+    (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned())
+}
