@@ -38,3 +38,59 @@ pub fn f32_to_bf16(value: f32) -> u16 {
     let bits = value.to_bits();
     if value.is_nan() { (bits >> 16 | 0x40) as u16 } else { ((bits + 0x7fff + (bits >> 16 & 1)) >> 16) as u16 }
 }
+
+/// Half of an E8M0 scale: `2^(code - 128)`. Halved because [`FP4`](crate::codebook::FP4) holds doubled values.
+#[inline]
+pub const fn e8m0_to_f32_half(code: u8) -> f32 {
+    f32::from_bits(if code < 2 { 1 << (21 + code) } else { (code as u32 - 1) << 23 })
+}
+
+/// The magnitude that the low seven bits of an E4M3 byte spell: four of exponent (bias 7), three of fraction.
+#[inline]
+const fn e4m3_magnitude(code: u8) -> f32 {
+    let code = code as u32 & 0x7f;
+    if code < 8 { code as f32 / 512.0 } else { f32::from_bits((code + (120 << 3)) << 20) }
+}
+
+/// Widens a signed E4M3 byte. Exact. It has no infinities; `0x7f` and `0xff` are NaN.
+#[inline]
+pub const fn e4m3_to_f32(code: u8) -> f32 {
+    let magnitude = if code & 0x7f == 0x7f { f32::NAN } else { e4m3_magnitude(code) };
+    f32::from_bits(magnitude.to_bits() | (code as u32 & 0x80) << 24)
+}
+
+/// Narrows to a signed E4M3 byte, rounding to nearest, ties to even, and saturating at 448.
+#[inline]
+pub fn f32_to_e4m3(value: f32) -> u8 {
+    if value.is_nan() {
+        return 0x7f;
+    }
+    let magnitude = value.abs().min(448.0);
+    let bits = magnitude.to_bits();
+    let code = if magnitude < 1.0 / 64.0 {
+        (magnitude * 512.0).round_ties_even() as u32
+    } else {
+        (bits - (120 << 23) + 0x7_ffff + (bits >> 20 & 1)) >> 20
+    };
+    (value.to_bits() >> 24 & 0x80 | code) as u8
+}
+
+/// Half of an unsigned E4M3 scale, halved as in [`e8m0_to_f32_half`]. `0x7f` reads as 0; otherwise the top bit is
+/// ignored.
+#[inline]
+pub const fn ue4m3_to_f32_half(code: u8) -> f32 {
+    if code == 0x7f { 0.0 } else { e4m3_magnitude(code) / 2.0 }
+}
+
+/// Narrows to an unsigned E4M3 scale as ggml does: ties go up, a subnormal never rounds to a normal, and whatever
+/// reaches 256 becomes 448.
+#[inline]
+pub fn f32_to_ue4m3(value: f32) -> u8 {
+    if value >= 248.0 {
+        0x7e
+    } else if value >= 1.0 / 64.0 {
+        ((value.to_bits() - (120 << 23) + 0x8_0000) >> 20) as u8
+    } else {
+        ((value * 512.0 + 0.5) as u8).min(7)
+    }
+}
