@@ -1,0 +1,5 @@
+//! The formats against their documented layouts, and against themselves.
+
+mod floats;
+mod layouts;
+mod round_trip;
