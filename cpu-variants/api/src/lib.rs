@@ -17,6 +17,10 @@ pub const SYMBOL: &[u8] = b"ggml_fat_api\0";
 pub const MAX_SOURCES: usize = 10;
 /// How many 32-bit parameters a node has.
 pub const PARAMS: usize = 16;
+/// The oldest ggml in which this release's variants load.
+pub const OLDEST_GGML: &str = "0.9.4";
+/// The newest ggml that they know. Later versions of the same major number load after run-time checks.
+pub const NEWEST_GGML: &str = "1.1";
 
 /// The exported function. It returns null if the variant does not serve `version` or this CPU cannot run its tier.
 /// The `GGML_CPU_*` variables do not affect it.
