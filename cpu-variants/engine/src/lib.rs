@@ -1,1 +1,27 @@
 //! Tensors, operators, the graph walk and the thread pool.
+//!
+//! Nothing here is generic over the tier: the loops come from a [`Kernels`] table. The calling thread walks the
+//! graph, and an operator with enough work shares it with the [`Pool`].
+
+mod context;
+mod error;
+mod graph;
+mod node;
+mod op;
+mod ops;
+pub mod os;
+mod pool;
+mod scratch;
+mod tensor;
+
+pub use error::{Error, Result};
+pub use ggml_fat_kernels::Kernels;
+pub use graph::{Engine, Failure, Host, NoHost};
+pub use node::{MAX_SOURCES, Node, PARAMS};
+pub use op::Op;
+pub use pool::{Pool, PoolOptions};
+pub use tensor::Tensor;
+
+pub(crate) use context::Context;
+pub(crate) use error::require;
+pub(crate) use scratch::Scratch;

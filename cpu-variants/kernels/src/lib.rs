@@ -1,1 +1,55 @@
-//! Hot loops, generic over the tier.
+//! Hot loops, generic over the tier. They know nothing of ggml, threads or tensors.
+//!
+//! The engine is compiled once, and reaches a tier's loops through [`Kernels`]. Each method enters the tier, and
+//! all that it calls from there is `#[inline(always)]`: a function or closure that is left out of line is compiled
+//! for the baseline, and becomes very slow.
+
+#![forbid(unsafe_code)]
+
+mod math;
+pub mod row;
+
+pub use ggml_fat_simd::{Isa, PortableTier};
+pub use row::RowKernels;
+
+/// Every loop of one tier.
+pub trait Kernels: RowKernels + Send + Sync {
+    /// The tier's name.
+    fn tier(&self) -> &'static str;
+}
+
+/// Implements the kernel traits for a tier.
+struct Tiered<T>(T);
+
+impl<T: Isa> Kernels for Tiered<T> {
+    fn tier(&self) -> &'static str {
+        T::NAME
+    }
+}
+
+/// The kernels of the tier that `token` proves. A token has no size, so nothing is allocated.
+pub fn for_tier<T: Isa>(token: T) -> &'static dyn Kernels {
+    Box::leak(Box::new(Tiered(token)))
+}
+
+/// Evaluates an expression inside a tier.
+macro_rules! enter {
+    ($isa:expr, $body:expr) => {
+        $isa.run(
+            #[inline(always)]
+            move || $body,
+        )
+    };
+}
+
+/// A closure that is certain to be inlined, and so keeps the tier's instructions.
+macro_rules! inlined {
+    ($closure:expr) => {
+        ::std::convert::identity(
+            #[inline(always)]
+            $closure,
+        )
+    };
+}
+
+pub(crate) use {enter, inlined};

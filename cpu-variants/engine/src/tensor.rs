@@ -1,0 +1,250 @@
+//! Bounds-checked views of memory that the engine does not own.
+//!
+//! Every access is checked against the view's extent, so a wrong index panics and cannot reach other memory.
+//! Aliasing cannot be checked, because ggml computes in place and threads share a result. The accessors are private
+//! to the crate, and operators keep two rules: no two tasks touch the same bytes if either writes them, and a
+//! borrowed slice is dropped before a view that may overlap it is written.
+
+use crate::{Error, Result, require};
+use bytemuck::Pod;
+use ggml_fat_formats::DType;
+use ggml_fat_formats::float::{bf16_to_f32, f16_to_f32, f32_to_bf16, f32_to_f16};
+use std::ffi::c_void;
+
+/// A view of up to four dimensions, laid out as in ggml.
+#[derive(Clone, Copy, Debug)]
+pub struct Tensor {
+    data: *mut u8,
+    /// The bytes from `data` to the end of the last element.
+    extent: usize,
+    /// The element type.
+    pub dtype: DType,
+    /// Elements along each dimension, fastest first.
+    pub ne: [usize; 4],
+    /// Bytes between neighbours along each dimension; for a quantised type, `nb[0]` is between blocks.
+    pub nb: [usize; 4],
+    /// The host's own handle for the tensor, which custom operators pass back to it; else null.
+    pub origin: *mut c_void,
+}
+
+// SAFETY: a view is an address and a shape; the module's rules keep tasks apart.
+unsafe impl Send for Tensor {}
+// SAFETY: as above.
+unsafe impl Sync for Tensor {}
+
+impl Tensor {
+    /// A view of nothing.
+    pub const EMPTY: Self = Self {
+        data: std::ptr::null_mut(),
+        extent: 0,
+        dtype: DType::F32,
+        ne: [0; 4],
+        nb: [0; 4],
+        origin: std::ptr::null_mut(),
+    };
+
+    /// Makes a view, and refuses a shape that is negative, splits a block or overflows.
+    ///
+    /// # Safety
+    /// Unless `data` is null, whenever the view is part of a node being computed, the [`extent`](Self::extent) bytes
+    /// at `data` must be valid (and writable, if the node writes them), and nothing else may write them.
+    #[inline]
+    pub unsafe fn new(data: *mut c_void, dtype: DType, ne: [i64; 4], nb: [usize; 4]) -> Result<Self> {
+        require((ne[0] | ne[1] | ne[2] | ne[3]) >= 0, "sizes that are not negative")?;
+        let ne = [ne[0] as usize, ne[1] as usize, ne[2] as usize, ne[3] as usize];
+        let extent = extent(dtype, ne, nb)?;
+        Ok(Self { data: data.cast(), extent, dtype, ne, nb, origin: std::ptr::null_mut() })
+    }
+
+    /// The bytes from the first element to the end of the last.
+    #[inline]
+    pub fn extent(&self) -> usize {
+        self.extent
+    }
+
+    /// The number of elements.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.ne[0] * self.rows()
+    }
+
+    /// Whether there is no element.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.extent == 0
+    }
+
+    /// The number of rows, over the three outer dimensions.
+    #[inline]
+    pub fn rows(&self) -> usize {
+        self.ne[1] * self.ne[2] * self.ne[3]
+    }
+
+    /// The address of the first element.
+    #[inline]
+    pub fn address(&self) -> usize {
+        self.data as usize
+    }
+
+    /// The strides of a tensor with no gaps.
+    pub fn packed_strides(dtype: DType, ne: [usize; 4]) -> [usize; 4] {
+        let row = dtype.row_bytes(ne[0]);
+        [dtype.block_bytes(), row, row.saturating_mul(ne[1]), row.saturating_mul(ne[1]).saturating_mul(ne[2])]
+    }
+
+    /// Another view of the same memory, starting `offset` bytes in. It must lie within this one.
+    pub fn view(&self, offset: usize, dtype: DType, ne: [usize; 4], nb: [usize; 4]) -> Result<Self> {
+        let extent = extent(dtype, ne, nb)?;
+        require(
+            offset.checked_add(extent).is_some_and(|end| end <= self.extent),
+            "a view that lies inside its tensor",
+        )?;
+        let data = if self.data.is_null() { self.data } else { self.data.wrapping_add(offset) };
+        Ok(Self { data, extent, dtype, ne, nb, origin: std::ptr::null_mut() })
+    }
+}
+
+impl Tensor {
+    /// Whether a row's elements are adjacent.
+    #[inline]
+    pub(crate) fn has_packed_rows(&self) -> bool {
+        self.nb[0] == self.dtype.block_bytes() || self.ne[0] <= self.dtype.block_len()
+    }
+
+    /// Whether all elements are adjacent and in order.
+    #[inline]
+    pub(crate) fn is_contiguous(&self) -> bool {
+        let packed = Self::packed_strides(self.dtype, self.ne);
+        self.has_packed_rows() && (1..4).all(|axis| self.ne[axis] <= 1 || self.nb[axis] == packed[axis])
+    }
+
+    /// Whether the two views' extents share a byte.
+    #[inline]
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        self.address() < other.address() + other.extent && other.address() < self.address() + self.extent
+    }
+
+    /// The coordinates of the first element of row number `row`.
+    #[inline]
+    pub(crate) fn row_start(&self, row: usize) -> [usize; 4] {
+        if row < self.ne[1] {
+            return [0, row, 0, 0];
+        }
+        let plane = row / self.ne[1];
+        [0, row % self.ne[1], plane % self.ne[2], plane / self.ne[2]]
+    }
+
+    /// The byte offset of an element, or of its block.
+    #[inline]
+    pub(crate) fn offset(&self, at: [usize; 4]) -> usize {
+        self.dtype.blocks(at[0]) * self.nb[0] + at[1] * self.nb[1] + at[2] * self.nb[2] + at[3] * self.nb[3]
+    }
+
+    #[inline]
+    fn checked(&self, offset: usize, len: usize) -> *mut u8 {
+        if len == 0 {
+            return std::ptr::dangling_mut::<u64>().cast();
+        }
+        assert!(
+            offset <= self.extent && len <= self.extent - offset && !self.data.is_null(),
+            "access outside a tensor"
+        );
+        self.data.wrapping_add(offset)
+    }
+
+    /// Borrows `len` bytes from `offset` on.
+    #[inline]
+    pub(crate) fn bytes(&self, offset: usize, len: usize) -> &[u8] {
+        // SAFETY: the range is inside the extent, which the constructor's caller vouched for.
+        unsafe { std::slice::from_raw_parts(self.checked(offset, len), len) }
+    }
+
+    /// Borrows `len` bytes from `offset` on, to write them.
+    #[inline]
+    #[allow(clippy::mut_from_ref, reason = "tasks share the view and write separate parts")]
+    pub(crate) fn bytes_mut(&self, offset: usize, len: usize) -> &mut [u8] {
+        // SAFETY: the range is inside the extent, and by the module's rules nothing else borrows it.
+        unsafe { std::slice::from_raw_parts_mut(self.checked(offset, len), len) }
+    }
+
+    /// Borrows `len` elements of a row, if they are adjacent, aligned `f32`s.
+    #[inline]
+    pub(crate) fn floats(&self, at: [usize; 4], len: usize) -> Option<&[f32]> {
+        let direct = self.dtype == DType::F32 && self.has_packed_rows();
+        direct.then(|| bytemuck::try_cast_slice(self.bytes(self.offset(at), 4 * len)).ok())?
+    }
+
+    /// Like [`floats`](Self::floats), to write them.
+    #[inline]
+    #[allow(clippy::mut_from_ref, reason = "tasks share the view and write separate parts")]
+    pub(crate) fn floats_mut(&self, at: [usize; 4], len: usize) -> Option<&mut [f32]> {
+        let direct = self.dtype == DType::F32 && self.has_packed_rows();
+        direct.then(|| bytemuck::try_cast_slice_mut(self.bytes_mut(self.offset(at), 4 * len)).ok())?
+    }
+
+    /// Reads an element's bits as a `T`.
+    #[inline]
+    pub(crate) fn get<T: Pod>(&self, at: [usize; 4]) -> T {
+        bytemuck::pod_read_unaligned(self.bytes(self.offset(at), size_of::<T>()))
+    }
+
+    /// Writes an element's bits.
+    #[inline]
+    pub(crate) fn set<T: Pod>(&self, at: [usize; 4], value: T) {
+        self.bytes_mut(self.offset(at), size_of::<T>()).copy_from_slice(bytemuck::bytes_of(&value));
+    }
+
+    /// Reads an element of any type that is not quantised.
+    #[inline]
+    pub(crate) fn get_f32(&self, at: [usize; 4]) -> f32 {
+        match self.dtype {
+            DType::F32 => self.get(at),
+            DType::F16 => f16_to_f32(self.get(at)),
+            DType::BF16 => bf16_to_f32(self.get(at)),
+            other => {
+                let mut value = [0.0];
+                other.dequantize(self.bytes(self.offset(at), other.block_bytes()), &mut value);
+                value[0]
+            }
+        }
+    }
+
+    /// Writes an element of any type that is not quantised.
+    #[inline]
+    pub(crate) fn set_f32(&self, at: [usize; 4], value: f32) {
+        match self.dtype {
+            DType::F32 => self.set(at, value),
+            DType::F16 => self.set(at, f32_to_f16(value)),
+            DType::BF16 => self.set(at, f32_to_bf16(value)),
+            other => other.quantize(&[value], self.bytes_mut(self.offset(at), other.block_bytes())),
+        }
+    }
+
+    /// Reads an element of an `I32` or `I64` tensor.
+    #[inline]
+    pub(crate) fn get_integer(&self, at: [usize; 4]) -> i64 {
+        if self.dtype == DType::I64 { self.get(at) } else { self.get::<i32>(at).into() }
+    }
+
+    /// Reads an element of an `I32` or `I64` tensor as an index into `len` things.
+    #[inline]
+    pub(crate) fn get_index(&self, at: [usize; 4], len: usize) -> Result<usize> {
+        let index = self.get_integer(at);
+        usize::try_from(index).ok().filter(|&index| index < len).ok_or(Error::OutOfRange { index, len })
+    }
+}
+
+#[inline]
+fn extent(dtype: DType, ne: [usize; 4], nb: [usize; 4]) -> Result<usize> {
+    /// More than any machine addresses, and small enough that sums and small multiples of sizes cannot overflow.
+    const LIMIT: usize = 1 << 56;
+    require(ne[0] & (dtype.block_len() - 1) == 0, "rows that are whole blocks")?;
+    let counts = [dtype.blocks(ne[0]), ne[1], ne[2], ne[3]];
+    let (mut extent, mut len) = (dtype.block_bytes(), 1_usize);
+    for axis in 0..4 {
+        extent = extent.saturating_add(counts[axis].saturating_sub(1).saturating_mul(nb[axis]));
+        len = len.saturating_mul(ne[axis].max(1));
+    }
+    require(extent < LIMIT && len < LIMIT, "a size that fits in memory")?;
+    Ok(if ne.contains(&0) { 0 } else { extent })
+}

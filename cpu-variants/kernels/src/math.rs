@@ -1,0 +1,69 @@
+//! Elementary functions on vectors.
+
+use ggml_fat_simd::Floats;
+use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
+
+/// Evaluates a polynomial whose coefficients start at the highest power.
+#[inline(always)]
+fn polynomial<S: Floats, const N: usize>(s: S, x: S::F, coefficients: [f32; N]) -> S::F {
+    let mut sum = s.splat(coefficients[0]);
+    for i in 1..N {
+        sum = s.mul_add(sum, x, s.splat(coefficients[i]));
+    }
+    sum
+}
+
+/// `e^x` within 3 ULP. Results below 2^-125 may become 0, so none is subnormal. NaN stays NaN.
+#[inline(always)]
+pub fn exp<S: Floats>(s: S, x: S::F) -> S::F {
+    exp_of_bounded(s, s.min(s.splat(89.0), x))
+}
+
+/// [`exp`] for `x <= 89`.
+#[inline(always)]
+pub fn exp_of_bounded<S: Floats>(s: S, x: S::F) -> S::F {
+    // Adding this rounds to an integer n, and leaves the exponent field of 2^(n-1) in the low bits.
+    const ROUNDER: f32 = 12_582_912.0 + 126.0;
+    // ln 2 in two parts, the first so short that its product with n is exact.
+    const LN2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
+    // Taylor's series of 2e^r.
+    const SERIES: [f32; 7] = [2.0 / 720.0, 2.0 / 119.4, 2.0 / 24.0, 2.0 / 6.000_05, 1.0, 2.0, 2.0];
+    let x = s.max(s.splat(-87.5), x);
+    let shifted = s.mul_add(x, s.splat(LOG2_E), s.splat(ROUNDER));
+    let n = s.sub(shifted, s.splat(ROUNDER));
+    let r = s.mul_add(n, s.splat(-LN2[1]), s.mul_add(n, s.splat(-LN2[0]), x));
+    s.mul(polynomial(s, r, SERIES), s.low_bits_to_exponent(shifted))
+}
+
+/// `value / (1 + e^minus_x)`, which is `value` times the logistic function of `x`.
+#[inline(always)]
+pub fn times_logistic<S: Floats>(s: S, value: S::F, minus_x: S::F) -> S::F {
+    s.div(value, s.add(s.splat(1.0), exp(s, minus_x)))
+}
+
+/// `tanh x`, with a relative error below 1e-6.
+#[inline(always)]
+pub fn tanh<S: Floats>(s: S, x: S::F) -> S::F {
+    let series = polynomial(s, s.mul(x, x), [62.0 / 2835.0, -17.0 / 315.0, 2.0 / 15.0, -1.0 / 3.0, 1.0]);
+    let large = s.sub(s.splat(1.0), times_logistic(s, s.splat(2.0), s.add(x, x)));
+    s.if_less(s.abs(x), s.splat(0.3), s.mul(x, series), large)
+}
+
+/// GELU in its tanh form, using `(1 + tanh u) / 2 = logistic(2u)`.
+#[inline(always)]
+pub fn gelu<S: Floats>(s: S, x: S::F) -> S::F {
+    const MINUS_TWO_ROOT: f32 = -1.595_769_2;
+    let factor = s.mul_add(s.mul(x, x), s.splat(0.044_715 * MINUS_TWO_ROOT), s.splat(MINUS_TWO_ROOT));
+    times_logistic(s, x, s.mul(x, factor))
+}
+
+/// GELU in its exact form. The normal tail is Abramowitz and Stegun's 7.1.26, which is within 1e-7.
+#[inline(always)]
+pub fn gelu_erf<S: Floats>(s: S, x: S::F) -> S::F {
+    let (zero, one) = (s.splat(0.0), s.splat(1.0));
+    let t = s.div(one, s.mul_add(s.abs(x), s.splat(0.327_591_1 * FRAC_1_SQRT_2), one));
+    let series = polynomial(s, t, [1.061_405_4, -1.453_152, 1.421_413_8, -0.284_496_72, 0.254_829_6]);
+    let gaussian = exp_of_bounded(s, s.mul(s.mul(x, x), s.splat(-0.5)));
+    let tail = s.mul(s.mul(series, s.mul(t, s.splat(0.5))), gaussian);
+    s.mul(x, s.if_less(x, zero, tail, s.sub(one, tail)))
+}

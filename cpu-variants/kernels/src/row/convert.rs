@@ -1,0 +1,53 @@
+//! Converting rows between `f32` and other types, with vectors where a type is common.
+
+use crate::{enter, inlined};
+use ggml_fat_formats::DType;
+use ggml_fat_simd::{Floats, Isa};
+
+pub fn decode<T: Isa>(isa: T, dtype: DType, bytes: &[u8], out: &mut [f32]) {
+    assert_eq!(bytes.len(), dtype.row_bytes(out.len()));
+    let s = isa.floats();
+    let values = &mut *out;
+    let done = match dtype {
+        DType::F32 => return bytemuck::cast_slice_mut(out).copy_from_slice(bytes),
+        DType::F16 => enter!(isa, widen(s, bytes, values, inlined!(|from| s.load_f16(from)))),
+        DType::BF16 => enter!(isa, widen(s, bytes, values, inlined!(|from| s.load_bf16(from)))),
+        _ => 0,
+    };
+    if done < out.len() {
+        dtype.dequantize(&bytes[dtype.row_bytes(done)..], &mut out[done..]);
+    }
+}
+
+pub fn encode<T: Isa>(isa: T, dtype: DType, x: &[f32], bytes: &mut [u8]) {
+    assert_eq!(bytes.len(), dtype.row_bytes(x.len()));
+    let s = isa.floats();
+    let to = &mut *bytes;
+    let done = match dtype {
+        DType::F32 => return bytes.copy_from_slice(bytemuck::cast_slice(x)),
+        DType::F16 => enter!(isa, narrow(s, x, to, inlined!(|x, to: &mut [u8]| s.store_f16(x, to)))),
+        DType::BF16 => enter!(isa, narrow(s, x, to, inlined!(|x, to: &mut [u8]| s.store_bf16(x, to)))),
+        _ => 0,
+    };
+    if done < x.len() {
+        dtype.quantize(&x[done..], &mut bytes[dtype.row_bytes(done)..]);
+    }
+}
+
+/// Widens the whole vectors of a 16-bit type, and returns how many values that was.
+#[inline(always)]
+fn widen<'a, S: Floats>(s: S, bytes: &'a [u8], out: &mut [f32], load: impl Fn(&'a [u8]) -> S::F) -> usize {
+    for (from, to) in bytes.chunks_exact(2 * S::LANES).zip(out.chunks_exact_mut(S::LANES)) {
+        s.store(load(from), to);
+    }
+    out.len() - out.len() % S::LANES
+}
+
+/// Narrows whole vectors to a 16-bit type, and returns how many values that was.
+#[inline(always)]
+fn narrow<S: Floats>(s: S, x: &[f32], bytes: &mut [u8], store: impl Fn(S::F, &mut [u8])) -> usize {
+    for (from, to) in x.chunks_exact(S::LANES).zip(bytes.chunks_exact_mut(2 * S::LANES)) {
+        store(s.load(from), to);
+    }
+    x.len() - x.len() % S::LANES
+}

@@ -1,0 +1,216 @@
+//! Kernels that work on whole rows of floats. Slices that go together must be equally long, or the call panics.
+
+mod convert;
+mod lanes;
+mod transpose;
+
+pub(crate) use lanes::{fold, map};
+pub(crate) use transpose::transpose;
+
+use crate::{Tiered, enter, inlined, math};
+use ggml_fat_formats::DType;
+use ggml_fat_simd::{Floats, Isa};
+
+/// An arithmetic operator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the names say it all")]
+pub enum Binary {
+    Add,
+    Sub,
+    Mul,
+    Div,
+}
+
+/// A function of one value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unary {
+    /// `max(x, 0)`
+    Relu,
+    /// `e^x`
+    Exp,
+    /// `tanh x`
+    Tanh,
+    /// `1 / (1 + e^-x)`
+    Sigmoid,
+    /// `x * sigmoid(x)`
+    Silu,
+    /// GELU in its tanh form.
+    Gelu,
+    /// `x * sigmoid(1.702 x)`
+    GeluQuick,
+    /// GELU in its exact form.
+    GeluErf,
+}
+
+/// One tier's row kernels.
+pub trait RowKernels {
+    /// Decodes `bytes`, which hold `out.len()` elements of any type.
+    fn decode(&self, dtype: DType, bytes: &[u8], out: &mut [f32]);
+    /// Encodes `x` as any type that [`DType::can_quantize`].
+    fn encode(&self, dtype: DType, x: &[f32], bytes: &mut [u8]);
+    /// `out = a op b`
+    fn binary(&self, op: Binary, a: &[f32], b: &[f32], out: &mut [f32]);
+    /// `out = a op b`, with one `b` for all.
+    fn binary_scalar(&self, op: Binary, a: &[f32], b: f32, out: &mut [f32]);
+    /// `out = f(x)`
+    fn unary(&self, f: Unary, x: &[f32], out: &mut [f32]);
+    /// `out = f(x) * gate`
+    fn gated(&self, f: Unary, x: &[f32], gate: &[f32], out: &mut [f32]);
+    /// `out = x * scale + bias`
+    fn scale(&self, x: &[f32], scale: f32, bias: f32, out: &mut [f32]);
+    /// `out = (x - mean) * scale`
+    fn normalize(&self, x: &[f32], mean: f32, scale: f32, out: &mut [f32]);
+    /// `y = y * keep + x * scale`
+    fn blend(&self, y: &mut [f32], keep: f32, x: &[f32], scale: f32);
+    /// `out = a * b + c * d`
+    fn two_products(&self, a: &[f32], b: &[f32], c: &[f32], d: &[f32], out: &mut [f32]);
+    /// `out[i] = x[i] * cos[i] + x[i ^ 1] * sin[i]`, for an even length.
+    fn rotate_pairs(&self, x: &[f32], cos: &[f32], sin: &[f32], out: &mut [f32]);
+    /// The sum of `x`.
+    fn sum(&self, x: &[f32]) -> f64;
+    /// The sum of `(x - mean)^2`.
+    fn sum_squares(&self, x: &[f32], mean: f32) -> f64;
+    /// The sum of `a * b`.
+    fn dot(&self, a: &[f32], b: &[f32]) -> f32;
+    /// The greatest of `x`, skipping NaNs; minus infinity if there is none.
+    fn max(&self, x: &[f32]) -> f32;
+    /// Replaces `x` by `e^(x - shift)`, and returns the sum.
+    fn exp_sum(&self, x: &mut [f32], shift: f32) -> f64;
+    /// `to[c * to_stride + r] = from[r * from_stride + c]` for `shape = [rows, columns]`. It moves any 32 bits unchanged.
+    fn transpose(&self, from: &[f32], from_stride: usize, shape: [usize; 2], to: &mut [f32], to_stride: usize);
+}
+
+/// Expands `$body` once for each operator, with `$f` as its vector function.
+macro_rules! with_binary {
+    ($s:ident, $op:expr, |$f:ident| $body:expr) => {
+        with_binary!($s, $op, $f, $body, Add add, Sub sub, Mul mul, Div div)
+    };
+    ($s:ident, $op:expr, $f:ident, $body:expr, $($variant:ident $method:ident),*) => {
+        match $op {
+            $(Binary::$variant => {
+                let $f = inlined!(|a, b| $s.$method(a, b));
+                $body
+            })*
+        }
+    };
+}
+
+/// The match is the same for a whole row, so the branch is predicted or hoisted.
+#[inline(always)]
+fn apply<S: Floats>(s: S, f: Unary, x: S::F) -> S::F {
+    match f {
+        Unary::Relu => s.max(x, s.splat(0.0)),
+        Unary::Exp => math::exp(s, x),
+        Unary::Tanh => math::tanh(s, x),
+        Unary::Sigmoid => math::times_logistic(s, s.splat(1.0), s.mul(x, s.splat(-1.0))),
+        Unary::Silu => math::times_logistic(s, x, s.mul(x, s.splat(-1.0))),
+        Unary::Gelu => math::gelu(s, x),
+        Unary::GeluQuick => math::times_logistic(s, x, s.mul(x, s.splat(-1.702))),
+        Unary::GeluErf => math::gelu_erf(s, x),
+    }
+}
+
+/// Long sums are taken in runs of this many values, and the runs added in `f64`.
+const RUN: usize = 2048;
+
+impl<T: Isa> RowKernels for Tiered<T> {
+    fn decode(&self, dtype: DType, bytes: &[u8], out: &mut [f32]) {
+        convert::decode(self.0, dtype, bytes, out);
+    }
+
+    fn encode(&self, dtype: DType, x: &[f32], bytes: &mut [u8]) {
+        convert::encode(self.0, dtype, x, bytes);
+    }
+
+    fn binary(&self, op: Binary, a: &[f32], b: &[f32], out: &mut [f32]) {
+        let s = self.0.floats();
+        enter!(self.0, with_binary!(s, op, |f| map(s, [a, b], out, inlined!(|[a, b]: [_; 2], _| f(a, b)))));
+    }
+
+    fn binary_scalar(&self, op: Binary, a: &[f32], b: f32, out: &mut [f32]) {
+        let s = self.0.floats();
+        enter!(self.0, with_binary!(s, op, |f| map(s, [a], out, inlined!(|[a]: [_; 1], _| f(a, s.splat(b))))));
+    }
+
+    fn unary(&self, f: Unary, x: &[f32], out: &mut [f32]) {
+        let s = self.0.floats();
+        enter!(self.0, map(s, [x], out, inlined!(|[x]: [_; 1], _| apply(s, f, x))));
+    }
+
+    fn gated(&self, f: Unary, x: &[f32], gate: &[f32], out: &mut [f32]) {
+        let s = self.0.floats();
+        enter!(self.0, map(s, [x, gate], out, inlined!(|[x, gate]: [_; 2], _| s.mul(apply(s, f, x), gate))));
+    }
+
+    fn scale(&self, x: &[f32], scale: f32, bias: f32, out: &mut [f32]) {
+        let s = self.0.floats();
+        enter!(self.0, map(s, [x], out, inlined!(|[x]: [_; 1], _| s.mul_add(x, s.splat(scale), s.splat(bias)))));
+    }
+
+    fn normalize(&self, x: &[f32], mean: f32, scale: f32, out: &mut [f32]) {
+        let s = self.0.floats();
+        enter!(self.0, map(s, [x], out, inlined!(|[x]: [_; 1], _| s.mul(s.sub(x, s.splat(mean)), s.splat(scale)))));
+    }
+
+    fn blend(&self, y: &mut [f32], keep: f32, x: &[f32], scale: f32) {
+        let s = self.0.floats();
+        enter!(
+            self.0,
+            map(s, [x], y, inlined!(|[x]: [_; 1], y| s.mul_add(x, s.splat(scale), s.mul(y, s.splat(keep)))))
+        );
+    }
+
+    fn two_products(&self, a: &[f32], b: &[f32], c: &[f32], d: &[f32], out: &mut [f32]) {
+        let s = self.0.floats();
+        enter!(self.0, map(s, [a, b, c, d], out, inlined!(|[a, b, c, d]: [_; 4], _| s.mul_add(a, b, s.mul(c, d)))));
+    }
+
+    fn rotate_pairs(&self, x: &[f32], cos: &[f32], sin: &[f32], out: &mut [f32]) {
+        let s = self.0.floats();
+        let rotate = inlined!(move |[x, cos, sin]: [_; 3], _| s.mul_add(x, cos, s.mul(s.swap_pairs(x), sin)));
+        enter!(self.0, map(s, [x, cos, sin], out, rotate));
+    }
+
+    fn sum(&self, x: &[f32]) -> f64 {
+        let s = self.0.floats();
+        let add = inlined!(move |sum, [x]: [_; 1]| s.add(sum, x));
+        x.chunks(RUN).map(|x| f64::from(enter!(self.0, lanes::total(s, fold(s, [x], 0.0, 0.0, add))))).sum()
+    }
+
+    fn sum_squares(&self, x: &[f32], mean: f32) -> f64 {
+        let s = self.0.floats();
+        let add = inlined!(move |sum, [x]: [_; 1]| {
+            let deviation = s.sub(x, s.splat(mean));
+            s.mul_add(deviation, deviation, sum)
+        });
+        x.chunks(RUN).map(|x| f64::from(enter!(self.0, lanes::total(s, fold(s, [x], mean, 0.0, add))))).sum()
+    }
+
+    fn dot(&self, a: &[f32], b: &[f32]) -> f32 {
+        let s = self.0.floats();
+        enter!(self.0, lanes::total(s, fold(s, [a, b], 0.0, 0.0, inlined!(|sum, [a, b]: [_; 2]| s.mul_add(a, b, sum)))))
+    }
+
+    fn max(&self, x: &[f32]) -> f32 {
+        let s = self.0.floats();
+        enter!(self.0, {
+            let least = f32::NEG_INFINITY;
+            let [a, b, c, d] = fold(s, [x], least, least, inlined!(|max, [x]: [_; 1]| s.max(x, max)));
+            s.greatest(s.max(s.max(a, b), s.max(c, d)))
+        })
+    }
+
+    fn exp_sum(&self, x: &mut [f32], shift: f32) -> f64 {
+        let s = self.0.floats();
+        let run = |x: &mut [f32]| {
+            let values = &mut *x;
+            enter!(self.0, map(s, [], values, inlined!(|[]: [_; 0], x| math::exp(s, s.sub(x, s.splat(shift))))));
+            self.sum(x)
+        };
+        x.chunks_mut(RUN).map(run).sum()
+    }
+
+    fn transpose(&self, from: &[f32], from_stride: usize, shape: [usize; 2], to: &mut [f32], to_stride: usize) {
+        transpose(self.0, from, from_stride, shape, to, to_stride);
+    }
+}

@@ -1,0 +1,225 @@
+//! What a kernel may ask of a vector unit. A "quad" is an aligned 16-byte part of a vector.
+
+use bytemuck::Pod;
+
+/// Reads a `V` from the start of `from`.
+#[inline(always)]
+pub(crate) fn read<V: Pod, E: Pod>(from: &[E]) -> V {
+    let from = &from[..size_of::<V>() / size_of::<E>()];
+    const { assert!(size_of::<V>().is_multiple_of(size_of::<E>())) };
+    // SAFETY: `from` has exactly the bytes of a `V`, and any bytes are a valid `Pod`.
+    unsafe { from.as_ptr().cast::<V>().read_unaligned() }
+}
+
+/// Writes `value` to the start of `to`.
+#[inline(always)]
+pub(crate) fn write<V: Pod, E: Pod>(value: V, to: &mut [E]) {
+    let to = &mut to[..size_of::<V>() / size_of::<E>()];
+    const { assert!(size_of::<V>().is_multiple_of(size_of::<E>())) };
+    // SAFETY: `to` has exactly the bytes of a `V`, and any bytes are a valid `Pod`.
+    unsafe { to.as_mut_ptr().cast::<V>().write_unaligned(value) }
+}
+
+/// Asks for the cache line `offset` bytes past the start of `data`, in every cache. It may lie anywhere.
+#[inline(always)]
+pub fn prefetch<E>(data: &[E], offset: usize) {
+    use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+    // SAFETY: SSE is baseline, and a prefetch never faults.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(data.as_ptr().cast::<i8>().wrapping_add(offset)) }
+}
+
+/// Like [`prefetch`], for data that is wanted later: it need not come nearer than the level 2 cache.
+#[inline(always)]
+pub fn prefetch_far<E>(data: &[E], offset: usize) {
+    use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+    // SAFETY: SSE is baseline, and a prefetch never faults.
+    unsafe { _mm_prefetch::<_MM_HINT_T1>(data.as_ptr().cast::<i8>().wrapping_add(offset)) }
+}
+
+/// Vectors of `f32`. Loads and stores use the start of their slice, and panic if it is too short.
+pub trait Floats: Copy {
+    /// The 32-bit lanes in a vector: 4, 8 or 16.
+    const LANES: usize;
+    /// The vector.
+    type F: Pod;
+
+    /// Loads the bits of a vector.
+    #[inline(always)]
+    fn load<E: Pod>(self, from: &[E]) -> Self::F {
+        read(from)
+    }
+    /// Stores the bits of a vector.
+    #[inline(always)]
+    fn store<E: Pod>(self, a: Self::F, to: &mut [E]) {
+        write(a, to);
+    }
+    /// Loads quad `j` from `from[j * stride..]`.
+    fn load_quads(self, from: &[f32], stride: usize) -> Self::F;
+    /// Loads and widens IEEE halves.
+    fn load_f16(self, from: &[u8]) -> Self::F;
+    /// Loads and widens bfloat16s.
+    fn load_bf16(self, from: &[u8]) -> Self::F;
+    /// Rounds to IEEE halves, ties to even, and stores them.
+    fn store_f16(self, a: Self::F, to: &mut [u8]);
+    /// Rounds to bfloat16s, ties to even, and stores them.
+    fn store_bf16(self, a: Self::F, to: &mut [u8]);
+
+    /// `x` in every lane.
+    fn splat(self, x: f32) -> Self::F;
+    /// `a + b`
+    fn add(self, a: Self::F, b: Self::F) -> Self::F;
+    /// `a - b`
+    fn sub(self, a: Self::F, b: Self::F) -> Self::F;
+    /// `a * b`
+    fn mul(self, a: Self::F, b: Self::F) -> Self::F;
+    /// `a / b`
+    fn div(self, a: Self::F, b: Self::F) -> Self::F;
+    /// `a * b + c`, with one rounding or two.
+    fn mul_add(self, a: Self::F, b: Self::F, c: Self::F) -> Self::F;
+    /// `if a < b { a } else { b }`, so a NaN in `b` is kept.
+    fn min(self, a: Self::F, b: Self::F) -> Self::F;
+    /// `if a > b { a } else { b }`, so a NaN in `b` is kept.
+    fn max(self, a: Self::F, b: Self::F) -> Self::F;
+    /// `|a|`
+    fn abs(self, a: Self::F) -> Self::F;
+    /// `if a < b { then } else { otherwise }`
+    fn if_less(self, a: Self::F, b: Self::F, then: Self::F, otherwise: Self::F) -> Self::F;
+    /// Shifts each lane's bits left by 23, so that its low bits become an exponent.
+    fn low_bits_to_exponent(self, a: Self::F) -> Self::F;
+    /// Exchanges lanes 0 and 1, 2 and 3, and so on.
+    fn swap_pairs(self, a: Self::F) -> Self::F;
+    /// Transposes the 4 x 4 matrix that the four vectors form in each quad.
+    fn transpose_quads(self, rows: [Self::F; 4]) -> [Self::F; 4];
+    /// The sum of the lanes, in some fixed order.
+    fn sum(self, a: Self::F) -> f32;
+    /// The sums of the lanes of four vectors.
+    fn sum4(self, a: [Self::F; 4]) -> [f32; 4];
+    /// The greatest lane, if none is NaN.
+    fn greatest(self, a: Self::F) -> f32;
+}
+
+/// The best way that a vector unit has to multiply small integers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Multiply {
+    /// Only [`Ints::mul_words`] is one instruction.
+    Words,
+    /// [`Ints::mul_byte_pairs`] is too.
+    BytePairs,
+    /// [`Ints::add_byte_quads`] is too.
+    ByteQuads,
+}
+
+/// Vectors of integers, as wide as the vectors of floats. A number in a name is the lane width in bits.
+pub trait Ints: Floats {
+    /// Which multiplies are fast.
+    const MULTIPLY: Multiply;
+    /// The vector.
+    type I: Pod;
+
+    /// Loads the bits of a vector.
+    #[inline(always)]
+    fn load_ints<E: Pod>(self, from: &[E]) -> Self::I {
+        read(from)
+    }
+    /// Stores the bits of a vector.
+    #[inline(always)]
+    fn store_ints<E: Pod>(self, a: Self::I, to: &mut [E]) {
+        write(a, to);
+    }
+    /// `x` in every 32-bit lane.
+    fn splat32(self, x: u32) -> Self::I;
+    /// `x` in every byte.
+    #[inline(always)]
+    fn splat8(self, x: u8) -> Self::I {
+        self.splat32(u32::from_ne_bytes([x; 4]))
+    }
+    /// `a` itself, but opaque to the optimiser, which would otherwise regroup a chain of sums and spill it.
+    fn pin(self, a: Self::I) -> Self::I;
+    /// Wrapping sum.
+    fn add16(self, a: Self::I, b: Self::I) -> Self::I;
+    /// Wrapping sum.
+    fn add32(self, a: Self::I, b: Self::I) -> Self::I;
+    /// Converts signed 32-bit lanes.
+    fn to_floats(self, a: Self::I) -> Self::F;
+    /// Multiplies signed 16-bit lanes, and adds neighbouring products into 32 bits.
+    fn mul_words(self, a: Self::I, b: Self::I) -> Self::I;
+    /// Multiplies unsigned by signed bytes, and adds neighbouring products into 16 bits, saturating.
+    fn mul_byte_pairs(self, unsigned: Self::I, signed: Self::I) -> Self::I;
+    /// Multiplies unsigned by signed bytes, and adds each four products to a 32-bit lane of `sums`. Exact.
+    fn add_byte_quads(self, sums: Self::I, unsigned: Self::I, signed: Self::I) -> Self::I;
+    /// Whether [`add_bf16_pairs`](Self::add_bf16_pairs) is one instruction.
+    const BF16: bool = false;
+    /// Multiplies bfloat16 lanes, and adds each two products to a lane of `sums`. Subnormals may count as zero.
+    fn add_bf16_pairs(self, sums: Self::F, a: Self::I, b: Self::I) -> Self::F;
+}
+
+/// Vectors of exactly 32 bytes, in two quads, with what it takes to decode and encode quantised blocks.
+pub trait Eight: Ints {
+    /// Bitwise and.
+    fn and(self, a: Self::I, b: Self::I) -> Self::I;
+    /// Bitwise or.
+    fn or(self, a: Self::I, b: Self::I) -> Self::I;
+    /// Bitwise exclusive or.
+    fn xor(self, a: Self::I, b: Self::I) -> Self::I;
+    /// Wrapping sum.
+    fn add8(self, a: Self::I, b: Self::I) -> Self::I;
+    /// Wrapping difference.
+    fn sub8(self, a: Self::I, b: Self::I) -> Self::I;
+    /// All ones where equal, else zero.
+    fn equal8(self, a: Self::I, b: Self::I) -> Self::I;
+    /// Wrapping magnitude, so -128 gives 128 when read as unsigned.
+    fn abs8(self, a: Self::I) -> Self::I;
+    /// `a` times the sign (-1, 0 or 1) of `sign`, wrapping.
+    fn times_sign8(self, a: Self::I, sign: Self::I) -> Self::I;
+    /// Each byte of `index`, which must be below 16, picks a byte from the same quad of `table`.
+    fn lookup8(self, table: Self::I, index: Self::I) -> Self::I;
+    /// Wrapping product.
+    fn mul16(self, a: Self::I, b: Self::I) -> Self::I;
+    /// Left shift.
+    fn shl16(self, a: Self::I, bits: i32) -> Self::I;
+    /// Logical right shift.
+    fn shr16(self, a: Self::I, bits: i32) -> Self::I;
+    /// Arithmetic right shift.
+    fn sar16(self, a: Self::I, bits: i32) -> Self::I;
+    /// Left shift.
+    fn shl32(self, a: Self::I, bits: i32) -> Self::I;
+    /// Arithmetic right shift.
+    fn sar32(self, a: Self::I, bits: i32) -> Self::I;
+    /// Logical right shift of each lane by its own count, below 32.
+    fn shr_each32(self, a: Self::I, bits: [u32; 8]) -> Self::I;
+    /// In each quad, `[a0, b0, a1, b1]` and `[a2, b2, a3, b3]`.
+    fn zip32(self, a: Self::I, b: Self::I) -> [Self::I; 2];
+    /// In each quad, `[a0, b0]` and `[a1, b1]`.
+    fn zip64(self, a: Self::I, b: Self::I) -> [Self::I; 2];
+    /// The low quads of `a` and `b`, and their high quads.
+    fn zip128(self, a: Self::I, b: Self::I) -> [Self::I; 2];
+    /// The first 16 bytes of `from`, in both quads.
+    fn repeat_quad(self, from: &[u8]) -> Self::I;
+    /// The low nibbles of the first 16 bytes of `from`, then their high nibbles, a byte each.
+    fn nibbles(self, from: &[u8]) -> Self::I;
+    /// The eight signed bytes of `bytes`, in 32-bit lanes.
+    fn widen8(self, bytes: u64) -> Self::I;
+    /// The first eight 16-bit words of `from`, zero-extended to 32-bit lanes.
+    fn widen16(self, from: &[u8]) -> Self::I;
+    /// Eight IEEE halves, widened.
+    fn halves_to_floats(self, halves: [u16; 8]) -> Self::F;
+    /// Rounds to the nearest integer, ties to even. A lane that does not fit gives `i32::MIN`.
+    fn round(self, a: Self::F) -> Self::I;
+    /// The 32-bit lanes of four vectors, in order, saturated to signed bytes.
+    fn narrow_to_bytes(self, a: [Self::I; 4]) -> Self::I;
+    /// The 32-bit lanes of two vectors, in order, saturated to signed 16-bit words.
+    fn narrow_to_words(self, a: [Self::I; 2]) -> Self::I;
+
+    /// Byte `i` is all ones where bit `i` of `bits` is set, else zero.
+    #[inline(always)]
+    fn bits_to_bytes(self, bits: u32) -> Self::I {
+        const ONES: u64 = 0x0101_0101_0101_0101;
+        let spread = if const { matches!(Self::MULTIPLY, Multiply::Words) } {
+            self.load_ints(&bits.to_le_bytes().map(|byte| ONES * u64::from(byte)))
+        } else {
+            self.lookup8(self.splat32(bits), self.load_ints(&[0, ONES, 2 * ONES, 3 * ONES]))
+        };
+        let masks = self.load_ints(&[0x8040_2010_0804_0201_u64; 4]);
+        self.equal8(self.and(spread, masks), masks)
+    }
+}

@@ -1,0 +1,111 @@
+//! 512-bit vectors.
+
+#[allow(clippy::wildcard_imports, reason = "the module is a list of intrinsics")]
+use std::arch::x86_64::*;
+
+use crate::isa::Avx2;
+use crate::traits::{read, write};
+use crate::{Floats, Ints, Multiply, Ymm, binary, has, methods};
+use bytemuck::cast;
+
+/// The 512-bit vector unit of tier `T`.
+#[derive(Clone, Copy)]
+pub struct Zmm<T>(Ymm<T>);
+
+impl<T: Avx2> Zmm<T> {
+    /// Fails to compile for a tier without AVX-512.
+    #[inline(always)]
+    pub fn new(token: T) -> Self {
+        const { assert!(has!(Avx512F) && has!(Avx512Bw) && has!(Avx512Dq) && has!(Avx512Vl)) };
+        Self(Ymm::new(token))
+    }
+
+    /// Adds the upper half to the lower.
+    #[inline(always)]
+    fn fold(self, a: __m512) -> __m256 {
+        let [low, high] = cast(a);
+        self.0.add(low, high)
+    }
+}
+
+#[target_feature(enable = "avx512f")]
+#[inline]
+fn opaque(mut a: __m512i) -> __m512i {
+    // SAFETY: the assembly is empty.
+    unsafe { std::arch::asm!("/* {0} */", inout(zmm_reg) a, options(pure, nomem, nostack, preserves_flags)) };
+    a
+}
+
+impl<T: Avx2> Floats for Zmm<T> {
+    const LANES: usize = 16;
+    type F = __m512;
+
+    binary!(__m512: add = _mm512_add_ps, sub = _mm512_sub_ps, mul = _mm512_mul_ps, div = _mm512_div_ps);
+    binary!(__m512: min = _mm512_min_ps, max = _mm512_max_ps);
+    methods! {
+        fn load_quads(self, from: &[f32], stride: usize) -> __m512 {
+            let (low, high) = (self.0.load_quads(from, stride), self.0.load_quads(&from[2 * stride..], stride));
+            _mm512_insertf32x8::<1>(_mm512_castps256_ps512(low), high)
+        }
+        fn load_f16(self, from: &[u8]) -> __m512 { _mm512_cvtph_ps(read(from)) }
+        fn load_bf16(self, from: &[u8]) -> __m512 { cast(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(read(from)))) }
+        fn store_f16(self, a: __m512, to: &mut [u8]) -> () { write(_mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(a), to) }
+        fn store_bf16(self, a: __m512, to: &mut [u8]) -> () {
+            // VCVTNEPS2BF16 would flush subnormals, which ggml keeps.
+            let odd = _mm512_and_si512(_mm512_srli_epi32::<16>(cast(a)), self.splat32(1));
+            let rounded = self.add32(self.add32(cast(a), self.splat32(0x7fff)), odd);
+            let nan = _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(a, a);
+            let bits = _mm512_mask_or_epi32(rounded, nan, cast(a), self.splat32(0x40_0000));
+            write(_mm512_cvtepi32_epi16(_mm512_srli_epi32::<16>(bits)), to);
+        }
+        fn splat(self, x: f32) -> __m512 { _mm512_set1_ps(x) }
+        fn mul_add(self, a: __m512, b: __m512, c: __m512) -> __m512 { _mm512_fmadd_ps(a, b, c) }
+        fn abs(self, a: __m512) -> __m512 { _mm512_abs_ps(a) }
+        fn if_less(self, a: __m512, b: __m512, then: __m512, otherwise: __m512) -> __m512 {
+            _mm512_mask_blend_ps(_mm512_cmp_ps_mask::<_CMP_LT_OQ>(a, b), otherwise, then)
+        }
+        fn low_bits_to_exponent(self, a: __m512) -> __m512 { cast(_mm512_slli_epi32::<23>(cast(a))) }
+        fn swap_pairs(self, a: __m512) -> __m512 { _mm512_permute_ps::<0b10_11_00_01>(a) }
+        fn transpose_quads(self, rows: [__m512; 4]) -> [__m512; 4] {
+            let [a, b, c, d] = rows;
+            let (e, f) = (_mm512_unpacklo_ps(a, b), _mm512_unpacklo_ps(c, d));
+            let (g, h) = (_mm512_unpackhi_ps(a, b), _mm512_unpackhi_ps(c, d));
+            [_mm512_shuffle_ps::<0x44>(e, f), _mm512_shuffle_ps::<0xee>(e, f), _mm512_shuffle_ps::<0x44>(g, h), _mm512_shuffle_ps::<0xee>(g, h)]
+        }
+        fn sum(self, a: __m512) -> f32 { self.0.sum(self.fold(a)) }
+        fn sum4(self, a: [__m512; 4]) -> [f32; 4] { self.0.sum4([self.fold(a[0]), self.fold(a[1]), self.fold(a[2]), self.fold(a[3])]) }
+        fn greatest(self, a: __m512) -> f32 {
+            let [low, high] = cast(a);
+            self.0.greatest(self.0.max(low, high))
+        }
+    }
+}
+
+impl<T: Avx2> Ints for Zmm<T> {
+    const MULTIPLY: Multiply = if has!(Avx512Vnni) { Multiply::ByteQuads } else { Multiply::BytePairs };
+    const BF16: bool = has!(Avx512Bf16);
+    type I = __m512i;
+
+    binary!(__m512i: add16 = _mm512_add_epi16, add32 = _mm512_add_epi32);
+    binary!(__m512i: mul_words = _mm512_madd_epi16, mul_byte_pairs = _mm512_maddubs_epi16);
+    methods! {
+        fn splat32(self, x: u32) -> __m512i { _mm512_set1_epi32(x as i32) }
+        fn pin(self, a: __m512i) -> __m512i { opaque(a) }
+        fn to_floats(self, a: __m512i) -> __m512 { _mm512_cvtepi32_ps(a) }
+        fn add_byte_quads(self, sums: __m512i, unsigned: __m512i, signed: __m512i) -> __m512i {
+            if has!(Avx512Vnni) {
+                return _mm512_dpbusd_epi32(sums, unsigned, signed);
+            }
+            let [sums, u, s]: [[__m256i; 2]; 3] = cast([sums, unsigned, signed]);
+            cast([self.0.add_byte_quads(sums[0], u[0], s[0]), self.0.add_byte_quads(sums[1], u[1], s[1])])
+        }
+        fn add_bf16_pairs(self, sums: __m512, a: __m512i, b: __m512i) -> __m512 {
+            if has!(Avx512Bf16) {
+                use std::mem::transmute;
+                return _mm512_dpbf16_ps(sums, transmute::<__m512i, __m512bh>(a), transmute::<__m512i, __m512bh>(b));
+            }
+            let (sums, [a, b]): ([__m256; 2], [[__m256i; 2]; 2]) = (cast(sums), cast([a, b]));
+            cast([self.0.add_bf16_pairs(sums[0], a[0], b[0]), self.0.add_bf16_pairs(sums[1], a[1], b[1])])
+        }
+    }
+}
