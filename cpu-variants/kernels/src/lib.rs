@@ -8,6 +8,7 @@
 
 mod math;
 pub mod row;
+pub mod tile;
 
 pub use ggml_fat_simd::{Isa, PortableTier};
 pub use row::RowKernels;
