@@ -14,6 +14,7 @@ mod cargo;
 mod error;
 #[cfg(feature = "build-script")]
 mod script;
+mod sdk;
 mod stage;
 
 pub use error::Error;
@@ -106,11 +107,15 @@ impl Builder {
 
     /// Builds the `ggml-fat` program for baseline x86-64, and puts it in `out`.
     pub fn stage_program(&self, out: impl AsRef<Path>) -> Result<PathBuf, Error> {
-        let built = match &self.prebuilt {
-            Some(folder) => ready(folder, PROGRAM)?,
-            None => self.cargo()?.build(&[(PROGRAM.into(), PROGRAM.into())])?.remove(0),
-        };
-        stage::place(&built, out.as_ref(), PROGRAM)
+        stage::place(&self.package_files(PROGRAM, &[PROGRAM])?[0], out.as_ref(), PROGRAM)
+    }
+
+    /// Files that one package makes under their final names.
+    fn package_files(&self, package: &str, names: &[&str]) -> Result<Vec<PathBuf>, Error> {
+        match &self.prebuilt {
+            Some(folder) => names.iter().map(|name| ready(folder, name)).collect(),
+            None => self.cargo()?.build(&names.iter().map(|&name| (package.into(), name.into())).collect::<Vec<_>>()),
+        }
     }
 
     fn libraries(&self) -> Result<Vec<PathBuf>, Error> {

@@ -1,10 +1,13 @@
 //! The loader: its settings, and the walk from folders to one open variant.
 
+use crate::host::Host;
 use crate::report::{Candidate, Folder};
 use crate::select::admit;
-use crate::{Cpu, Error, Overrides, Report, Tier, Variant, Verdict, elf, search, select};
-use ggml_fat_tiers::OURS;
+use crate::warnings::warnings;
+use crate::{Cpu, Error, Overrides, Report, Tier, Variant, Verdict, cpu_named, elf, manifest, os, search};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 /// The variant that won, and the account of why.
 #[derive(Clone, Debug)]
@@ -23,19 +26,28 @@ pub struct Loader {
     force: String,
     max: String,
     disable: String,
+    verify: bool,
+    trial: Option<Duration>,
     quiet: bool,
 }
 
 /// What the winner is wanted for.
 #[derive(Clone, Copy)]
-enum Goal {
+enum Goal<'a> {
     /// Computing with no ggml.
     Kernels,
     /// A report in which every file that could run has been opened.
     Survey,
+    /// Serving the ggml in this process.
+    Ggml(&'a Host),
+    /// A report for another CPU, for which nothing is opened.
+    Model(&'a str, Cpu),
 }
 
 impl Loader {
+    /// A generous limit for a [`trial`](Self::trial), which takes milliseconds.
+    pub const TRIAL_LIMIT: Duration = Duration::from_secs(30);
+
     /// Searches `GGML_FAT_PATH`, beside the executable, beside the library that holds the loader, and `../lib`. The
     /// first folder with a usable variant supplies it.
     pub fn new() -> Self {
@@ -66,6 +78,19 @@ impl Loader {
         self
     }
 
+    /// Opens only files whose SHA-256 is the one in their package's `ggml-fat-manifest.toml`.
+    pub fn verify(mut self, verify: bool) -> Self {
+        self.verify = verify;
+        self
+    }
+
+    /// Tries each variant in a forked child before opening it here. One that crashes, computes wrongly or takes
+    /// longer than `limit` gives way to the next.
+    pub fn trial(mut self, limit: Duration) -> Self {
+        self.trial = Some(limit);
+        self
+    }
+
     /// Keeps warnings off stderr. They are still in the report.
     pub fn quiet(mut self, quiet: bool) -> Self {
         self.quiet = quiet;
@@ -77,13 +102,33 @@ impl Loader {
         self.conclude(Goal::Kernels)
     }
 
+    /// Makes the best variant, ours or upstream's, the CPU backend of the shared ggml in this process. Call it before
+    /// anything else loads ggml's backends. It happens once: later calls return the first winner.
+    pub fn register(&self) -> Result<Loaded, Error> {
+        // The host is kept open too, or its registry could be unloaded and forget us.
+        static REGISTERED: Mutex<Option<(Loaded, Host)>> = Mutex::new(None);
+        let mut registered = REGISTERED.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((loaded, _)) = &*registered {
+            return Ok(loaded.clone());
+        }
+        let host = Host::find()?;
+        let loaded = self.conclude(Goal::Ggml(&host))?;
+        *registered = Some((loaded.clone(), host));
+        Ok(loaded)
+    }
+
     /// Opens and scores every variant that could run, ours or upstream's, and closes them again. Finding none is
     /// not an error here: the report says why.
     pub fn probe(&self) -> Result<Report, Error> {
         Ok(self.walk(Goal::Survey)?.1)
     }
 
-    fn conclude(&self, goal: Goal) -> Result<Loaded, Error> {
+    /// What would be chosen on another CPU, given as [`cpu_named`] takes it. Files are checked but not opened.
+    pub fn probe_as(&self, cpu: &str) -> Result<Report, Error> {
+        Ok(self.walk(Goal::Model(cpu, cpu_named(cpu)?))?.1)
+    }
+
+    fn conclude(&self, goal: Goal<'_>) -> Result<Loaded, Error> {
         let (variant, report) = self.walk(goal)?;
         let Some(variant) = variant else { return Err(Error::NoVariant(report.into())) };
         for warning in report.warnings.iter().filter(|_| !self.quiet) {
@@ -103,8 +148,11 @@ impl Loader {
         Ok(all)
     }
 
-    fn walk(&self, goal: Goal) -> Result<(Option<Variant>, Report), Error> {
-        let (cpu_name, cpu) = (Cpu::brand(), Cpu::current());
+    fn walk(&self, goal: Goal<'_>) -> Result<(Option<Variant>, Report), Error> {
+        let (cpu_name, cpu) = match goal {
+            Goal::Model(name, cpu) => (name.into(), cpu),
+            _ => (Cpu::brand(), Cpu::current()),
+        };
         let overrides = self.overrides(cpu)?;
         let mut report = Report { cpu_name, cpu, folders: Vec::new(), candidates: Vec::new(), warnings: Vec::new() };
         let named = self.dir.clone().map_or_else(search::named_folders, |folder| vec![folder]);
@@ -122,7 +170,13 @@ impl Loader {
         Ok((variant, report))
     }
 
-    fn judge_folder(&self, path: PathBuf, goal: Goal, overrides: &Overrides, report: &mut Report) -> Option<Variant> {
+    fn judge_folder(
+        &self,
+        path: PathBuf,
+        goal: Goal<'_>,
+        overrides: &Overrides,
+        report: &mut Report,
+    ) -> Option<Variant> {
         let (files, problem) = match search::candidates(&path) {
             Ok(files) if files.is_empty() => (files, Some("holds no libggml-cpu-<tier>.so".into())),
             Ok(files) => (files, None),
@@ -134,8 +188,9 @@ impl Loader {
                 elf::check(&path).map_err(Verdict::Damaged)?;
                 let tier = tier.ok_or(Verdict::UnknownTier)?;
                 admit(report.cpu, overrides, tier)?;
-                if winner.is_none() || matches!(goal, Goal::Survey) {
-                    variant.get_or_insert(self.open(&path, tier, goal)?);
+                if winner.is_none() || matches!(goal, Goal::Survey | Goal::Model(..)) {
+                    let opened = self.open(&path, tier, goal)?;
+                    variant = variant.take().or(opened);
                 }
                 let verdict = winner.map_or(Verdict::Selected, Verdict::Outranked);
                 winner.get_or_insert(tier);
@@ -148,40 +203,25 @@ impl Loader {
         variant
     }
 
-    fn open(&self, path: &Path, tier: &'static Tier, goal: Goal) -> Result<Variant, Verdict> {
+    fn open(&self, path: &Path, tier: &'static Tier, goal: Goal<'_>) -> Result<Option<Variant>, Verdict> {
+        if self.verify {
+            manifest::verify(path).map_err(Verdict::Damaged)?;
+        }
+        if matches!(goal, Goal::Model(..)) {
+            return Ok(None);
+        }
+        if let Some(limit) = self.trial {
+            // A file that merely fails to load does so again below, where it gets its proper verdict.
+            let test = || Variant::map(path, tier).map_or(Ok(()), |variant| variant.self_test());
+            os::in_child(limit, || test().map_err(|error| error.to_string())).map_err(Verdict::FailedTrial)?;
+        }
         let variant = Variant::map(path, tier)?;
         match goal {
             Goal::Kernels if variant.api().is_none() => return Err(Verdict::NeedsGgml),
             Goal::Kernels => drop(variant.context(1).map_err(|_| Verdict::Unloadable("failed to initialise".into()))?),
-            Goal::Survey if variant.own_score() == 0 => {
-                return Err(Verdict::Unloadable("scores 0, so it refuses this CPU or this process's ggml".into()));
-            }
-            Goal::Survey => {}
+            Goal::Ggml(host) => host.register(&variant)?,
+            Goal::Survey | Goal::Model(..) => variant.check_score()?,
         }
-        Ok(variant)
+        Ok(Some(variant))
     }
-}
-
-/// What a user should hear of, once there is a winner. `named` are the folders that someone asked for.
-fn warnings(report: &Report, overrides: &Overrides, named: &[PathBuf]) -> Vec<String> {
-    let Some((winner, selected)) = report.winner().zip(report.selected()) else { return Vec::new() };
-    let passed_over = report.folders.iter().filter(|folder| winner.path.parent() != Some(&folder.path));
-    let folders = passed_over.filter(|folder| named.contains(&folder.path)).map(|Folder { path, problem }| {
-        let problem = problem.as_deref().unwrap_or("has no usable variant");
-        format!("{} names {}, which {problem}", search::PATH, path.display())
-    });
-    let faulty = report.candidates.iter().filter(|file| file.verdict.is_fault());
-    let mut warnings: Vec<_> =
-        folders.chain(faulty.map(|file| format!("{} {}", file.path.display(), file.verdict))).collect();
-    let above = |tier: &&Tier| tier.score() > selected.score();
-    if let Some(best) = select(report.cpu, overrides, OURS).filter(above) {
-        let cause = report.candidates.iter().rfind(|file| file.tier == Some(best));
-        let cause = cause.map_or_else(|| "is missing".into(), |file| file.verdict.to_string());
-        warnings.push(format!("using {selected}, but this CPU could run {best}: {} {cause}", best.file_name()));
-    }
-    let enabled = Cpu { xcr0: u64::MAX, ..report.cpu };
-    if let Some((best, Err(lack))) = select(enabled, overrides, OURS).map(|best| (best, report.cpu.check(best))) {
-        warnings.push(format!("using {selected}, but this CPU has the instructions for {best}: it {lack}"));
-    }
-    warnings
 }

@@ -102,7 +102,7 @@ impl Report {
         for Candidate { path, verdict, .. } in &self.candidates {
             let _ = write!(text, "\n  {}: {verdict}", path.display());
         }
-        text
+        self.warnings.iter().fold(text, |text, warning| text + "\n  " + warning)
     }
 }
 

@@ -70,6 +70,17 @@ impl<'a> Tensor<'a> {
         Self { layout, data: Some(bytemuck::cast_slice(data)) }
     }
 
+    /// A view of `data` with no gaps; see [`Layout::contiguous`]. The buffer must be exactly the shape's size.
+    pub fn contiguous<T: Pod>(dtype: DType, shape: &[usize], data: &'a [T]) -> Result<Self, Error> {
+        let layout = Layout::contiguous(dtype, shape)?;
+        match (layout.bytes()?, size_of_val(data)) {
+            (need, have) if need == have => Ok(Self::new(layout, data)),
+            (need, have) => {
+                Err(Error::Invalid(format!("{dtype} {shape:?} takes {need} bytes, but the buffer has {have}")))
+            }
+        }
+    }
+
     /// A view of the destination's own buffer, for an operator that works in place.
     pub fn destination(layout: Layout) -> Self {
         Self { layout, data: None }

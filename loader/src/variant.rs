@@ -1,8 +1,8 @@
 //! One open variant library.
 
-use crate::{Context, Cpu, DType, Error, Tier, Verdict, elf, os};
+use crate::os::Library;
+use crate::{Context, Cpu, DType, Error, Tier, Verdict, elf};
 use ggml_fat_api::{self as api, Api};
-use libloading::os::unix::Library;
 use std::ffi::{CStr, c_char, c_int};
 use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
@@ -45,14 +45,14 @@ impl Variant {
     pub(crate) fn map(path: &Path, tier: &'static Tier) -> Result<Self, Verdict> {
         // With no slash in the name, dlopen would search the system's folders.
         let path = std::path::absolute(path).map_err(|cause| Verdict::Unloadable(cause.to_string()))?;
-        let library = os::open_library(&path).map_err(Verdict::Unloadable)?;
+        let library = Library::open(&path).map_err(Verdict::Unloadable)?;
         let not_variant = |symbol| Verdict::Unloadable(format!("is not a CPU variant: it does not export {symbol}"));
         // SAFETY: these are the types that ggml and `ggml_fat_api` give the names.
         let (score, init, entry) = unsafe {
             (
-                os::symbol(&library, c"ggml_backend_score"),
-                os::symbol::<unsafe extern "C" fn()>(&library, c"ggml_backend_init"),
-                os::symbol::<api::Entry>(&library, c"ggml_fat_api"),
+                library.symbol(c"ggml_backend_score"),
+                library.symbol::<unsafe extern "C" fn()>(c"ggml_backend_init"),
+                library.symbol::<api::Entry>(c"ggml_fat_api"),
             )
         };
         let score = score.ok_or_else(|| not_variant("ggml_backend_score"))?;
@@ -103,8 +103,13 @@ impl Variant {
         Context::new(self, api, threads)
     }
 
-    /// What the library's `ggml_backend_score` says now.
-    pub(crate) fn own_score(&self) -> u32 {
+    /// Asks the library itself, as ggml would.
+    pub(crate) fn check_score(&self) -> Result<(), Verdict> {
+        let refusal = || Verdict::Unloadable("scores 0, so it refuses this CPU or this process's ggml".into());
+        if self.own_score() == 0 { Err(refusal()) } else { Ok(()) }
+    }
+
+    fn own_score(&self) -> u32 {
         // SAFETY: the library is mapped, and the function takes nothing.
         unsafe { (self.0.score)() }.try_into().unwrap_or(0)
     }

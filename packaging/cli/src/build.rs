@@ -16,6 +16,9 @@ pub struct Args {
     /// Link against the glibc in this folder [env: GGML_FAT_SYSROOT]
     #[arg(long, value_name = "DIR")]
     sysroot: Option<PathBuf>,
+    /// Lay DIR out for C and C++: the loader's header, libraries, pkg-config and CMake files, and the variants in lib
+    #[arg(long)]
+    sdk: bool,
 }
 
 fn our_tier(name: &str) -> Result<&'static Tier, String> {
@@ -28,11 +31,15 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     if let Some(sysroot) = &args.sysroot {
         builder = builder.sysroot(sysroot);
     }
-    let staged = builder.stage(&args.out)?;
+    let (staged, folder) = if args.sdk {
+        (builder.stage_sdk(&args.out)?, args.out.join("lib"))
+    } else {
+        (builder.stage(&args.out)?, args.out.clone())
+    };
     for path in &staged {
         println!("{}", path.display());
     }
-    for other in Tier::all().map(|tier| args.out.join(tier.file_name())) {
+    for other in Tier::all().map(|tier| folder.join(tier.file_name())) {
         if other.exists() && !staged.contains(&other) {
             eprintln!("ggml-fat: {} is not from this build, and a host may choose it", other.display());
         }

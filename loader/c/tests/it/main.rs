@@ -1,0 +1,119 @@
+//! The C interface, used from C: through `cc`, pkg-config and CMake.
+
+use ggml_fat_builder::{Builder, Tier};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+use tempfile::TempDir;
+
+const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/c-app");
+const RESULT: &str = "x64: 32 64 96\n";
+
+/// A scratch folder with the SDK in `sdk`, moved there from where it was staged.
+fn project() -> TempDir {
+    let root = TempDir::new().unwrap();
+    let (ready, x64) = (root.path().join("ready"), [Tier::named("x64").unwrap()]);
+    Builder::new().tiers(&x64).prebuilt(ggml_fat_builder::fresh().unwrap()).stage(&ready).unwrap();
+    for name in ["libggml_fat.so", "libggml_fat.a"] {
+        std::os::unix::fs::symlink(env::current_exe().unwrap().with_file_name(name), ready.join(name)).unwrap();
+    }
+    Builder::new().tiers(&x64).prebuilt(ready).stage_sdk(root.path().join("staged")).unwrap();
+    fs::rename(root.path().join("staged"), root.path().join("sdk")).unwrap();
+    root
+}
+
+fn run(command: &mut Command) -> String {
+    for variable in ["LD_LIBRARY_PATH", "GGML_FAT_PATH", "GGML_CPU_VARIANT", "GGML_CPU_MAX", "GGML_CPU_DISABLE"] {
+        command.env_remove(variable);
+    }
+    let output = command.output().unwrap();
+    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    assert!(output.status.success(), "{command:?}: {}\n{stdout}{stderr}", output.status);
+    stdout.into()
+}
+
+fn have(tool: &str) -> bool {
+    let found = Command::new(tool).arg("--version").output().is_ok();
+    if !found {
+        println!("skipped: {tool} is not installed");
+    }
+    found
+}
+
+fn compile(source: &str, program: PathBuf, flags: &[String]) -> PathBuf {
+    const TARGET: &str = "x86_64-unknown-linux-gnu";
+    let mut build = cc::Build::new();
+    build.target(TARGET).host(TARGET).opt_level(0).std("c99").warnings_into_errors(true).cargo_metadata(false);
+    fs::create_dir_all(program.parent().unwrap()).unwrap();
+    run(build.get_compiler().to_command().args(["-pedantic", source, "-o"]).arg(&program).args(flags));
+    program
+}
+
+fn shared_flags(root: &Path) -> Vec<String> {
+    let sdk = root.join("sdk").display().to_string();
+    vec![format!("-I{sdk}/include"), format!("{sdk}/lib/libggml_fat.so"), format!("-Wl,-rpath,{sdk}/lib")]
+}
+
+#[test]
+fn the_shared_library_finds_the_variants_beside_itself() {
+    let root = project();
+    let program = compile(&format!("{EXAMPLE}/main.c"), root.path().join("far/away/app"), &shared_flags(root.path()));
+    assert_eq!(run(&mut Command::new(program)), RESULT);
+}
+
+#[test]
+fn the_static_library_finds_the_variants_in_lib() {
+    let root = project();
+    let sdk = root.path().join("sdk").display().to_string();
+    let mut flags = vec![format!("-I{sdk}/include"), format!("{sdk}/lib/libggml_fat.a")];
+    flags.extend(["-lpthread", "-ldl", "-lm"].map(String::from));
+    let program = compile(&format!("{EXAMPLE}/main.c"), root.path().join("sdk/bin/app"), &flags);
+    assert_eq!(run(&mut Command::new(program)), RESULT);
+}
+
+#[test]
+fn mistakes_are_errors() {
+    let root = project();
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/misuse.c");
+    let program = compile(source, root.path().join("misuse"), &shared_flags(root.path()));
+    assert_eq!(run(Command::new(program).arg(root.path().join("sdk/lib"))), "");
+}
+
+#[test]
+fn pkg_config_builds_the_example() {
+    if have("pkg-config") {
+        let root = project();
+        let lib = root.path().join("sdk/lib");
+        let mut ask = Command::new("pkg-config");
+        let flags = run(ask.env("PKG_CONFIG_PATH", lib.join("pkgconfig")).args(["--cflags", "--libs", "ggml-fat"]));
+        let mut flags: Vec<String> = flags.split_whitespace().map(String::from).collect();
+        flags.push(format!("-Wl,-rpath,{}", lib.display()));
+        let program = compile(&format!("{EXAMPLE}/main.c"), root.path().join("app"), &flags);
+        assert_eq!(run(&mut Command::new(program)), RESULT);
+    }
+}
+
+#[test]
+fn cmake_builds_the_example() {
+    if have("cmake") && have("make") {
+        let root = project();
+        let build = root.path().join("build");
+        run(Command::new("cmake")
+            .args(["-S", EXAMPLE, "-B"])
+            .arg(&build)
+            .env("CMAKE_PREFIX_PATH", root.path().join("sdk")));
+        run(Command::new("cmake").arg("--build").arg(&build));
+        assert_eq!(run(&mut Command::new(build.join("c-app"))), RESULT);
+        fs::remove_dir_all(root.path().join("sdk")).unwrap();
+        assert_eq!(run(&mut Command::new(build.join("c-app-static"))), RESULT);
+    }
+}
+
+#[test]
+fn the_header_is_valid_cpp() {
+    if have("c++") {
+        let include = concat!("-I", env!("CARGO_MANIFEST_DIR"), "/include");
+        let flags = ["-fsyntax-only", "-Wall", "-Werror", include, "-xc++", &format!("{EXAMPLE}/main.c")];
+        assert_eq!(run(Command::new("c++").args(flags)), "");
+    }
+}

@@ -1,0 +1,60 @@
+//! Registering a variant with the ggml that is already in the process.
+
+use crate::os::{self, Library};
+use crate::{Error, Variant, Verdict};
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::os::unix::ffi::OsStrExt;
+
+type ByText = unsafe extern "C" fn(*const c_char) -> *mut c_void;
+
+/// A function that every libggml-base has, and that tells two copies of it apart.
+const BASE_MARKER: &CStr = c"ggml_init";
+
+/// The process's libggml.
+#[derive(Debug)]
+pub(crate) struct Host {
+    load: ByText,
+    library: Library,
+}
+
+impl Host {
+    /// Finds it, and checks that it has no CPU backend yet: ggml would keep using the first.
+    pub fn find() -> Result<Self, Error> {
+        // SAFETY: ggml gives both functions this type.
+        let function = |library: &Library, name| unsafe { library.symbol::<ByText>(name) };
+        let host = Library::loaded().find_map(|library| {
+            let (load, by_name) =
+                (function(&library, c"ggml_backend_load")?, function(&library, c"ggml_backend_reg_by_name")?);
+            Some((Self { load, library }, by_name))
+        });
+        let absent = "this process has no shared libggml; build ggml with GGML_BACKEND_DL=ON, and load it first";
+        let (host, by_name) = host.ok_or_else(|| Error::Host(absent.into()))?;
+        // SAFETY: `host` keeps the library open, and the name is terminated.
+        if !unsafe { by_name(c"CPU".as_ptr()) }.is_null() {
+            let taken = "ggml has a CPU backend already; register before ggml_backend_load_all and llama_backend_init, \
+                         and build ggml with GGML_BACKEND_DL=ON";
+            return Err(Error::Host(taken.into()));
+        }
+        Ok(host)
+    }
+
+    /// Hands the variant to ggml, which keeps it mapped from then on.
+    pub fn register(&self, variant: &Variant) -> Result<(), Verdict> {
+        let refuse = |why: String| Err(Verdict::Unloadable(why));
+        // One of upstream's is bound to the libggml-base that it was built with, and two of them do not mix.
+        let bases = (variant.library().address(BASE_MARKER), self.library.address(BASE_MARKER));
+        if let (Some(its), Some(ours)) = bases
+            && its != ours
+        {
+            let [its, ours] = [its, ours].map(|address| os::file_at(address).unwrap_or_default().display().to_string());
+            return refuse(format!("belongs to another ggml: it uses {its}, and this process uses {ours}"));
+        }
+        variant.check_score()?;
+        let path = CString::new(variant.path().as_os_str().as_bytes()).unwrap_or_default();
+        // SAFETY: the library is open, and the path is terminated.
+        if unsafe { (self.load)(path.as_ptr()) }.is_null() {
+            return refuse("was refused by ggml: it failed to initialise, or has another backend API version".into());
+        }
+        Ok(())
+    }
+}
