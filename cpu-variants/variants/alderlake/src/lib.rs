@@ -1,1 +1,3 @@
 //! The alderlake CPU backend.
+
+ggml_fat_abi::variant!(AlderLake);

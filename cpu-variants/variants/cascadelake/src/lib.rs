@@ -1,1 +1,3 @@
 //! The cascadelake CPU backend.
+
+ggml_fat_abi::variant!(CascadeLake);

@@ -1,1 +1,3 @@
 //! The haswell CPU backend.
+
+ggml_fat_abi::variant!(Haswell);

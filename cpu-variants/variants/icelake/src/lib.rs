@@ -1,1 +1,3 @@
 //! The icelake CPU backend.
+
+ggml_fat_abi::variant!(IceLake);

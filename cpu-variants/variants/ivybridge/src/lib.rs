@@ -1,1 +1,3 @@
 //! The ivybridge CPU backend.
+
+ggml_fat_abi::variant!(IvyBridge);

@@ -1,1 +1,3 @@
 //! The sandybridge CPU backend.
+
+ggml_fat_abi::variant!(SandyBridge);

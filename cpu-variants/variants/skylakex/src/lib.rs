@@ -1,1 +1,3 @@
 //! The skylakex CPU backend.
+
+ggml_fat_abi::variant!(SkylakeX);
