@@ -3,7 +3,9 @@
 //! Nothing here is generic over the tier: the loops come from a [`Kernels`] table. The calling thread walks the
 //! graph, and an operator with enough work shares it with the [`Pool`].
 
+mod attention;
 mod context;
+mod conv;
 mod error;
 mod graph;
 mod node;

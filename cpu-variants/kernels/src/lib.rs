@@ -6,7 +6,10 @@
 
 #![forbid(unsafe_code)]
 
+pub mod attention;
+pub mod conv;
 mod math;
+pub mod panel;
 pub mod row;
 pub mod tile;
 
@@ -14,7 +17,7 @@ pub use ggml_fat_simd::{Isa, PortableTier};
 pub use row::RowKernels;
 
 /// Every loop of one tier.
-pub trait Kernels: RowKernels + Send + Sync {
+pub trait Kernels: attention::AttentionKernels + conv::ConvKernels + RowKernels + Send + Sync {
     /// The tier's name.
     fn tier(&self) -> &'static str;
 }

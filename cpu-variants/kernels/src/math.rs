@@ -5,7 +5,7 @@ use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
 
 /// Evaluates a polynomial whose coefficients start at the highest power.
 #[inline(always)]
-fn polynomial<S: Floats, const N: usize>(s: S, x: S::F, coefficients: [f32; N]) -> S::F {
+pub fn polynomial<S: Floats, const N: usize>(s: S, x: S::F, coefficients: [f32; N]) -> S::F {
     let mut sum = s.splat(coefficients[0]);
     for i in 1..N {
         sum = s.mul_add(sum, x, s.splat(coefficients[i]));

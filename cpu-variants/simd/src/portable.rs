@@ -46,6 +46,7 @@ impl<const N: usize> Floats for Portable<N> {
         load_quads(from: &[f32], stride: usize) -> Self::F = from_fn(|i| from[i / 4 * stride + i % 4]);
         load_f16(from: &[u8]) -> Self::F = from_fn(|i| f16_to_f32(word(from, i)));
         load_bf16(from: &[u8]) -> Self::F = from_fn(|i| bf16_to_f32(word(from, i)));
+        load_i8(from: &[u8]) -> Self::F = from_fn(|i| f32::from(from[i] as i8));
         splat(x: f32) -> Self::F = [x; N];
         add(a: Self::F, b: Self::F) -> Self::F = from_fn(|i| a[i] + b[i]);
         sub(a: Self::F, b: Self::F) -> Self::F = from_fn(|i| a[i] - b[i]);

@@ -59,6 +59,13 @@ pub trait Floats: Copy {
     fn load_f16(self, from: &[u8]) -> Self::F;
     /// Loads and widens bfloat16s.
     fn load_bf16(self, from: &[u8]) -> Self::F;
+    /// Loads and converts signed bytes.
+    fn load_i8(self, from: &[u8]) -> Self::F;
+    /// The IEEE half `bits` in every lane.
+    #[inline(always)]
+    fn splat_f16(self, bits: u16) -> Self::F {
+        self.load_f16(bytemuck::bytes_of(&[bits; 16]))
+    }
     /// Rounds to IEEE halves, ties to even, and stores them.
     fn store_f16(self, a: Self::F, to: &mut [u8]);
     /// Rounds to bfloat16s, ties to even, and stores them.

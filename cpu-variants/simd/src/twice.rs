@@ -64,6 +64,7 @@ impl<T: Token> Floats for Twice<T> {
         fn load_quads(self, from: &[f32], stride: usize) -> F { [read(from), read(&from[stride..])] }
         fn load_f16(self, from: &[u8]) -> F { [self.0.load_f16(from), self.0.load_f16(&from[8..])] }
         fn load_bf16(self, from: &[u8]) -> F { [self.0.load_bf16(from), self.0.load_bf16(&from[8..])] }
+        fn load_i8(self, from: &[u8]) -> F { [self.0.load_i8(from), self.0.load_i8(&from[4..])] }
         fn store_f16(self, a: F, to: &mut [u8]) -> () {
             self.0.store_f16(a[1], &mut to[8..]);
             self.0.store_f16(a[0], to);

@@ -70,6 +70,14 @@ impl<T: Token> Floats for Xmm<T> {
         fn load_bf16(self, from: &[u8]) -> __m128 {
             cast(_mm_unpacklo_epi16(_mm_setzero_si128(), _mm_cvtsi64_si128(read(from))))
         }
+        fn load_i8(self, from: &[u8]) -> __m128 {
+            let bytes = _mm_cvtsi32_si128(read(from));
+            if has!(Sse41) {
+                return _mm_cvtepi32_ps(_mm_cvtepi8_epi32(bytes));
+            }
+            let words = _mm_unpacklo_epi8(bytes, bytes);
+            _mm_cvtepi32_ps(_mm_srai_epi32::<24>(_mm_unpacklo_epi16(words, words)))
+        }
         fn store_f16(self, a: __m128, to: &mut [u8]) -> () {
             if has!(F16c) {
                 return write(_mm_cvtsi128_si64(_mm_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(a)), to);

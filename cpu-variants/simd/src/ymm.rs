@@ -48,6 +48,13 @@ impl<T: Token> Floats for Ymm<T> {
                 cast(Twice::new(self.0).load_bf16(from))
             }
         }
+        fn load_i8(self, from: &[u8]) -> __m256 {
+            if has!(Avx2) {
+                _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(read(from))))
+            } else {
+                cast(Twice::new(self.0).load_i8(from))
+            }
+        }
         fn store_f16(self, a: __m256, to: &mut [u8]) -> () {
             if has!(F16c) {
                 write(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(a), to);

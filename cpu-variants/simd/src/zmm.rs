@@ -49,6 +49,7 @@ impl<T: Avx2> Floats for Zmm<T> {
         }
         fn load_f16(self, from: &[u8]) -> __m512 { _mm512_cvtph_ps(read(from)) }
         fn load_bf16(self, from: &[u8]) -> __m512 { cast(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(read(from)))) }
+        fn load_i8(self, from: &[u8]) -> __m512 { _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(read(from))) }
         fn store_f16(self, a: __m512, to: &mut [u8]) -> () { write(_mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(a), to) }
         fn store_bf16(self, a: __m512, to: &mut [u8]) -> () {
             // VCVTNEPS2BF16 would flush subnormals, which ggml keeps.

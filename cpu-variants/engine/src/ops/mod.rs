@@ -3,4 +3,4 @@
 use crate::Op;
 
 /// Every family's table.
-pub(crate) const FAMILIES: &[&[Op]] = &[];
+pub(crate) const FAMILIES: &[&[Op]] = &[crate::attention::OPS, crate::conv::OPS];

@@ -1,0 +1,34 @@
+//! `FLASH_ATTN_EXT`: `softmax(scale * q k^T + mask) v`, without ever holding all the scores.
+//!
+//! The heads that share a key head and a value head form a *group*. A group's queries are numbered by token, then by
+//! head, so that neighbours have the same mask. A task takes a run of them through a run of keys.
+
+mod mask;
+mod plan;
+mod problem;
+mod result;
+mod task;
+
+use crate::{Context, Error, Node, Op, Result};
+use plan::Plan;
+use problem::Problem;
+use result::Results;
+
+pub(crate) const OPS: &[Op] = &[Op::new(c"FLASH_ATTN_EXT", 8, 6, check, run)];
+
+fn check(node: &Node) -> Result {
+    Problem::new(node).map(drop)
+}
+
+fn run(node: &Node, context: &Context) -> Result {
+    if context.in_place {
+        return Err(Error::Invalid("the result of attention overlaps a source"));
+    }
+    let problem = Problem::new(node)?;
+    let plan = Plan::new(&problem, context);
+    let results = Results::new(&problem, plan.chunks, context)?;
+    context.tasks(plan.tasks(), |index, scratch| {
+        task::run(&problem, &plan, &plan.task(index), &results, context, scratch)
+    })?;
+    results.merge(context)
+}

@@ -1,0 +1,87 @@
+//! Attention, a tile of keys at a time, with an online soft-max.
+//!
+//! Scores are powers of two: the caller folds `log2 e` into the queries, the cap and the bias. There are two forms.
+//! A *panel* has a query in each lane, so both products are outer products and nothing is summed across lanes.
+//! *Rows* suit a few queries: the lanes run along a head, and the cache is read as it is stored.
+
+mod panel;
+mod rows;
+mod softmax;
+mod source;
+
+use crate::Tiered;
+use crate::panel::{MR, with_nr};
+use ggml_fat_formats::DType;
+use ggml_fat_simd::{Floats, Isa};
+
+/// The most keys in a tile. A panel's scores and queries then stay in a 32 KiB cache.
+pub const TILE: usize = 64;
+/// In rows, the lengths of keys and values are multiples of this.
+pub const ROW_STEP: usize = 32;
+/// The types that [`AttentionKernels::attend_rows`] reads.
+pub const ROW_TYPES: [DType; 3] = [DType::F32, DType::F16, DType::Q8_0];
+
+/// Equally spaced rows of a cache.
+#[derive(Clone, Copy)]
+pub struct Rows<'a> {
+    /// The element type.
+    pub dtype: DType,
+    /// The memory, from the first row on.
+    pub bytes: &'a [u8],
+    /// The elements in a row.
+    pub len: usize,
+    /// The bytes from one row to the next.
+    pub stride: usize,
+}
+
+/// The keys and values of one step, and how their scores are adjusted.
+#[derive(Clone, Copy)]
+pub struct Tile<'a> {
+    /// The keys.
+    pub keys: Rows<'a>,
+    /// The values.
+    pub values: Rows<'a>,
+    /// How many keys there are, from 1 to [`TILE`].
+    pub count: usize,
+    /// Unless this is 0, a score becomes `cap * tanh(score)`.
+    pub cap: f32,
+    /// Then this is added. It is laid out as the scores are.
+    pub bias: Option<&'a [f32]>,
+}
+
+/// Some queries, and their soft-max so far.
+pub struct Queries<'a> {
+    /// The scaled queries.
+    pub q: &'a [f32],
+    /// The greatest score of each. It starts as `f32::MIN`, which is finite, so that masked keys give no NaN.
+    pub max: &'a mut [f32],
+    /// The sum of `2^(score - max)` for each.
+    pub sum: &'a mut [f32],
+    /// The sum of `2^(score - max) * value` for each.
+    pub out: &'a mut [f32],
+}
+
+/// One tier's attention kernels. `scores` is working memory: [`TILE`] floats for each query.
+pub trait AttentionKernels {
+    /// The queries in a panel.
+    fn panel_width(&self) -> usize;
+    /// Takes in a tile of aligned `f32`s. The query is the fastest index of `q`, `out` and the scores. The length
+    /// of a value, and the number of key rows that can be read, are multiples of [`PANEL_STEP`](crate::panel::PANEL_STEP).
+    fn attend_panel(&self, queries: Queries, tile: &Tile, scores: &mut [f32]);
+    /// Takes in a tile. Each query has its own row of `q`, of `out` and of [`TILE`] scores.
+    fn attend_rows(&self, queries: Queries, tile: &Tile, scores: &mut [f32]);
+}
+
+impl<T: Isa> AttentionKernels for Tiered<T> {
+    fn panel_width(&self) -> usize {
+        MR * T::Floats::LANES
+    }
+
+    fn attend_panel(&self, queries: Queries, tile: &Tile, scores: &mut [f32]) {
+        with_nr!(T, NR, panel::attend::<T, NR>(self.0, queries, tile, scores));
+    }
+
+    fn attend_rows(&self, queries: Queries, tile: &Tile, scores: &mut [f32]) {
+        rows::attend(self.0, queries, tile, scores);
+    }
+}

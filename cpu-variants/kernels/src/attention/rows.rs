@@ -1,0 +1,172 @@
+//! Attention for a few queries, which share each vector of the cache once it is widened.
+//!
+//! Both products hold four sums and an operand for each of up to three queries, and one vector of the cache: 16
+//! registers. The first fetches the values for the second, and the second the next tile's keys.
+
+use super::softmax::{adjust, exp2};
+use super::source::{F16, F32, Q8, Source};
+use super::{Queries, ROW_STEP, Rows, TILE, Tile};
+use crate::enter;
+use ggml_fat_formats::DType;
+use ggml_fat_simd::{Floats, Isa, prefetch};
+
+/// Calls `$kernel::<_, Source, QUERIES>` for a type and a number of queries.
+macro_rules! dispatch {
+    ($isa:ident, $dtype:expr, $queries:expr, $kernel:ident $arguments:tt) => {
+        match $dtype {
+            DType::F32 => dispatch!($isa, F32; $queries, $kernel $arguments),
+            DType::F16 => dispatch!($isa, F16; $queries, $kernel $arguments),
+            DType::Q8_0 => dispatch!($isa, Q8; $queries, $kernel $arguments),
+            other => unreachable!("attention does not read {other} directly"),
+        }
+    };
+    ($isa:ident, $source:ident; $queries:expr, $kernel:ident $arguments:tt) => {
+        match $queries {
+            1 => enter!($isa, $kernel::<_, $source, 1> $arguments),
+            2 => enter!($isa, $kernel::<_, $source, 2> $arguments),
+            _ => enter!($isa, $kernel::<_, $source, 3> $arguments),
+        }
+    };
+}
+
+pub fn attend<T: Isa>(isa: T, queries: Queries, tile: &Tile, scores: &mut [f32]) {
+    let Queries { q, max, sum, out } = queries;
+    let (s, queries) = (isa.floats(), max.len());
+    let scores = &mut scores[..queries * TILE];
+    for (first, count) in teams(queries) {
+        let (q, scores) = (&q[first * tile.keys.len..], &mut scores[first * TILE..]);
+        dispatch!(isa, tile.keys.dtype, count, score(s, q, tile, scores));
+    }
+    adjust(isa, tile, scores);
+    let (weights, sums) = (&mut *scores, &mut *out);
+    enter!(isa, {
+        for (i, scores) in weights.chunks_exact_mut(TILE).enumerate() {
+            scores[tile.count..].fill(f32::NEG_INFINITY);
+            weigh(s, scores, &mut max[i], &mut sum[i], &mut sums[i * tile.values.len..][..tile.values.len]);
+        }
+    });
+    for (first, count) in teams(queries) {
+        let (weights, out) = (&scores[first * TILE..], &mut out[first * tile.values.len..]);
+        dispatch!(isa, tile.values.dtype, count, gather(s, weights, tile, out));
+    }
+}
+
+/// Splits queries evenly into runs of at most three: the first of each, and how many.
+fn teams(queries: usize) -> impl Iterator<Item = (usize, usize)> {
+    let mut next = 0;
+    std::iter::from_fn(move || {
+        let (first, left) = (next, queries - next);
+        next += if left == 4 { 2 } else { left.min(3) };
+        (left > 0).then_some((first, next - first))
+    })
+}
+
+/// `scores[query][key] = q[query] . keys[key]`
+#[inline(always)]
+fn score<S: Floats, K: Source, const N: usize>(s: S, q: &[f32], tile: &Tile, scores: &mut [f32]) {
+    let Rows { bytes, len, stride, .. } = tile.keys;
+    let (blocks, values, scores) = (len / ROW_STEP, tile.values, &mut scores[..N * TILE]);
+    let mut queries = [q.as_chunks::<ROW_STEP>().0; N];
+    for n in 0..N {
+        queries[n] = &queries[n][n * blocks..][..blocks];
+    }
+    let value_bytes = values.dtype.row_bytes(values.len);
+    for first in (0..tile.count.min(TILE)).step_by(4) {
+        let mut rows = [bytes; 4];
+        for j in 0..4 {
+            rows[j] = &bytes[(first + j).min(tile.count - 1) * stride..][..blocks * K::BYTES];
+            fetch(values.bytes, (first + j) * values.stride, value_bytes);
+        }
+        let mut sums = [[s.splat(0.0); 4]; N];
+        let [a, b, c, d] = rows;
+        let (ab, cd) = (
+            a.chunks_exact(K::BYTES).zip(b.chunks_exact(K::BYTES)),
+            c.chunks_exact(K::BYTES).zip(d.chunks_exact(K::BYTES)),
+        );
+        for (block, ((a, b), (c, d))) in (0..blocks).zip(ab.zip(cd)) {
+            let keys = [a, b, c, d];
+            for i in 0..ROW_STEP / S::LANES {
+                for j in 0..4 {
+                    let key = K::scaled(s, keys[j], K::load(s, keys[j], i));
+                    for n in 0..N {
+                        sums[n][j] = s.mul_add(s.load(&queries[n][block][i * S::LANES..]), key, sums[n][j]);
+                    }
+                }
+            }
+        }
+        for n in 0..N {
+            scores[n * TILE + first..][..4].copy_from_slice(&s.sum4(sums[n]));
+        }
+    }
+}
+
+/// Asks for `len` bytes from `offset` on.
+#[inline(always)]
+fn fetch(bytes: &[u8], offset: usize, len: usize) {
+    let mut at = 0;
+    while at < len {
+        prefetch(bytes, offset + at);
+        at += 64;
+    }
+}
+
+/// Turns one query's scores into weights, and brings its earlier sums to the new maximum.
+#[inline(always)]
+fn weigh<S: Floats>(s: S, scores: &mut [f32], max: &mut f32, sum: &mut f32, out: &mut [f32]) {
+    let mut greatest = s.splat(*max);
+    for scores in scores.chunks_exact(S::LANES) {
+        greatest = s.max(s.load(scores), greatest);
+    }
+    let new = s.greatest(greatest);
+    if new > *max {
+        let keep = exp2(s, s.splat(*max - new));
+        for out in out.chunks_exact_mut(S::LANES) {
+            s.store(s.mul(s.load(out), keep), out);
+        }
+        (*max, *sum) = (new, *sum * s.greatest(keep));
+    }
+    let mut total = s.splat(0.0);
+    for scores in scores.chunks_exact_mut(S::LANES) {
+        let weight = exp2(s, s.sub(s.load(scores), s.splat(new)));
+        s.store(weight, scores);
+        total = s.add(total, weight);
+    }
+    *sum += s.sum(total);
+}
+
+/// `out[query] += weights[query] . values`
+#[inline(always)]
+fn gather<S: Floats, V: Source, const N: usize>(s: S, weights: &[f32], tile: &Tile, out: &mut [f32]) {
+    let Rows { bytes, len, stride, .. } = tile.values;
+    let (weights, keys) = (&weights[..N * TILE], tile.keys);
+    // A pass covers four vectors, or a block if that is less.
+    let (per_block, vectors) = (ROW_STEP / S::LANES, (ROW_STEP / S::LANES).min(4));
+    let key_bytes = keys.dtype.row_bytes(keys.len);
+    for block in 0..len / ROW_STEP {
+        for first in (0..per_block).step_by(vectors) {
+            let mut sums = [[s.splat(0.0); 4]; N];
+            let (mut at, mut ahead) = (block * V::BYTES, TILE * keys.stride + (block * 64).min(key_bytes - 1));
+            for key in 0..tile.count.min(TILE) {
+                let values = &bytes[at..at + V::BYTES];
+                prefetch(keys.bytes, ahead);
+                (at, ahead) = (at + stride, ahead + keys.stride);
+                let mut scaled = [s.splat(0.0); N];
+                for n in 0..N {
+                    scaled[n] = V::scaled(s, values, s.splat(weights[n * TILE + key]));
+                }
+                for i in 0..vectors {
+                    let value = V::load(s, values, first + i);
+                    for n in 0..N {
+                        sums[n][i] = s.mul_add(scaled[n], value, sums[n][i]);
+                    }
+                }
+            }
+            for n in 0..N {
+                let out = &mut out[n * len + block * ROW_STEP + first * S::LANES..][..vectors * S::LANES];
+                for i in 0..vectors {
+                    s.store(s.add(s.load(&out[i * S::LANES..]), sums[n][i]), &mut out[i * S::LANES..]);
+                }
+            }
+        }
+    }
+}

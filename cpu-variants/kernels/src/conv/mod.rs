@@ -1,0 +1,97 @@
+//! Convolution as a product of weights with panels of input, which are gathered as they are needed.
+
+use crate::panel::{MR, product, with_nr};
+use crate::{Tiered, enter, tile};
+use ggml_fat_simd::{Floats, Isa};
+
+/// In [`Taps::offsets`], a lane that lies in the padding; in [`Taps::starts`], lanes that are not adjacent.
+pub const NOWHERE: usize = usize::MAX;
+
+/// Where one channel's rows of a panel come from: a row for each tap of the filter, and a lane for each pixel.
+#[derive(Clone, Copy)]
+pub struct Taps<'a> {
+    /// For each lane, its offset in the channel.
+    pub offsets: &'a [usize],
+    /// For each lane, 1, or 0 in the padding.
+    pub inside: &'a [f32],
+    /// For each vector, an offset from which it can be loaded whole.
+    pub starts: &'a [usize],
+}
+
+/// Equally spaced rows of floats.
+#[derive(Clone, Copy)]
+pub struct Strided<F> {
+    /// The memory, from the first row on.
+    pub floats: F,
+    /// The floats from one row to the next.
+    pub stride: usize,
+}
+
+/// One tier's convolution kernels. Panels are [`panel_width`](crate::attention::AttentionKernels::panel_width) wide.
+pub trait ConvKernels {
+    /// The lanes in a vector.
+    fn float_lanes(&self) -> usize;
+    /// Fills `panel` from as many channels as it has room for.
+    fn gather_panel(&self, channels: Strided<&[f32]>, taps: Taps, panel: &mut [f32]);
+    /// `out[i] = rows[i] . panel` for `count` rows, a multiple of [`PANEL_STEP`](crate::panel::PANEL_STEP); with `add`,
+    /// `+=`.
+    fn multiply_panel(&self, panel: &[f32], rows: Strided<&[f32]>, count: usize, add: bool, out: Strided<&mut [f32]>);
+}
+
+impl<T: Isa> ConvKernels for Tiered<T> {
+    fn float_lanes(&self) -> usize {
+        T::Floats::LANES
+    }
+
+    fn gather_panel(&self, channels: Strided<&[f32]>, taps: Taps, panel: &mut [f32]) {
+        let s = self.0.floats();
+        enter!(self.0, {
+            for (channel, rows) in panel.chunks_exact_mut(taps.offsets.len()).enumerate() {
+                gather(s, &channels.floats[channel * channels.stride..], taps, rows);
+            }
+        });
+    }
+
+    fn multiply_panel(&self, panel: &[f32], rows: Strided<&[f32]>, count: usize, add: bool, out: Strided<&mut [f32]>) {
+        let s = self.0.floats();
+        with_nr!(T, NR, enter!(self.0, multiply::<_, NR>(s, panel, rows, count, add, out)));
+    }
+}
+
+#[inline(always)]
+fn gather<S: Floats>(s: S, channel: &[f32], taps: Taps, rows: &mut [f32]) {
+    let zero = s.splat(0.0);
+    let vectors = rows.chunks_exact_mut(S::LANES).zip(taps.inside.chunks_exact(S::LANES)).zip(taps.starts);
+    for (index, ((to, inside), &start)) in vectors.enumerate() {
+        if let Some(from) = channel.get(start..).filter(|from| from.len() >= S::LANES) {
+            s.store(s.if_less(zero, s.load(inside), s.load(from), zero), to);
+        } else {
+            for (to, &offset) in to.iter_mut().zip(&taps.offsets[index * S::LANES..][..S::LANES]) {
+                *to = channel.get(offset).copied().unwrap_or(0.0);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn multiply<S: Floats, const NR: usize>(
+    s: S,
+    panel: &[f32],
+    rows: Strided<&[f32]>,
+    count: usize,
+    add: bool,
+    Strided { floats: out, stride }: Strided<&mut [f32]>,
+) {
+    for first in (0..count).step_by(NR) {
+        let mut sums = product::<S, NR>(s, panel, &rows.floats[first * rows.stride..], rows.stride);
+        for n in 0..NR {
+            let out = &mut out[(first + n) * stride..][..MR * S::LANES];
+            if add {
+                for m in 0..MR {
+                    sums[n][m] = s.add(sums[n][m], s.load(&out[m * S::LANES..]));
+                }
+            }
+            tile::store(s, sums[n], out);
+        }
+    }
+}
