@@ -1,7 +1,7 @@
 //! Elementary functions on vectors.
 
 use ggml_fat_simd::Floats;
-use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
+use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E, TAU};
 
 /// Evaluates a polynomial whose coefficients start at the highest power.
 #[inline(always)]
@@ -39,6 +39,51 @@ pub fn exp_of_bounded<S: Floats>(s: S, x: S::F) -> S::F {
 #[inline(always)]
 pub fn times_logistic<S: Floats>(s: S, value: S::F, minus_x: S::F) -> S::F {
     s.div(value, s.add(s.splat(1.0), exp(s, minus_x)))
+}
+
+/// `max(x, 0)`
+#[inline(always)]
+pub fn relu<S: Floats>(s: S, x: S::F) -> S::F {
+    s.max(x, s.splat(0.0))
+}
+
+/// The logistic function.
+#[inline(always)]
+pub fn sigmoid<S: Floats>(s: S, x: S::F) -> S::F {
+    times_logistic(s, s.splat(1.0), s.mul(x, s.splat(-1.0)))
+}
+
+/// `x * sigmoid(x)`
+#[inline(always)]
+pub fn silu<S: Floats>(s: S, x: S::F) -> S::F {
+    times_logistic(s, x, s.mul(x, s.splat(-1.0)))
+}
+
+/// `x * sigmoid(1.702 x)`
+#[inline(always)]
+pub fn gelu_quick<S: Floats>(s: S, x: S::F) -> S::F {
+    times_logistic(s, x, s.mul(x, s.splat(-1.702)))
+}
+
+/// `sin(2 pi x)` for `|x| <= 1/4`, by Taylor's series.
+#[inline(always)]
+fn sin_quarter_turn<S: Floats>(s: S, x: S::F) -> S::F {
+    const SERIES: [f32; 7] =
+        [1.0 / 6_227_020_800.0, -1.0 / 39_916_800.0, 1.0 / 362_880.0, -1.0 / 5040.0, 1.0 / 120.0, -1.0 / 6.0, 1.0];
+    let angle = s.mul(x, s.splat(TAU));
+    s.mul(angle, polynomial(s, s.mul(angle, angle), SERIES))
+}
+
+/// `sin(2 pi x)` for `|x| <= 1/2`, within 3e-7.
+#[inline(always)]
+pub fn sin_turns<S: Floats>(s: S, x: S::F) -> S::F {
+    sin_quarter_turn(s, s.max(s.sub(s.splat(-0.5), x), s.min(s.sub(s.splat(0.5), x), x)))
+}
+
+/// `cos(2 pi x)` for `|x| <= 1/2`, within 3e-7.
+#[inline(always)]
+pub fn cos_turns<S: Floats>(s: S, x: S::F) -> S::F {
+    sin_quarter_turn(s, s.sub(s.splat(0.25), s.abs(x)))
 }
 
 /// `tanh x`, with a relative error below 1e-6.

@@ -2,9 +2,12 @@
 
 mod convert;
 mod lanes;
+mod state;
 mod transpose;
+mod weighted;
 
 pub(crate) use lanes::{fold, map};
+pub use state::Step;
 pub(crate) use transpose::transpose;
 
 use crate::{Tiered, enter, inlined, math};
@@ -42,6 +45,17 @@ pub enum Unary {
     GeluErf,
 }
 
+/// The constants of [`RowKernels::clamped_swiglu`].
+#[derive(Clone, Copy, Debug)]
+pub struct Clamping {
+    /// The bound on `x` from above, and on the gate from both sides.
+    pub limit: f32,
+    /// What multiplies the sigmoid's argument.
+    pub slope: f32,
+    /// What is added to the gate.
+    pub bias: f32,
+}
+
 /// One tier's row kernels.
 pub trait RowKernels {
     /// Decodes `bytes`, which hold `out.len()` elements of any type.
@@ -56,6 +70,10 @@ pub trait RowKernels {
     fn unary(&self, f: Unary, x: &[f32], out: &mut [f32]);
     /// `out = f(x) * gate`
     fn gated(&self, f: Unary, x: &[f32], gate: &[f32], out: &mut [f32]);
+    /// `out = x * sigmoid(slope * x) * (gate + bias)`, once `x` and `gate` are clamped.
+    fn clamped_swiglu(&self, clamping: Clamping, x: &[f32], gate: &[f32], out: &mut [f32]);
+    /// The sines and cosines, times `scale`, of angles given in turns between -0.5 and 0.5.
+    fn sin_cos(&self, turns: &[f32], scale: f32, sin: &mut [f32], cos: &mut [f32]);
     /// `out = x * scale + bias`
     fn scale(&self, x: &[f32], scale: f32, bias: f32, out: &mut [f32]);
     /// `out = (x - mean) * scale`
@@ -64,6 +82,12 @@ pub trait RowKernels {
     fn blend(&self, y: &mut [f32], keep: f32, x: &[f32], scale: f32);
     /// `out = a * b + c * d`
     fn two_products(&self, a: &[f32], b: &[f32], c: &[f32], d: &[f32], out: &mut [f32]);
+    /// `out += a * b`
+    fn add_product(&self, a: &[f32], b: &[f32], out: &mut [f32]);
+    /// `out += weights[i] * rows[i * stride..][..out.len()]`, for each `i` in order.
+    fn add_weighted(&self, weights: &[f32], rows: &[f32], stride: usize, out: &mut [f32]);
+    /// Updates each row `i` of `state` with `values[i]`, and sets `out[i]` to its product with the query.
+    fn recur(&self, step: &Step, values: &[f32], state: &mut [f32], out: &mut [f32]);
     /// `out[i] = x[i] * cos[i] + x[i ^ 1] * sin[i]`, for an even length.
     fn rotate_pairs(&self, x: &[f32], cos: &[f32], sin: &[f32], out: &mut [f32]);
     /// The sum of `x`.
@@ -95,19 +119,20 @@ macro_rules! with_binary {
     };
 }
 
-/// The match is the same for a whole row, so the branch is predicted or hoisted.
-#[inline(always)]
-fn apply<S: Floats>(s: S, f: Unary, x: S::F) -> S::F {
-    match f {
-        Unary::Relu => s.max(x, s.splat(0.0)),
-        Unary::Exp => math::exp(s, x),
-        Unary::Tanh => math::tanh(s, x),
-        Unary::Sigmoid => math::times_logistic(s, s.splat(1.0), s.mul(x, s.splat(-1.0))),
-        Unary::Silu => math::times_logistic(s, x, s.mul(x, s.splat(-1.0))),
-        Unary::Gelu => math::gelu(s, x),
-        Unary::GeluQuick => math::times_logistic(s, x, s.mul(x, s.splat(-1.702))),
-        Unary::GeluErf => math::gelu_erf(s, x),
-    }
+/// Expands `$body` once for each function, with `$f` as its vector form.
+macro_rules! with_unary {
+    ($s:ident, $kind:expr, |$f:ident| $body:expr) => {
+        with_unary!($s, $kind, $f, $body, Relu relu, Exp exp, Tanh tanh, Sigmoid sigmoid, Silu silu, Gelu gelu,
+            GeluQuick gelu_quick, GeluErf gelu_erf)
+    };
+    ($s:ident, $kind:expr, $f:ident, $body:expr, $($variant:ident $function:ident),*) => {
+        match $kind {
+            $(Unary::$variant => {
+                let $f = inlined!(|x| math::$function($s, x));
+                $body
+            })*
+        }
+    };
 }
 
 /// Long sums are taken in runs of this many values, and the runs added in `f64`.
@@ -134,12 +159,29 @@ impl<T: Isa> RowKernels for Tiered<T> {
 
     fn unary(&self, f: Unary, x: &[f32], out: &mut [f32]) {
         let s = self.0.floats();
-        enter!(self.0, map(s, [x], out, inlined!(|[x]: [_; 1], _| apply(s, f, x))));
+        enter!(self.0, with_unary!(s, f, |f| map(s, [x], out, inlined!(|[x]: [_; 1], _| f(x)))));
     }
 
     fn gated(&self, f: Unary, x: &[f32], gate: &[f32], out: &mut [f32]) {
         let s = self.0.floats();
-        enter!(self.0, map(s, [x, gate], out, inlined!(|[x, gate]: [_; 2], _| s.mul(apply(s, f, x), gate))));
+        enter!(self.0, with_unary!(s, f, |f| map(s, [x, gate], out, inlined!(|[x, g]: [_; 2], _| s.mul(f(x), g)))));
+    }
+
+    fn clamped_swiglu(&self, Clamping { limit, slope, bias }: Clamping, x: &[f32], gate: &[f32], out: &mut [f32]) {
+        let s = self.0.floats();
+        let unit = inlined!(move |[x, gate]: [_; 2], _| {
+            let (x, gate) = (s.min(s.splat(limit), x), s.max(s.splat(-limit), s.min(s.splat(limit), gate)));
+            s.mul(math::times_logistic(s, x, s.mul(x, s.splat(-slope))), s.add(gate, s.splat(bias)))
+        });
+        enter!(self.0, map(s, [x, gate], out, unit));
+    }
+
+    fn sin_cos(&self, turns: &[f32], scale: f32, sin: &mut [f32], cos: &mut [f32]) {
+        let s = self.0.floats();
+        enter!(self.0, {
+            map(s, [turns], sin, inlined!(|[x]: [_; 1], _| s.mul(math::sin_turns(s, x), s.splat(scale))));
+            map(s, [turns], cos, inlined!(|[x]: [_; 1], _| s.mul(math::cos_turns(s, x), s.splat(scale))));
+        });
     }
 
     fn scale(&self, x: &[f32], scale: f32, bias: f32, out: &mut [f32]) {
@@ -163,6 +205,21 @@ impl<T: Isa> RowKernels for Tiered<T> {
     fn two_products(&self, a: &[f32], b: &[f32], c: &[f32], d: &[f32], out: &mut [f32]) {
         let s = self.0.floats();
         enter!(self.0, map(s, [a, b, c, d], out, inlined!(|[a, b, c, d]: [_; 4], _| s.mul_add(a, b, s.mul(c, d)))));
+    }
+
+    fn add_product(&self, a: &[f32], b: &[f32], out: &mut [f32]) {
+        let s = self.0.floats();
+        enter!(self.0, map(s, [a, b], out, inlined!(|[a, b]: [_; 2], sum| s.mul_add(a, b, sum))));
+    }
+
+    fn add_weighted(&self, weights: &[f32], rows: &[f32], stride: usize, out: &mut [f32]) {
+        let s = self.0.floats();
+        enter!(self.0, weighted::add(s, weights, rows, stride, out));
+    }
+
+    fn recur(&self, step: &Step, values: &[f32], state: &mut [f32], out: &mut [f32]) {
+        let s = self.0.floats();
+        enter!(self.0, state::recur(s, step, values, state, out));
     }
 
     fn rotate_pairs(&self, x: &[f32], cos: &[f32], sin: &[f32], out: &mut [f32]) {

@@ -1,0 +1,72 @@
+//! Arithmetic on two tensors, of which the second repeats to fill the first.
+
+use super::shape::{alike, floats, indices, is_real, repeats, sized, sources};
+use super::walk::{map, merge_axes, pieces, wrap};
+use crate::{Context, Node, Op, Result, require};
+use ggml_fat_kernels::row::Binary;
+
+pub const OPS: &[Op] = &[
+    Op::new(c"ADD", 2, 0, check, |node, context| binary(node, context, Binary::Add)),
+    Op::new(c"SUB", 2, 0, check, |node, context| binary(node, context, Binary::Sub)),
+    Op::new(c"MUL", 2, 0, check, |node, context| binary(node, context, Binary::Mul)),
+    Op::new(c"DIV", 2, 0, check, |node, context| binary(node, context, Binary::Div)),
+    Op::new(c"ADD1", 2, 0, check_add1, |node, context| binary(node, context, Binary::Add)),
+    Op::new(c"ADD_ID", 3, 0, check_add_id, add_id),
+    Op::new(c"SCALE", 1, 2, alike::<1>, scale),
+];
+
+fn check(node: &Node) -> Result {
+    let [a, b] = sources(node)?;
+    require(is_real(a) && is_real(&node.dst), "floating-point or quantised tensors")?;
+    floats([b])?;
+    sized(a, node.dst.ne)?;
+    repeats(b, a)
+}
+
+fn check_add1(node: &Node) -> Result {
+    check(node)?;
+    sized(node.source(1)?, [1; 4])
+}
+
+fn binary(node: &Node, context: &Context, op: Binary) -> Result {
+    let [a, b] = sources(node)?;
+    let (mut dst, mut operands) = (node.dst, [*a, *b]);
+    if b.ne[0] == 1 {
+        merge_axes(&mut dst, &mut operands);
+    }
+    let [a, b] = &operands;
+    if b.ne[0] > 1 {
+        return map(context, &dst, [a, b], 1, &|[a, b], out| context.kernels.binary(op, a, b, out));
+    }
+    pieces(context, dst.ne, 1, [1, 1], |at, _, [buffer, out]| {
+        let (a, b) = (context.borrow(a, at, buffer), b.get_f32(wrap(at, b.ne)));
+        context.produce(&dst, at, out, |out| context.kernels.binary_scalar(op, a, b, out))
+    })
+}
+
+fn check_add_id(node: &Node) -> Result {
+    let [a, table, ids] = sources(node)?;
+    floats([a, table, &node.dst])?;
+    indices(ids)?;
+    sized(a, node.dst.ne)?;
+    sized(table, [a.ne[0], table.ne[1], 1, 1])?;
+    sized(ids, [a.ne[1], a.ne[2], 1, 1])
+}
+
+/// Adds to each row the row of a table that its id names, or nothing if the id is -1.
+fn add_id(node: &Node, context: &Context) -> Result {
+    let ([a, table, ids], dst) = (sources(node)?, &node.dst);
+    pieces(context, dst.ne, 1, [1; 3], |at, _, [first, second, out]| {
+        let (a, id) = (context.borrow(a, at, first), [at[1], at[2], 0, 0]);
+        if ids.get_integer(id) == -1 {
+            return context.produce(dst, at, out, |out| out.copy_from_slice(a));
+        }
+        let b = context.borrow(table, [at[0], ids.get_index(id, table.ne[1])?, 0, 0], second);
+        context.produce(dst, at, out, |out| context.kernels.binary(Binary::Add, a, b, out))
+    })
+}
+
+fn scale(node: &Node, context: &Context) -> Result {
+    let (scale, bias) = (node.float(0), node.float(1));
+    map(context, &node.dst, sources(node)?, 1, &|[x], out| context.kernels.scale(x, scale, bias, out))
+}

@@ -1,0 +1,108 @@
+//! Operators that copy a tensor whole, or into part of another.
+
+use super::shape::{all_floats, flag, is_real, part, repeats, sized, sizes, sources};
+use super::transfer::{copy, copy_run};
+use super::walk::{map, merge_axes, pieces, spread, wrap};
+use crate::{Context, Node, Op, Result, Tensor, require};
+use ggml_fat_kernels::row::Binary;
+
+pub const OPS: &[Op] = &[
+    Op::new(c"DUP", 1, 0, check_copy, run_copy),
+    Op::new(c"CONT", 1, 0, check_copy, run_copy),
+    // Source 1 is the tensor that the result is a view of.
+    Op::new(c"CPY", 2, 0, check_copy, run_copy),
+    Op::new(c"CONCAT", 2, 1, check_concat, concat),
+    Op::new(c"REPEAT", 1, 0, check_repeat, repeat),
+    Op::new(c"SET", 2, 5, check_set, set),
+    Op::new(c"ACC", 2, 5, |node| all_floats(node).and(window(node).map(drop)), accumulate),
+];
+
+/// Requires types that convert through `f32` with one rounding at most.
+pub fn converts(from: &Tensor, to: &Tensor) -> Result {
+    require(from.dtype == to.dtype || is_real(from) || is_real(to), "one type, or a floating-point type on one side")
+}
+
+fn check_copy(node: &Node) -> Result {
+    let from = node.source(0)?;
+    require(from.len() == node.dst.len(), "as many elements on both sides")?;
+    converts(from, &node.dst)
+}
+
+fn run_copy(node: &Node, context: &Context) -> Result {
+    copy(context, node.source(0)?, &node.dst)
+}
+
+fn check_concat(node: &Node) -> Result {
+    let ([a, b], [axis]) = (sources(node)?, sizes(node, 0)?);
+    require(axis < 4, "an axis below 4")?;
+    require(a.dtype == b.dtype && a.dtype == node.dst.dtype, "tensors of one type")?;
+    let mut ne = a.ne;
+    ne[axis] = b.ne[axis];
+    sized(b, ne)?;
+    ne[axis] += a.ne[axis];
+    sized(&node.dst, ne)
+}
+
+fn concat(node: &Node, context: &Context) -> Result {
+    let ([a, b], [axis]) = (sources(node)?, sizes(node, 0)?);
+    let mut at = [0; 4];
+    copy(context, a, &part(&node.dst, at, a.ne)?)?;
+    at[axis] = a.ne[axis];
+    copy(context, b, &part(&node.dst, at, b.ne)?)
+}
+
+fn check_repeat(node: &Node) -> Result {
+    let from = node.source(0)?;
+    require(from.dtype == node.dst.dtype && node.dst.has_packed_rows(), "one type, and a result with packed rows")?;
+    repeats(from, &node.dst)
+}
+
+fn repeat(node: &Node, context: &Context) -> Result {
+    let (mut from, mut to) = (*node.source(0)?, node.dst);
+    if from.ne == to.ne {
+        return copy(context, &from, &to);
+    }
+    require(!context.in_place, "a result apart from its source")?;
+    if to.is_contiguous() {
+        merge_axes(&mut to, std::slice::from_mut(&mut from));
+    }
+    pieces(context, to.ne, 1, [1], |at, len, [buffer]| {
+        let period = len.min(from.ne[0]);
+        let mut source = wrap(at, from.ne);
+        let head = period.min(from.ne[0] - source[0]);
+        copy_run(context, &from, source, &to, at, &mut buffer[..head])?;
+        if head < period {
+            source[0] = 0;
+            copy_run(context, &from, source, &to, [at[0] + head, at[1], at[2], at[3]], &mut buffer[head..period])?;
+        }
+        spread(to.bytes_mut(to.offset(at), to.dtype.row_bytes(len)), to.dtype.row_bytes(period));
+        Ok(())
+    })
+}
+
+/// The part of the result that source 1 goes into. The parameters are three strides and an offset, in bytes, and
+/// whether the result is a view of source 0.
+fn window(node: &Node) -> Result<Tensor> {
+    let ([base, patch], [nb1, nb2, nb3, offset], dst) = (sources(node)?, sizes(node, 0)?, &node.dst);
+    flag(node, 4)?;
+    sized(base, dst.ne)?;
+    require(base.dtype == dst.dtype && dst.is_contiguous(), "a contiguous result of source 0's type")?;
+    let offset = if patch.is_empty() { 0 } else { offset };
+    dst.view(offset, dst.dtype, patch.ne, [dst.dtype.block_bytes(), nb1, nb2, nb3])
+}
+
+fn check_set(node: &Node) -> Result {
+    converts(node.source(1)?, &window(node)?)
+}
+
+fn set(node: &Node, context: &Context) -> Result {
+    let [base, patch] = sources(node)?;
+    copy(context, base, &node.dst)?;
+    copy(context, patch, &window(node)?)
+}
+
+fn accumulate(node: &Node, context: &Context) -> Result {
+    let ([base, patch], window) = (sources(node)?, window(node)?);
+    copy(context, base, &node.dst)?;
+    map(context, &window, [&window, patch], 1, &|[a, b], out| context.kernels.binary(Binary::Add, a, b, out))
+}

@@ -1,0 +1,113 @@
+//! Reading and writing rows by index.
+
+use super::copy::converts;
+use super::shape::{floats, indices, sized, sources};
+use super::transfer::copy_run;
+use super::walk::{PIECE, emit, grid, pieces, wrap};
+use crate::{Context, Error, Node, Op, Result, require};
+
+pub const OPS: &[Op] = &[
+    Op::new(c"GET_ROWS", 2, 0, check_get, get_rows),
+    // Source 2 is the tensor that the result is a view of.
+    Op::new(c"SET_ROWS", 3, 0, check_set, set_rows),
+    Op::new(c"GET_ROWS_BACK", 2, 0, check_get_back, get_rows_back),
+];
+
+fn check_get(node: &Node) -> Result {
+    let [table, ids] = sources(node)?;
+    indices(ids)?;
+    converts(table, &node.dst)?;
+    require(ids.ne[1] <= table.ne[2] && ids.ne[2] <= table.ne[3] && ids.ne[3] == 1, "a table for each row of indices")?;
+    sized(&node.dst, [table.ne[0], ids.ne[0], ids.ne[1], ids.ne[2]])
+}
+
+fn get_rows(node: &Node, context: &Context) -> Result {
+    let ([table, ids], dst) = (sources(node)?, &node.dst);
+    require(!table.overlaps(dst), "a result apart from the table")?;
+    pieces(context, dst.ne, if table.dtype.is_quantized() { 4 } else { 1 }, [1], |at, _, [buffer]| {
+        let row = ids.get_index([at[1], at[2], at[3], 0], table.ne[1])?;
+        copy_run(context, table, [at[0], row, at[2], at[3]], dst, at, buffer)
+    })
+}
+
+fn check_set(node: &Node) -> Result {
+    let ([from, ids], dst) = (sources(node)?, &node.dst);
+    indices(ids)?;
+    converts(from, dst)?;
+    sized(dst, [from.ne[0], dst.ne[1], from.ne[2], from.ne[3]])?;
+    let covers = from.ne[2].is_multiple_of(ids.ne[1]) && from.ne[3].is_multiple_of(ids.ne[2]);
+    require(covers && ids.ne[0] == from.ne[1] && ids.ne[3] == 1, "an index for each row")
+}
+
+/// As in ggml, what a row holds is not defined if its index occurs twice.
+fn set_rows(node: &Node, context: &Context) -> Result {
+    let ([from, ids], dst) = (sources(node)?, &node.dst);
+    let overlaps = from.overlaps(dst);
+    if from.ne[0] == 1 && from.dtype != dst.dtype && !overlaps {
+        return scatter(node, context);
+    }
+    pieces(context, from.ne, if dst.dtype.is_quantized() { 16 } else { 1 }, [1], |at, _, [buffer]| {
+        let row = ids.get_index(wrap([at[1], at[2], at[3], 0], ids.ne), dst.ne[1])?;
+        let to = [at[0], row, at[2], at[3]];
+        if overlaps {
+            context.read(from, at, buffer);
+            return context.write(dst, to, buffer);
+        }
+        copy_run(context, from, at, dst, to, buffer)
+    })
+}
+
+/// Sets rows of one element, which is how a transposed value cache is filled, converting many at a time.
+fn scatter(node: &Node, context: &Context) -> Result {
+    let ([from, ids], dst) = (sources(node)?, &node.dst);
+    let (mut values, size) = (*from, dst.dtype.block_bytes());
+    values.ne.rotate_left(1);
+    values.nb.rotate_left(1);
+    pieces(context, values.ne, 8, [1, size.div_ceil(4)], |at, len, [buffer, encoded]| {
+        let encoded = &mut bytemuck::cast_slice_mut(encoded)[..len * size];
+        context.kernels.encode(dst.dtype, context.borrow(&values, at, buffer), encoded);
+        let [first, i1, i2, _] = wrap(at, ids.ne);
+        for (i, bytes) in (first..).zip(encoded.chunks_exact(size)) {
+            let to = [0, ids.get_index([i, i1, i2, 0], dst.ne[1])?, at[1], at[2]];
+            match *bytes {
+                [low, high] => dst.set(to, [low, high]),
+                _ => dst.bytes_mut(dst.offset(to), size).copy_from_slice(bytes),
+            }
+        }
+        Ok(())
+    })
+}
+
+fn check_get_back(node: &Node) -> Result {
+    let ([gradient, ids], dst) = (sources(node)?, &node.dst);
+    floats([gradient, dst])?;
+    indices(ids)?;
+    sized(ids, [gradient.ne[1], gradient.ne[2], gradient.ne[3], 1])?;
+    sized(dst, [gradient.ne[0], dst.ne[1], gradient.ne[2], gradient.ne[3]])
+}
+
+/// Each task owns a band of the result's rows, and adds to them in the order of the indices.
+fn get_rows_back(node: &Node, context: &Context) -> Result {
+    const BANDS: usize = 16;
+    let ([gradient, ids], dst) = (sources(node)?, &node.dst);
+    let [len, rows, ne2, ne3] = dst.ne;
+    if gradient.overlaps(dst) {
+        return Err(Error::Unsupported("a result apart from the gradient"));
+    }
+    let band = rows.div_ceil(BANDS);
+    let (counts, cost) = ([len.div_ceil(PIECE), rows.div_ceil(band), ne2, ne3], len.min(PIECE) * band + ids.ne[0]);
+    grid(context, counts, cost, [PIECE; 2], |[piece, index, i2, i3], [sum, buffer]| {
+        let (i0, owned) = (piece * PIECE, index * band..rows.min((index + 1) * band));
+        let (sum, buffer) = (&mut sum[..PIECE.min(len - i0)], &mut buffer[..PIECE.min(len - i0)]);
+        owned.clone().try_for_each(|row| emit(context, dst, [i0, row, i2, i3], sum, |out| out.fill(0.0)))?;
+        for i in 0..ids.ne[0] {
+            let row = ids.get_index([i, i2, i3, 0], rows)?;
+            if owned.contains(&row) {
+                context.read(dst, [i0, row, i2, i3], sum);
+                context.kernels.blend(sum, 1.0, context.borrow(gradient, [i0, i, i2, i3], buffer), 1.0);
+                context.write(dst, [i0, row, i2, i3], sum)?;
+            }
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,108 @@
+//! Functions of one value, and their gradients. In ggml's `UNARY` family, parameter 0 numbers the kind.
+
+use super::shape::{alike, sources};
+use super::walk::map;
+use crate::{Context, Node, Op, Result};
+use ggml_fat_kernels::row::Unary;
+
+/// What a call to the C library's mathematics costs, in floats streamed through a simple kernel.
+pub const LIBRARY_COST: usize = 32;
+
+/// A row for a function that has a kernel.
+macro_rules! kernel {
+    ($name:literal, $kind:ident) => {
+        Op::new($name, 1, 1, alike::<1>, |node, context| with_kernel(node, context, Unary::$kind))
+    };
+}
+
+/// A row for a function of a float: its name, its parameters, its cost and its formula.
+macro_rules! plain {
+    ($name:literal, $params:literal, $cost:expr, $function:expr) => {
+        Op::new($name, 1, $params, alike::<1>, |node, context| each(node, context, $cost, $function))
+    };
+}
+
+pub const OPS: &[Op] = &[
+    kernel!(c"RELU", Relu),
+    kernel!(c"EXP", Exp),
+    kernel!(c"TANH", Tanh),
+    kernel!(c"SIGMOID", Sigmoid),
+    kernel!(c"SILU", Silu),
+    kernel!(c"GELU", Gelu),
+    kernel!(c"GELU_QUICK", GeluQuick),
+    kernel!(c"GELU_ERF", GeluErf),
+    plain!(c"ABS", 1, 1, f32::abs),
+    plain!(c"NEG", 1, 1, |x| -x),
+    plain!(c"SGN", 1, 1, |x| step(x) - step(-x)),
+    plain!(c"STEP", 1, 1, step),
+    plain!(c"HARDSIGMOID", 1, 2, hard_sigmoid),
+    plain!(c"HARDSWISH", 1, 2, |x| x * hard_sigmoid(x)),
+    plain!(c"ELU", 1, LIBRARY_COST, |x| if x > 0.0 { x } else { x.exp_m1() }),
+    plain!(c"EXPM1", 1, LIBRARY_COST, f32::exp_m1),
+    plain!(c"SOFTPLUS", 1, LIBRARY_COST, softplus),
+    plain!(c"FLOOR", 1, 8, f32::floor),
+    plain!(c"CEIL", 1, 8, f32::ceil),
+    plain!(c"ROUND", 1, 8, f32::round),
+    plain!(c"TRUNC", 1, 8, f32::trunc),
+    plain!(c"SQR", 0, 1, |x| x * x),
+    plain!(c"SQRT", 0, 4, f32::sqrt),
+    plain!(c"LOG", 0, LIBRARY_COST, f32::ln),
+    plain!(c"SIN", 0, LIBRARY_COST, f32::sin),
+    plain!(c"COS", 0, LIBRARY_COST, f32::cos),
+    Op::new(c"XIELU", 1, 5, alike::<1>, xielu),
+    Op::new(c"LEAKY_RELU", 1, 1, alike::<1>, leaky_relu),
+    Op::new(c"CLAMP", 1, 2, alike::<1>, clamp),
+    Op::new(c"SILU_BACK", 2, 0, alike::<2>, |node, context| back(node, context, |x, s| s * (1.0 + x * (1.0 - s)))),
+    Op::new(c"SIGMOID_BACK", 2, 0, alike::<2>, |node, context| back(node, context, |_, s| s * (1.0 - s))),
+];
+
+fn step(x: f32) -> f32 {
+    if x > 0.0 { 1.0 } else { 0.0 }
+}
+
+fn hard_sigmoid(x: f32) -> f32 {
+    ((x + 3.0) / 6.0).clamp(0.0, 1.0)
+}
+
+/// `ln(1 + e^x)`, which is `x` itself, in `f32`, above 20.
+pub fn softplus(x: f32) -> f32 {
+    if x > 20.0 { x } else { x.exp().ln_1p() }
+}
+
+fn with_kernel(node: &Node, context: &Context, kind: Unary) -> Result {
+    let cost = if kind == Unary::Relu { 1 } else { 4 };
+    map(context, &node.dst, sources(node)?, cost, &|[x], out| context.kernels.unary(kind, x, out))
+}
+
+fn each(node: &Node, context: &Context, cost: usize, function: impl Fn(f32) -> f32 + Sync) -> Result {
+    map(context, &node.dst, sources(node)?, cost, &|[x], out| {
+        out.iter_mut().zip(x).for_each(|(out, &x)| *out = function(x));
+    })
+}
+
+fn xielu(node: &Node, context: &Context) -> Result {
+    let [below, above, slope, limit] = [1, 2, 3, 4].map(|index| node.float(index));
+    each(node, context, LIBRARY_COST, move |x| {
+        slope * x + if x > 0.0 { above * x * x } else { below * (x.min(limit).exp_m1() - x) }
+    })
+}
+
+fn leaky_relu(node: &Node, context: &Context) -> Result {
+    let slope = node.float(0);
+    each(node, context, 1, move |x| if x > 0.0 { x } else { slope * x })
+}
+
+fn clamp(node: &Node, context: &Context) -> Result {
+    let (least, most) = (node.float(0), node.float(1));
+    each(node, context, 1, move |x| x.min(most).max(least))
+}
+
+/// Multiplies the gradient in source 0 by a derivative, given as a function of source 1 and of its sigmoid.
+fn back(node: &Node, context: &Context, derivative: impl Fn(f32, f32) -> f32 + Sync) -> Result {
+    map(context, &node.dst, sources(node)?, 6, &|[gradient, x], out| {
+        context.kernels.unary(Unary::Sigmoid, x, out);
+        for ((out, &x), gradient) in out.iter_mut().zip(x).zip(gradient) {
+            *out = gradient * derivative(x, *out);
+        }
+    })
+}
