@@ -1,0 +1,75 @@
+//! Staging, on a workspace of one tiny library that records how it was compiled.
+
+use ggml_fat_builder::{Builder, Error, Tier};
+use std::path::Path;
+use std::process::Command;
+use std::{env, fs};
+use tempfile::TempDir;
+
+const LIBRARY: &str = "libggml-cpu-x64.so";
+
+fn builder(root: &Path) -> Builder {
+    let x64 = [Tier::named("x64").unwrap()];
+    Builder::new().tiers(&x64).source(root).target_dir(root.join("target")).quiet(true)
+}
+
+fn workspace(code: &str) -> TempDir {
+    let root = TempDir::new().unwrap();
+    fs::create_dir_all(root.path().join("cpu-variants/variants")).unwrap();
+    let manifest =
+        "[package]\nname = 'ggml-cpu-x64'\nedition = '2024'\n[lib]\npath = 'lib.rs'\ncrate-type = ['cdylib']";
+    fs::write(root.path().join("Cargo.toml"), manifest).unwrap();
+    fs::write(root.path().join("lib.rs"), code).unwrap();
+    root
+}
+
+#[test]
+fn the_callers_flags_never_reach_the_libraries() {
+    const TEST: &str = "the_callers_flags_never_reach_the_libraries";
+    if env::var_os("CARGO_PROFILE_RELEASE_DEBUG_ASSERTIONS").is_none() {
+        let mut again = Command::new(env::current_exe().unwrap());
+        again.args(["--exact", TEST]).env("CARGO_PROFILE_RELEASE_DEBUG_ASSERTIONS", "true");
+        let output = again.env("RUSTFLAGS", "-Ctarget-cpu=native").output().unwrap();
+        let output = String::from_utf8_lossy(&output.stdout);
+        return assert!(output.contains("1 passed"), "{output}");
+    }
+    let root =
+        workspace(r#"#[cfg(any(target_feature = "sse3", debug_assertions, panic = "abort"))] compile_error!("");"#);
+    fs::create_dir(root.path().join(".cargo")).unwrap();
+    let config =
+        "target.x86_64-unknown-linux-gnu.rustflags = ['-Ctarget-cpu=haswell']\nprofile.release.panic = 'abort'";
+    fs::write(root.path().join(".cargo/config.toml"), config).unwrap();
+    let out = root.path().join("out");
+    assert_eq!(builder(root.path()).stage(&out).unwrap(), [out.join(LIBRARY)]);
+}
+
+#[test]
+fn a_change_is_staged_and_a_failed_build_changes_nothing() {
+    let export = |name| format!("#[unsafe(no_mangle)] extern \"C\" fn {name}() {{}}");
+    let root = workspace(&export("first_edition"));
+    let out = root.path().join("out");
+    let holds = |name| String::from_utf8_lossy(&fs::read(out.join(LIBRARY)).unwrap()).contains(name);
+    builder(root.path()).stage(&out).unwrap();
+    assert!(holds("first_edition"));
+
+    fs::write(root.path().join("lib.rs"), "compile_error!(\"planted\");").unwrap();
+    assert!(builder(root.path()).stage(&out).unwrap_err().to_string().contains("planted"));
+    assert!(holds("first_edition"));
+
+    fs::write(root.path().join("lib.rs"), export("second_edition")).unwrap();
+    builder(root.path()).stage(&out).unwrap();
+    assert!(holds("second_edition"));
+    assert_eq!(fs::read_dir(&out).unwrap().count(), 1);
+}
+
+#[test]
+fn wrong_folders_and_tiers_are_named() {
+    let (root, empty) = (workspace(""), TempDir::new().unwrap());
+    let (good, out) = (|| builder(root.path()), root.path().join("out"));
+    assert!(matches!(good().source(empty.path()).stage(&out), Err(Error::NotSource(_))));
+    assert!(matches!(good().sysroot(empty.path()).stage(&out), Err(Error::NotSysroot(_))));
+    assert!(matches!(good().prebuilt(empty.path()).stage(&out), Err(Error::Missing(path)) if path.ends_with(LIBRARY)));
+    let foreign = [Tier::named("piledriver").unwrap()];
+    assert!(matches!(good().tiers(&foreign).stage(&out), Err(Error::ForeignTier("piledriver"))));
+    assert!(!out.exists());
+}

@@ -1,0 +1,4 @@
+//! The tier table, detection and overrides.
+
+mod detection;
+mod overrides;
