@@ -4,7 +4,9 @@
 //! the three exported functions and instantiates that tier's kernels.
 
 mod fat_api;
+mod ggml;
 mod os;
+mod record;
 mod score;
 
 use ggml_fat_kernels::{Isa, Kernels};
@@ -22,6 +24,8 @@ const RELEASE: &std::ffi::CStr =
         Ok(release) => release,
         Err(_) => unreachable!(),
     };
+
+const NO_GGML: &str = "ggml_backend_init was called, but no library in the process exports ggml's functions";
 
 /// Makes the crate the variant of the tier whose token in [`table`] is named.
 #[macro_export]
@@ -70,7 +74,17 @@ impl Variant {
 
     /// Implements `ggml_backend_init`.
     pub fn init(self) -> *mut c_void {
-        ptr::null_mut()
+        guarded(None, || {
+            let kernels = (self.kernels)()?;
+            let host = ggml::Host::asking().and_then(|host| host.ok_or_else(|| NO_GGML.to_owned()));
+            let host = host.inspect_err(|refusal| os::say_once(refusal)).ok()?;
+            if let Some(warning) = host.warning() {
+                os::say_once(&warning);
+            }
+            os::stay_loaded();
+            Some(ggml::register(host, self.tier, kernels))
+        })
+        .unwrap_or(ptr::null_mut())
     }
 
     /// Implements `ggml_fat_api`.

@@ -1,0 +1,120 @@
+//! `struct ggml_backend`: one stream of graphs, with its own threads and working memory.
+
+use super::device::Device;
+use super::graph::{Crew, Walker};
+use super::threads::Threads;
+use super::types::{AbortCallback, Handle, Tensor, status};
+use super::versions::BackendField;
+use crate::guarded;
+use crate::record::Recorder;
+use ggml_fat_engine::PoolOptions;
+use std::ffi::{c_char, c_int};
+use std::ptr;
+use std::sync::{Mutex, MutexGuard, PoisonError, Weak};
+
+/// Not upstream's: its functions must never take our backends for theirs.
+static GUID: [u8; 16] = *b"ggml-fat backend";
+/// `GGML_DEFAULT_N_THREADS`.
+const DEFAULT_THREADS: usize = 4;
+
+/// What the host may set. A change takes effect with the next graph.
+#[derive(Clone)]
+pub(super) struct Settings {
+    pub threads: usize,
+    /// The host's pool. Hosts free a pool while backends still name it, and then the backend's own serves.
+    pub pool: Weak<Threads>,
+    pub abort: Option<(AbortCallback, Handle)>,
+    pub reference: bool,
+}
+
+impl Settings {
+    /// As in ggml, a count below 1 asks for the default.
+    pub fn thread_count(asked: c_int) -> usize {
+        if asked > 0 { asked as usize } else { DEFAULT_THREADS }
+    }
+}
+
+#[repr(C)]
+pub(super) struct Backend {
+    /// What the host sees, laid out by [`Dialect::word`](super::versions::Dialect::word).
+    words: [*const (); 24],
+    device: &'static Device,
+    own_pool: Threads,
+    settings: Mutex<Settings>,
+    walker: Mutex<Walker>,
+}
+
+impl Backend {
+    pub fn create(device: &'static Device) -> Handle {
+        let mut words = [ptr::null(); 24];
+        for (field, value) in [
+            (BackendField::Guid, GUID.as_ptr().cast()),
+            (BackendField::GetName, get_name as *const ()),
+            (BackendField::Free, free as *const ()),
+            (BackendField::PlanCreate, plan_create as *const ()),
+            (BackendField::PlanFree, plan_free as *const ()),
+            (BackendField::PlanCompute, plan_compute as *const ()),
+            (BackendField::GraphCompute, graph_compute as *const ()),
+            (BackendField::Device, ptr::from_ref(device).cast()),
+        ] {
+            words[device.host.dialect.word(field)] = value;
+        }
+        let settings = Settings { threads: DEFAULT_THREADS, pool: Weak::new(), abort: None, reference: false };
+        let (own_pool, walker) = (Threads::new(PoolOptions::default()), Walker::new(device.kernels).into());
+        Box::into_raw(Box::new(Self { words, device, own_pool, settings: settings.into(), walker })).cast()
+    }
+
+    /// The backend behind a handle, if it is one of ours.
+    ///
+    /// # Safety
+    /// `handle` is null or a ggml backend that outlives `'a`.
+    pub unsafe fn from_handle<'a>(handle: Handle) -> Option<&'a Self> {
+        // SAFETY: every backend starts with a pointer to its GUID, and only ours point to `GUID`.
+        unsafe { (!handle.is_null() && *handle.cast::<*const u8>() == GUID.as_ptr()).then(|| &*handle.cast()) }
+    }
+
+    pub fn settings(&self) -> MutexGuard<'_, Settings> {
+        self.settings.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Runs `work` with the current settings, and gives its status.
+    pub fn with_crew(&self, work: impl FnOnce(&mut Walker, &Crew) -> i32) -> i32 {
+        guarded(status::FAILED, || {
+            let Settings { threads, pool, abort, reference } = self.settings().clone();
+            let shared = pool.upgrade();
+            let pool = &shared.as_deref().unwrap_or(&self.own_pool).pool;
+            let crew = Crew { host: &self.device.host, pool, threads, abort, reference, recorder: Recorder::get() };
+            work(&mut self.walker.lock().unwrap_or_else(PoisonError::into_inner), &crew)
+        })
+    }
+}
+
+extern "C" fn get_name(backend: &Backend) -> *const c_char {
+    backend.device.name.as_ptr()
+}
+
+extern "C" fn free(backend: Box<Backend>) {
+    guarded((), || {
+        drop(backend);
+        Recorder::flush_all();
+    });
+}
+
+unsafe extern "C" fn graph_compute(backend: &Backend, graph: Handle) -> i32 {
+    // SAFETY: the host passes its own graph, and waits.
+    backend.with_crew(|walker, crew| walker.compute(unsafe { crew.host.nodes(graph) }, crew))
+}
+
+/// A graph's nodes. The host keeps them alive as long as the plan.
+struct Plan(Vec<&'static Tensor>);
+
+unsafe extern "C" fn plan_create(backend: &Backend, graph: Handle) -> Option<Box<Plan>> {
+    // SAFETY: the host passes its own graph.
+    guarded(None, || Some(Box::new(Plan(unsafe { backend.device.host.nodes(graph) }.collect()))))
+}
+
+extern "C" fn plan_free(_: &Backend, _: Option<Box<Plan>>) {}
+
+extern "C" fn plan_compute(backend: &Backend, plan: &Plan) -> i32 {
+    backend.with_crew(|walker, crew| walker.compute(plan.0.iter().copied(), crew))
+}

@@ -1,0 +1,186 @@
+//! `struct ggml_backend_reg` and its one `struct ggml_backend_device`.
+
+use super::backend::Backend;
+use super::translate::{self, Cause};
+use super::types::{DeviceProps, Handle, Level, Tensor};
+use super::{Host, services};
+use crate::{guarded, os};
+use ggml_fat_engine::{self as engine, Error, Kernels, Node, PARAMS};
+use ggml_fat_tiers::{Cpu, Tier};
+use std::ffi::{CString, c_char, c_int};
+use std::ptr;
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+/// Renames the device, so that a host's `--device` or `-b` can tell it from another CPU backend.
+const NAME_VARIABLE: &str = "GGML_FAT_DEVICE_NAME";
+/// `GGML_BACKEND_DEVICE_TYPE_CPU`.
+const CPU: c_int = 0;
+
+/// The host's part, then ours.
+#[repr(C)]
+pub(super) struct Registry {
+    api_version: c_int,
+    get_name: extern "C" fn(&Self) -> *const c_char,
+    get_device_count: extern "C" fn(&Self) -> usize,
+    get_device: extern "C" fn(&Self, usize) -> Option<&'static Device>,
+    pub get_proc_address: unsafe extern "C" fn(&Self, *const c_char) -> *const (),
+    context: usize,
+    device: OnceLock<&'static Device>,
+    pub features: services::Features,
+}
+
+/// The host's part, then ours. A `usize` is a slot that stays null.
+#[repr(C)]
+pub(super) struct Device {
+    get_name: extern "C" fn(&Self) -> *const c_char,
+    get_description: extern "C" fn(&Self) -> *const c_char,
+    get_memory: unsafe extern "C" fn(&Self, *mut usize, *mut usize),
+    get_type: extern "C" fn(&Self) -> c_int,
+    get_props: unsafe extern "C" fn(&Self, *mut DeviceProps),
+    init_backend: extern "C" fn(&'static Self, *const c_char) -> Handle,
+    get_buffer_type: extern "C" fn(&Self) -> Handle,
+    get_host_buffer_type: usize,
+    buffer_from_host_ptr: unsafe extern "C" fn(&Self, Handle, usize, usize) -> Handle,
+    supports_op: extern "C" fn(&Self, &Tensor) -> bool,
+    pub supports_buft: unsafe extern "C" fn(&Self, Handle) -> bool,
+    offload_op: usize,
+    events: [usize; 3],
+    pub registry: &'static Registry,
+    context: usize,
+    pub host: Host,
+    pub kernels: &'static dyn Kernels,
+    pub name: CString,
+    description: CString,
+}
+
+/// The registry for a host. Each ggml in the process gets its own, which is never freed.
+pub(crate) fn register(host: Host, tier: &Tier, kernels: &'static dyn Kernels) -> Handle {
+    static DEVICES: Mutex<Vec<&'static Device>> = Mutex::new(Vec::new());
+    let mut devices = DEVICES.lock().unwrap_or_else(PoisonError::into_inner);
+    let device = devices.iter().copied().find(|device| device.host.is(&host)).unwrap_or_else(|| {
+        let device = Device::leak(host, tier, kernels);
+        devices.push(device);
+        device
+    });
+    ptr::from_ref(device.registry).cast_mut().cast()
+}
+
+impl Device {
+    fn leak(host: Host, tier: &Tier, kernels: &'static dyn Kernels) -> &'static Self {
+        let registry = Box::leak(Box::new(Registry {
+            api_version: host.dialect.api_version,
+            get_name: registry_name,
+            get_device_count,
+            get_device,
+            get_proc_address: services::get_proc_address,
+            context: 0,
+            device: OnceLock::new(),
+            features: services::Features::of(tier),
+        }));
+        let name = std::env::var(NAME_VARIABLE).ok().filter(|name| !name.is_empty());
+        registry.device.get_or_init(|| {
+            Box::leak(Box::new(Self {
+                get_name,
+                get_description,
+                get_memory,
+                get_type,
+                get_props,
+                init_backend,
+                get_buffer_type,
+                get_host_buffer_type: 0,
+                buffer_from_host_ptr,
+                supports_op,
+                supports_buft,
+                offload_op: 0,
+                events: [0; 3],
+                registry,
+                context: 0,
+                host,
+                kernels,
+                name: CString::new(name.as_deref().unwrap_or("CPU")).unwrap_or_default(),
+                description: CString::new(Cpu::brand()).unwrap_or_default(),
+            }))
+        })
+    }
+
+    fn check<'a>(&self, from: &'a Tensor) -> Result<(), Cause<'a>> {
+        let Some(operator) = translate::operator(&self.host, from)? else { return Ok(()) };
+        let mut node = Node::new(operator.0, [0; PARAMS], engine::Tensor::EMPTY);
+        translate::translate(&self.host, from, operator, &mut node)?;
+        Ok(node.check()?)
+    }
+}
+
+/// Hosts look their CPU backend up by this name.
+extern "C" fn registry_name(_: &Registry) -> *const c_char {
+    c"CPU".as_ptr()
+}
+
+extern "C" fn get_device_count(_: &Registry) -> usize {
+    1
+}
+
+extern "C" fn get_device(registry: &Registry, index: usize) -> Option<&'static Device> {
+    registry.device.get().copied().filter(|_| index == 0)
+}
+
+extern "C" fn get_name(device: &Device) -> *const c_char {
+    device.name.as_ptr()
+}
+
+extern "C" fn get_description(device: &Device) -> *const c_char {
+    device.description.as_ptr()
+}
+
+/// Hosts expect a CPU to call all of its memory free.
+unsafe extern "C" fn get_memory(_: &Device, free: *mut usize, total: *mut usize) {
+    // SAFETY: the host passes two places to write.
+    unsafe { (*free, *total) = (os::memory(), os::memory()) };
+}
+
+extern "C" fn get_type(_: &Device) -> c_int {
+    CPU
+}
+
+unsafe extern "C" fn get_props(device: &Device, properties: *mut DeviceProps) {
+    // SAFETY: the host has cleared the properties, and they are at least as large as ours. Setting fields one by one
+    // leaves the padding clear, where a later host may have more capabilities.
+    let properties = unsafe { &mut *properties };
+    (properties.name, properties.description) = (device.name.as_ptr(), device.description.as_ptr());
+    (properties.memory_free, properties.memory_total) = (os::memory(), os::memory());
+    (properties.kind, properties.device_id) = (CPU, ptr::null());
+    properties.capabilities = [false, false, true, false, true, false];
+}
+
+extern "C" fn init_backend(device: &'static Device, _options: *const c_char) -> Handle {
+    guarded(ptr::null_mut(), || Backend::create(device))
+}
+
+extern "C" fn get_buffer_type(device: &Device) -> Handle {
+    // SAFETY: it returns a constant.
+    unsafe { (device.host.call.backend_cpu_buffer_type)() }
+}
+
+unsafe extern "C" fn buffer_from_host_ptr(device: &Device, memory: Handle, size: usize, _largest: usize) -> Handle {
+    // SAFETY: the host's own arguments go back to it.
+    unsafe { (device.host.call.backend_cpu_buffer_from_ptr)(memory, size) }
+}
+
+unsafe extern "C" fn supports_buft(device: &Device, buffer_type: Handle) -> bool {
+    // SAFETY: the host's own argument goes back to it.
+    unsafe { (device.host.call.backend_buft_is_host)(buffer_type) }
+}
+
+/// A host whose CPU backend declines a node may abort without naming it, so each new reason is logged.
+extern "C" fn supports_op(device: &Device, node: &Tensor) -> bool {
+    guarded(false, || {
+        let Err(cause) = device.check(node) else { return true };
+        let level = match cause {
+            Cause::Engine(Error::Unsupported(_)) | Cause::Extension => Level::Debug,
+            _ => Level::Warning,
+        };
+        let host = &device.host;
+        host.log_once(level, &format!("{} is not supported: {}", host.operator_name(node), cause.describe(host)));
+        false
+    })
+}

@@ -1,0 +1,140 @@
+//! Computing a host's graph.
+
+use super::translate::{self, Cause, Chore};
+use super::types::{AbortCallback, CustomOp, Handle, Level, Tensor, status};
+use super::{Host, foreign};
+use crate::record::Recorder;
+use ggml_fat_engine::{self as engine, Engine, Error, Failure, Kernels, Node, PARAMS, Pool};
+use ggml_fat_formats::DType;
+use std::time::Instant;
+
+/// The threads and callbacks with which one graph is computed.
+pub(super) struct Crew<'a> {
+    pub host: &'a Host,
+    pub pool: &'a Pool,
+    pub threads: usize,
+    pub abort: Option<(AbortCallback, Handle)>,
+    /// Whether to hand over one node at a time, so that the engine combines none.
+    pub reference: bool,
+    pub recorder: Option<&'a Recorder>,
+}
+
+// SAFETY: the abort callback's data is used only on the calling thread.
+unsafe impl Sync for Crew<'_> {}
+
+impl engine::Host for Crew<'_> {
+    #[inline]
+    fn aborted(&self) -> bool {
+        // SAFETY: the host gave us the callback and its data together.
+        self.abort.is_some_and(|(callback, data)| unsafe { callback(data) })
+    }
+
+    fn quantize(&self, dtype: DType, values: &[f32], bytes: &mut [u8]) -> bool {
+        let fits = values.len().is_multiple_of(dtype.block_len()) && bytes.len() == dtype.row_bytes(values.len());
+        let Some(quantizer) = self.host.quantizer(dtype).filter(|_| fits) else { return false };
+        // SAFETY: the lengths match.
+        unsafe { quantizer(values.as_ptr(), bytes.as_mut_ptr().cast(), values.len() as i64) };
+        true
+    }
+}
+
+impl Crew<'_> {
+    pub fn run(&self, engine: &mut Engine, nodes: &[Node]) -> Result<(), Failure> {
+        engine.compute(nodes, self.pool, self.threads, self)
+    }
+
+    /// Calls a custom operator's function once for each thread.
+    pub fn call(&self, engine: &mut Engine, function: CustomOp, result: Handle, data: Handle) -> Result<(), Error> {
+        const EVERY_THREAD: i32 = -1;
+        let halves = |address: usize| [address as i32, (address >> 32) as i32];
+        let mut params = [0; PARAMS];
+        params[..6]
+            .copy_from_slice([halves(function as usize), [EVERY_THREAD, 0], halves(data as usize)].as_flattened());
+        // The engine skips a node with an empty result, so this one has a result that nobody looks at.
+        let mut unused = 0_f32;
+        // SAFETY: the float outlives the node.
+        let mut dst = unsafe { engine::Tensor::new((&raw mut unused).cast(), DType::F32, [1; 4], [4; 4]) }?;
+        dst.origin = if result.is_null() { (&raw mut unused).cast() } else { result };
+        let node = Node::new(self.host.names.custom.ok_or(Error::Internal)?, params, dst);
+        self.run(engine, &[node]).map_err(|failure| failure.error)
+    }
+
+    /// Logs why a node failed, and gives ggml's status for it.
+    pub fn report(&self, node: &Tensor, cause: &Cause) -> i32 {
+        if matches!(cause, Cause::Engine(Error::Aborted)) {
+            return status::ABORTED;
+        }
+        let (operator, name, why) = (self.host.operator_name(node), node.name(), cause.describe(self.host));
+        self.host.log(Level::Error, &format!("cannot compute {operator} for tensor '{name}': {why}"));
+        if matches!(cause, Cause::Engine(Error::OutOfMemory(_))) { status::ALLOC_FAILED } else { status::FAILED }
+    }
+}
+
+/// The host's node that failed, and why.
+type Fault<'a> = (&'a Tensor, Cause<'a>);
+
+/// An engine, and the memory for its nodes, which is kept from graph to graph.
+pub(super) struct Walker {
+    pub engine: Engine,
+    nodes: Vec<Node>,
+}
+
+impl Walker {
+    pub fn new(kernels: &'static dyn Kernels) -> Self {
+        Self { engine: Engine::new(kernels), nodes: Vec::new() }
+    }
+
+    /// Computes a graph's nodes, and gives ggml's status.
+    pub fn compute<'a>(&mut self, graph: impl Iterator<Item = &'a Tensor>, crew: &Crew) -> i32 {
+        self.walk(graph, crew).map_or_else(|(node, cause)| crew.report(node, &cause), |()| status::SUCCESS)
+    }
+
+    fn walk<'a>(&mut self, graph: impl Iterator<Item = &'a Tensor>, crew: &Crew) -> Result<(), Fault<'a>> {
+        let (host, singly) = (crew.host, crew.reference || crew.recorder.is_some());
+        let mut waiting = 0;
+        for from in graph.filter(|node| !host.dialect.compute_flag || node.flags & Tensor::COMPUTE != 0) {
+            let blame = |cause| (from, cause);
+            let Some(operator) = translate::operator(host, from).map_err(blame)? else { continue };
+            if waiting == self.nodes.len() {
+                let memory = Error::OutOfMemory(2 * waiting * size_of::<Node>());
+                self.nodes.try_reserve(1).map_err(|_| blame(memory.into()))?;
+                self.nodes.push(Node::new(operator.0, [0; PARAMS], engine::Tensor::EMPTY));
+            }
+            let chore = translate::translate(host, from, operator, &mut self.nodes[waiting]).map_err(blame)?;
+            if singly || !matches!(chore, Chore::None) {
+                self.run_first(waiting, crew)?;
+                self.run_alone(waiting, from, chore, crew).map_err(|error| blame(error.into()))?;
+                waiting = 0;
+            } else {
+                waiting += 1;
+            }
+        }
+        self.run_first(waiting, crew)
+    }
+
+    fn run_first<'a>(&mut self, count: usize, crew: &Crew) -> Result<(), Fault<'a>> {
+        if count == 0 {
+            return Ok(());
+        }
+        crew.run(&mut self.engine, &self.nodes[..count]).map_err(|Failure { node, error }| {
+            // SAFETY: the origin is the tensor from which this walk translated the node.
+            (unsafe { &*self.nodes[node.min(count - 1)].dst.origin.cast::<Tensor>() }, error.into())
+        })
+    }
+
+    fn run_alone(&mut self, index: usize, from: &Tensor, chore: Chore, crew: &Crew) -> Result<(), Error> {
+        let (node, start) = (&mut self.nodes[index], Instant::now());
+        match chore {
+            Chore::Decode(decoder) => foreign::compute(from, node, decoder, &mut self.engine, crew)?,
+            _ => crew.run(&mut self.engine, std::slice::from_ref(node)).map_err(|failure| failure.error)?,
+        }
+        if let Chore::ReverseSnapshots(count) = chore {
+            translate::reverse_snapshots(node, count)?;
+        }
+        if let Some(recorder) = crew.recorder {
+            let took = start.elapsed();
+            recorder.add(node, crew.host.is_kind(from), &from.name(), took);
+        }
+        Ok(())
+    }
+}

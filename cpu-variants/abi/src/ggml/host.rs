@@ -1,0 +1,157 @@
+//! Finding the ggml that is asking, and deciding whether we can serve it.
+
+use super::names::Names;
+use super::self_check;
+use super::types::{Handle, Level, Tensor, TypeTraits, text};
+use super::versions::{self, Dialect, Standing};
+use crate::os::Library;
+use ggml_fat_api::NEWEST_GGML;
+use std::collections::BTreeSet;
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ptr::NonNull;
+use std::sync::{Mutex, PoisonError};
+
+/// Looks a symbol up in the host.
+pub(super) type Symbols<'a> = &'a dyn Fn(&CStr) -> Option<NonNull<c_void>>;
+
+/// Defines a struct of the host's functions. A field is named as its symbol is, without `ggml_`.
+macro_rules! imports {
+    ($struct:ident { $($name:ident: fn($($argument:tt)*) $(-> $output:ty)?;)* }) => {
+        pub(super) struct $struct {
+            $(pub $name: unsafe extern "C" fn($($argument)*) $(-> $output)?,)*
+        }
+
+        impl $struct {
+            pub fn find(symbols: Symbols) -> Result<Self, String> {
+                Ok(Self {$($name: {
+                    const NAME: &str = concat!("ggml_", stringify!($name));
+                    let address = symbols(&::std::ffi::CString::new(NAME).unwrap_or_default());
+                    let address = address.ok_or_else(|| format!("it has no {NAME}"))?;
+                    // SAFETY: the function has had this signature in every version that we serve.
+                    unsafe { ::std::mem::transmute::<*mut c_void, unsafe extern "C" fn($($argument)*) $(-> $output)?>(address.as_ptr()) }
+                },)*})
+            }
+        }
+    };
+}
+pub(super) use imports;
+
+imports!(Identity {
+    version: fn() -> *const c_char;
+    tensor_overhead: fn() -> usize;
+});
+
+imports!(Functions {
+    log_internal: fn(c_int, *const c_char, ...);
+    op_name: fn(u32) -> *const c_char;
+    op_desc: fn(*const Tensor) -> *const c_char;
+    get_type_traits: fn(u32) -> *const TypeTraits;
+    quantize_init: fn(u32);
+    graph_n_nodes: fn(Handle) -> c_int;
+    graph_node: fn(Handle, c_int) -> *const Tensor;
+    backend_cpu_buffer_type: fn() -> Handle;
+    backend_cpu_buffer_from_ptr: fn(Handle, usize) -> Handle;
+    backend_buft_is_host: fn(Handle) -> bool;
+});
+
+imports!(Extensions {
+    ext_op_get: fn(*const Tensor) -> Handle;
+});
+
+/// Every ggml has this function, and its address tells two of them apart.
+const LANDMARK: &CStr = c"ggml_tensor_overhead";
+
+/// A ggml that we can serve.
+pub(crate) struct Host {
+    pub(super) call: Functions,
+    /// Present in stable-diffusion.cpp's fork.
+    pub(super) extensions: Option<Extensions>,
+    pub(super) dialect: Dialect,
+    pub(super) names: Names,
+    version: String,
+    standing: Standing,
+    logged: Mutex<BTreeSet<String>>,
+    /// Keeps the functions loaded.
+    library: Option<Library>,
+}
+
+impl Host {
+    /// The ggml that called us: none if the process has none, and an error that says why if we cannot serve it.
+    pub fn asking() -> Result<Option<Self>, String> {
+        let mut found: Vec<Library> =
+            Library::all_loaded().filter(|library| library.symbol(LANDMARK).is_some()).collect();
+        found.sort_by_key(|library| library.symbol(LANDMARK));
+        found.dedup_by_key(|library| library.symbol(LANDMARK));
+        if found.len() > 1 {
+            if let Some(caller) = Library::on_the_stack().find(|library| library.symbol(LANDMARK).is_some()) {
+                found = vec![caller];
+            }
+            let builds: BTreeSet<_> = found.iter().map(|library| build_of(&|name| library.symbol(name))).collect();
+            if builds.len() > 1 {
+                let versions = builds.into_iter().map(|(version, _)| version).collect::<Vec<_>>().join(" and ");
+                return Err(format!(
+                    "the process has ggml {versions}, and none of them made this call; load the variant with ggml_backend_load"
+                ));
+            }
+        }
+        let Some(library) = found.pop() else { return Ok(None) };
+        let host = Self::new(&|name| library.symbol(name))?;
+        Ok(Some(Self { library: Some(library), ..host }))
+    }
+
+    pub(super) fn new(symbols: Symbols) -> Result<Self, String> {
+        let (version, _) = build_of(symbols);
+        let refusal = |cause: String| format!("cannot serve ggml {version}: {cause}");
+        let standing = versions::standing(&version).map_err(refusal)?;
+        let call = Functions::find(symbols).map_err(refusal)?;
+        let dialect = Dialect::of(|marker| symbols(marker).is_some());
+        self_check::run(symbols, &call, dialect).map_err(refusal)?;
+        let (extensions, names) = (Extensions::find(symbols).ok(), Names::new());
+        Ok(Self { call, extensions, dialect, names, version, standing, logged: Mutex::default(), library: None })
+    }
+
+    /// What the user should know about a host that we serve all the same.
+    pub fn warning(&self) -> Option<String> {
+        (self.standing == Standing::Newer).then(|| {
+            let version = &self.version;
+            format!("ggml {version} is newer than {NEWEST_GGML}, the newest that this release knows; its layouts passed our checks")
+        })
+    }
+
+    /// Whether both are the same loaded ggml.
+    pub(super) fn is(&self, other: &Self) -> bool {
+        let landmark = |host: &Self| host.library.as_ref().and_then(|library| library.symbol(LANDMARK));
+        landmark(self).is_some() && landmark(self) == landmark(other)
+    }
+
+    /// Writes a line to the host's log.
+    pub(super) fn log(&self, level: Level, line: &str) {
+        let line = CString::new(line).unwrap_or_default();
+        // SAFETY: the format takes one C string.
+        unsafe { (self.call.log_internal)(level as c_int, c"ggml-fat: %s\n".as_ptr(), line.as_ptr()) }
+    }
+
+    /// Like [`log`](Self::log), unless the same line was written before.
+    pub(super) fn log_once(&self, level: Level, line: &str) {
+        let new = self.logged.lock().unwrap_or_else(PoisonError::into_inner).insert(line.to_owned());
+        if new {
+            self.log(level, line);
+        }
+    }
+
+    /// A graph's nodes.
+    ///
+    /// # Safety
+    /// `graph` is this host's, and it and its tensors outlive `'a`.
+    pub(super) unsafe fn nodes<'a>(&self, graph: Handle) -> impl Iterator<Item = &'a Tensor> {
+        // SAFETY: the caller's promise, and the indices are in range.
+        unsafe { (0..(self.call.graph_n_nodes)(graph)).map(move |index| &*(self.call.graph_node)(graph, index)) }
+    }
+}
+
+/// A ggml's version and the size of its tensors. `ggml_version` came after the versions that were numbered 0.0.
+fn build_of(symbols: Symbols) -> (String, usize) {
+    // SAFETY: both functions return constants.
+    let read = |call: Identity| unsafe { (text((call.version)()).into_owned(), (call.tensor_overhead)()) };
+    Identity::find(symbols).map_or_else(|_| ("0.0".to_owned(), 0), read)
+}

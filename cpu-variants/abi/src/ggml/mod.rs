@@ -1,0 +1,20 @@
+//! ggml's backend interface, for every ggml that [`versions`] describes.
+//!
+//! Nothing links to ggml. [`Host`] finds the one that is asking and takes its functions by name. Buffers are the
+//! host's own CPU buffers, so the only tables that we fill are the registry's, the device's and the backend's.
+
+mod backend;
+mod device;
+mod foreign;
+mod graph;
+mod host;
+mod names;
+mod self_check;
+mod services;
+mod threads;
+mod translate;
+mod types;
+mod versions;
+
+pub(crate) use device::register;
+pub(crate) use host::Host;
