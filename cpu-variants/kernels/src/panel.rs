@@ -27,6 +27,23 @@ macro_rules! with_nr {
 
 pub(crate) use with_nr;
 
+/// Like [`tile::step`], in an order that keeps the sums in their registers.
+#[inline(always)]
+pub(crate) fn step<S: Floats, const NR: usize>(
+    s: S,
+    sums: &mut Sums<S, MR, NR>,
+    row: &[f32],
+    b: impl Fn(usize) -> f32,
+) {
+    let a: [S::F; MR] = tile::load(s, row);
+    for n in 0..NR {
+        let b = s.splat(b(n));
+        for m in 0..MR {
+            sums[n][m] = s.settle(s.mul_add(a[m], b, sums[n][m]));
+        }
+    }
+}
+
 /// The products of `panel` with `NR` rows that are `stride` apart, each as long as the panel is deep.
 #[inline(always)]
 pub(crate) fn product<S: Floats, const NR: usize>(s: S, panel: &[f32], from: &[f32], stride: usize) -> Sums<S, MR, NR> {
@@ -37,7 +54,7 @@ pub(crate) fn product<S: Floats, const NR: usize>(s: S, panel: &[f32], from: &[f
     }
     let mut sums = [[s.splat(0.0); MR]; NR];
     for (d, vectors) in (0..depth).zip(panel.chunks_exact(MR * S::LANES)) {
-        tile::step(s, &mut sums, tile::load(s, vectors), inlined!(|n: usize| rows[n][d]));
+        step(s, &mut sums, vectors, inlined!(|n: usize| rows[n][d]));
     }
     sums
 }

@@ -83,6 +83,12 @@ pub trait Floats: Copy {
     fn div(self, a: Self::F, b: Self::F) -> Self::F;
     /// `a * b + c`, with one rounding or two.
     fn mul_add(self, a: Self::F, b: Self::F, c: Self::F) -> Self::F;
+    /// `a` itself, complete before any later load. The scheduler would otherwise start loads early, and spill a tile
+    /// that fills every register.
+    #[inline(always)]
+    fn settle(self, a: Self::F) -> Self::F {
+        a
+    }
     /// `if a < b { a } else { b }`, so a NaN in `b` is kept.
     fn min(self, a: Self::F, b: Self::F) -> Self::F;
     /// `if a > b { a } else { b }`, so a NaN in `b` is kept.

@@ -104,6 +104,11 @@ impl<T: Token> Floats for Xmm<T> {
         fn mul_add(self, a: __m128, b: __m128, c: __m128) -> __m128 {
             if has!(Fma) { _mm_fmadd_ps(a, b, c) } else { _mm_add_ps(_mm_mul_ps(a, b), c) }
         }
+        fn settle(self, a: __m128) -> __m128 {
+            let mut a = a;
+            std::arch::asm!("/* {0} */", inout(xmm_reg) a, options(nostack, preserves_flags));
+            a
+        }
         fn abs(self, a: __m128) -> __m128 { _mm_andnot_ps(_mm_set1_ps(-0.0), a) }
         fn if_less(self, a: __m128, b: __m128, then: __m128, otherwise: __m128) -> __m128 {
             cast(self.select(cast(_mm_cmplt_ps(a, b)), cast(then), cast(otherwise)))

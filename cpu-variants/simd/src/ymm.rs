@@ -30,6 +30,14 @@ fn opaque(mut a: __m256i) -> __m256i {
     a
 }
 
+#[target_feature(enable = "avx")]
+#[inline]
+fn settled(mut a: __m256) -> __m256 {
+    // SAFETY: the assembly is empty.
+    unsafe { std::arch::asm!("/* {0} */", inout(ymm_reg) a, options(nostack, preserves_flags)) };
+    a
+}
+
 impl<T: Token> Floats for Ymm<T> {
     const LANES: usize = 8;
     type F = __m256;
@@ -67,6 +75,7 @@ impl<T: Token> Floats for Ymm<T> {
         fn mul_add(self, a: __m256, b: __m256, c: __m256) -> __m256 {
             if has!(Fma) { _mm256_fmadd_ps(a, b, c) } else { _mm256_add_ps(_mm256_mul_ps(a, b), c) }
         }
+        fn settle(self, a: __m256) -> __m256 { settled(a) }
         fn abs(self, a: __m256) -> __m256 { _mm256_andnot_ps(_mm256_set1_ps(-0.0), a) }
         fn if_less(self, a: __m256, b: __m256, then: __m256, otherwise: __m256) -> __m256 {
             _mm256_blendv_ps(otherwise, then, _mm256_cmp_ps::<_CMP_LT_OQ>(a, b))

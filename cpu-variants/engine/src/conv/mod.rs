@@ -1,6 +1,7 @@
 //! `CONV_2D` and `CONV_3D`. The first is the second with a depth of one.
 
 mod direct;
+mod winograd;
 
 use crate::{Context, Error, Node, Op, Result, Tensor, require};
 use ggml_fat_formats::DType;
@@ -113,6 +114,6 @@ impl<'a> Conv<'a> {
         }
         let image = bytemuck::try_cast_slice(self.image.bytes(0, self.image.extent()))
             .map_err(|_| Error::Invalid("the image of a convolution is not aligned"))?;
-        direct::run(self, image, context)
+        if winograd::suits(self) { winograd::run(self, image, context) } else { direct::run(self, image, context) }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::softmax::{adjust, exp2};
 use super::{Queries, Rows, Tile};
-use crate::panel::{MR, product};
+use crate::panel::{MR, product, step};
 use crate::tile::{self, Sums};
 use crate::{enter, inlined};
 use bytemuck::cast_slice;
@@ -74,7 +74,7 @@ fn gather<S: Floats, const NR: usize>(s: S, weights: &[f32], values: &Rows, keep
         let mut sums: Sums<S, MR, NR> = [[s.splat(0.0); MR]; NR];
         for (weights, row) in weights.chunks_exact(width).zip(rows.clone()) {
             let row = &row[first..][..NR];
-            tile::step(s, &mut sums, tile::load(s, weights), inlined!(|n: usize| row[n]));
+            step(s, &mut sums, weights, inlined!(|n: usize| row[n]));
         }
         for n in 0..NR {
             for m in 0..MR {

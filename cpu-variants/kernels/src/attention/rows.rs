@@ -84,18 +84,49 @@ fn score<S: Floats, K: Source, const N: usize>(s: S, q: &[f32], tile: &Tile, sco
             c.chunks_exact(K::BYTES).zip(d.chunks_exact(K::BYTES)),
         );
         for (block, ((a, b), (c, d))) in (0..blocks).zip(ab.zip(cd)) {
-            let keys = [a, b, c, d];
-            for i in 0..ROW_STEP / S::LANES {
-                for j in 0..4 {
-                    let key = K::scaled(s, keys[j], K::load(s, keys[j], i));
-                    for n in 0..N {
-                        sums[n][j] = s.mul_add(s.load(&queries[n][block][i * S::LANES..]), key, sums[n][j]);
-                    }
-                }
+            let mut q = [&queries[0][block]; N];
+            for n in 0..N {
+                q[n] = &queries[n][block];
             }
+            add_block::<S, K, N>(s, q, [a, b, c, d], &mut sums);
         }
         for n in 0..N {
             scores[n * TILE + first..][..4].copy_from_slice(&s.sum4(sums[n]));
+        }
+    }
+}
+
+/// Adds the products of one block of each query with one block of four keys.
+#[inline(always)]
+fn add_block<S: Floats, K: Source, const N: usize>(
+    s: S,
+    queries: [&[f32; ROW_STEP]; N],
+    keys: [&[u8]; 4],
+    sums: &mut [[S::F; 4]; N],
+) {
+    if K::SCALED {
+        // There is no room for four scales, so keys take turns and the queries stay in memory.
+        for j in 0..4 {
+            let scale = K::scale(s, keys[j]);
+            for i in 0..ROW_STEP / S::LANES {
+                let key = s.mul(K::load(s, keys[j], i), scale);
+                for n in 0..N {
+                    sums[n][j] = s.settle(s.mul_add(s.load(&queries[n][i * S::LANES..]), key, sums[n][j]));
+                }
+            }
+        }
+        return;
+    }
+    for i in 0..ROW_STEP / S::LANES {
+        let mut q = [s.splat(0.0); N];
+        for n in 0..N {
+            q[n] = s.load(&queries[n][i * S::LANES..]);
+        }
+        for j in 0..4 {
+            let key = K::load(s, keys[j], i);
+            for n in 0..N {
+                sums[n][j] = s.settle(s.mul_add(q[n], key, sums[n][j]));
+            }
         }
     }
 }
@@ -150,14 +181,14 @@ fn gather<S: Floats, V: Source, const N: usize>(s: S, weights: &[f32], tile: &Ti
                 let values = &bytes[at..at + V::BYTES];
                 prefetch(keys.bytes, ahead);
                 (at, ahead) = (at + stride, ahead + keys.stride);
-                let mut scaled = [s.splat(0.0); N];
+                let mut scaled = [V::scale(s, values); N];
                 for n in 0..N {
-                    scaled[n] = V::scaled(s, values, s.splat(weights[n * TILE + key]));
+                    scaled[n] = s.mul(scaled[n], s.splat(weights[n * TILE + key]));
                 }
                 for i in 0..vectors {
                     let value = V::load(s, values, first + i);
                     for n in 0..N {
-                        sums[n][i] = s.mul_add(scaled[n], value, sums[n][i]);
+                        sums[n][i] = s.settle(s.mul_add(scaled[n], value, sums[n][i]));
                     }
                 }
             }

@@ -7,14 +7,16 @@ use ggml_fat_simd::Floats;
 pub trait Source {
     /// The bytes in a block.
     const BYTES: usize;
+    /// Whether a block has a scale.
+    const SCALED: bool = false;
 
     /// Vector `index` of a block, before scaling.
     fn load<S: Floats>(s: S, block: &[u8], index: usize) -> S::F;
 
-    /// `x` times the block's scale.
+    /// The block's scale.
     #[inline(always)]
-    fn scaled<S: Floats>(_: S, _block: &[u8], x: S::F) -> S::F {
-        x
+    fn scale<S: Floats>(s: S, _block: &[u8]) -> S::F {
+        s.splat(1.0)
     }
 }
 
@@ -45,6 +47,7 @@ pub struct Q8;
 
 impl Source for Q8 {
     const BYTES: usize = 2 + ROW_STEP;
+    const SCALED: bool = true;
 
     #[inline(always)]
     fn load<S: Floats>(s: S, block: &[u8], index: usize) -> S::F {
@@ -52,7 +55,7 @@ impl Source for Q8 {
     }
 
     #[inline(always)]
-    fn scaled<S: Floats>(s: S, block: &[u8], x: S::F) -> S::F {
-        s.mul(x, s.splat_f16(u16::from_le_bytes([block[0], block[1]])))
+    fn scale<S: Floats>(s: S, block: &[u8]) -> S::F {
+        s.splat_f16(u16::from_le_bytes([block[0], block[1]]))
     }
 }

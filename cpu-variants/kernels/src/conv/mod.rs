@@ -1,5 +1,7 @@
 //! Convolution as a product of weights with panels of input, which are gathered as they are needed.
 
+mod winograd;
+
 use crate::panel::{MR, product, with_nr};
 use crate::{Tiered, enter, tile};
 use ggml_fat_simd::{Floats, Isa};
@@ -27,6 +29,27 @@ pub struct Strided<F> {
     pub stride: usize,
 }
 
+/// A transform of Winograd's F(4, 3), from some lines of floats to others.
+#[derive(Clone, Copy)]
+pub enum Transform {
+    /// Six inputs to six points.
+    Image,
+    /// Three taps to six points.
+    Filter,
+    /// Six points to four results.
+    Result,
+}
+
+/// The lines that a [`Transform`] reads or writes.
+pub struct Lines<F> {
+    /// The memory, from the first line on.
+    pub floats: F,
+    /// The floats from one line to the next.
+    pub stride: usize,
+    /// The floats from one repeat to the next.
+    pub step: usize,
+}
+
 /// One tier's convolution kernels. Panels are [`panel_width`](crate::attention::AttentionKernels::panel_width) wide.
 pub trait ConvKernels {
     /// The lanes in a vector.
@@ -36,6 +59,8 @@ pub trait ConvKernels {
     /// `out[i] = rows[i] . panel` for `count` rows, a multiple of [`PANEL_STEP`](crate::panel::PANEL_STEP); with `add`,
     /// `+=`.
     fn multiply_panel(&self, panel: &[f32], rows: Strided<&[f32]>, count: usize, add: bool, out: Strided<&mut [f32]>);
+    /// Applies a transform. `shape` is the length of a line, in floats that fill whole vectors, and the repeats.
+    fn transform(&self, kind: Transform, from: Lines<&[f32]>, to: Lines<&mut [f32]>, shape: [usize; 2]);
 }
 
 impl<T: Isa> ConvKernels for Tiered<T> {
@@ -55,6 +80,10 @@ impl<T: Isa> ConvKernels for Tiered<T> {
     fn multiply_panel(&self, panel: &[f32], rows: Strided<&[f32]>, count: usize, add: bool, out: Strided<&mut [f32]>) {
         let s = self.0.floats();
         with_nr!(T, NR, enter!(self.0, multiply::<_, NR>(s, panel, rows, count, add, out)));
+    }
+
+    fn transform(&self, kind: Transform, from: Lines<&[f32]>, to: Lines<&mut [f32]>, shape: [usize; 2]) {
+        winograd::transform(self.0, kind, from, to, shape);
     }
 }
 
