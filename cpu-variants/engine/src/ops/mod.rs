@@ -2,16 +2,35 @@
 
 mod arithmetic;
 mod copy;
+mod custom;
+mod delta;
+mod depthwise;
+mod generate;
 mod glu;
+mod hyper;
+mod im2col;
 mod index;
+mod int8;
 mod norm;
+mod optimizer;
+mod pad;
+mod pooling;
+mod product;
+mod recurrent;
 mod reduce;
 mod rope;
+mod scan;
 mod shape;
-mod softmax;
+pub(crate) mod softmax;
+mod sort;
+mod sweep;
 mod transfer;
+mod transposed;
+mod triangle;
 mod unary;
+mod upscale;
 mod walk;
+mod window;
 
 use crate::Op;
 
@@ -21,11 +40,29 @@ pub(crate) const FAMILIES: &[&[Op]] = &[
     crate::conv::OPS,
     arithmetic::OPS,
     copy::OPS,
+    custom::OPS,
+    delta::OPS,
+    depthwise::OPS,
+    generate::OPS,
     glu::OPS,
+    hyper::OPS,
+    im2col::OPS,
     index::OPS,
+    int8::OPS,
     norm::OPS,
+    optimizer::OPS,
+    pad::OPS,
+    pooling::OPS,
+    product::OPS,
+    recurrent::OPS,
     reduce::OPS,
     rope::OPS,
+    scan::OPS,
     softmax::OPS,
+    sort::OPS,
+    transposed::OPS,
+    triangle::OPS,
     unary::OPS,
+    upscale::OPS,
+    window::OPS,
 ];

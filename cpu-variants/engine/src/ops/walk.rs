@@ -88,9 +88,24 @@ fn row_cost(len: usize, cost: usize) -> usize {
 /// `fill` must not borrow memory that `dst` may share.
 #[inline]
 pub fn emit(context: &Context, dst: &Tensor, at: At, buffer: &mut [f32], fill: impl FnOnce(&mut [f32])) -> Result {
+    try_emit(context, dst, at, buffer, |out| {
+        fill(out);
+        Ok(())
+    })
+}
+
+/// [`emit`] with a `fill` that may fail.
+#[inline]
+pub fn try_emit(
+    context: &Context,
+    dst: &Tensor,
+    at: At,
+    buffer: &mut [f32],
+    fill: impl FnOnce(&mut [f32]) -> Result,
+) -> Result {
     let direct = dst.floats_mut(at, buffer.len());
     let written = direct.is_some();
-    fill(direct.unwrap_or(&mut *buffer));
+    fill(direct.unwrap_or(&mut *buffer))?;
     if written { Ok(()) } else { context.write(dst, at, buffer) }
 }
 

@@ -17,7 +17,7 @@ pub fn transpose<T: Isa>(
     enter!(isa, {
         let lanes = T::Floats::LANES;
         // Small strides let the optimiser see that no index below overflows.
-        assert!(from_stride <= u32::MAX as usize && to_stride <= u32::MAX as usize);
+        assert!((from_stride | to_stride) >> 32 == 0);
         let (whole_rows, whole_columns) = (rows - rows % lanes, columns - columns % 4);
         for row in (0..whole_rows).step_by(lanes) {
             for column in (0..whole_columns).step_by(4) {

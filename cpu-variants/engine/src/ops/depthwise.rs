@@ -1,0 +1,99 @@
+//! Convolutions in which each channel has a kernel of its own.
+
+use super::shape::{all_floats, sized, sources};
+use super::sweep::Sweep;
+use super::transfer::{as_floats, copy, read_transposed, span};
+use super::walk::{PIECE, emit, grid};
+use crate::{Context, Node, Op, Result, require};
+use ggml_fat_formats::DType;
+
+pub const OPS: &[Op] = &[
+    Op::new(c"CONV_2D_DW", 2, 6, |node| sweeps(node).map(drop), conv_2d),
+    Op::new(c"SSM_CONV", 2, 0, check_sequence, conv_sequence),
+];
+
+fn sweeps(node: &Node) -> Result<[Sweep; 2]> {
+    let [kernel, input] = sources(node)?;
+    let [width, height, channels, images] = input.ne;
+    let [x, y] = [Sweep::new(node, 0, 2, kernel.ne[0])?, Sweep::new(node, 1, 2, kernel.ne[1])?];
+    all_floats(node)?;
+    sized(kernel, [x.taps, y.taps, 1, channels])?;
+    sized(&node.dst, [x.outputs(width), y.outputs(height), channels, images]).and(Ok([x, y]))
+}
+
+/// A padded plane is dealt out into phases, one for each remainder of the two strides. Then what a tap reads for the
+/// whole plane is one run of one phase, a little wider than the result.
+fn conv_2d(node: &Node, context: &Context) -> Result {
+    let ([kernel, input], [x, y], ne) = (sources(node)?, sweeps(node)?, node.dst.ne);
+    let (kernel, input) = (as_floats(context, kernel)?, as_floats(context, input)?);
+    let dst = if node.dst.has_packed_rows() { node.dst } else { context.temporary(DType::F32, ne)? };
+    let (reach_x, reach_y, taps) = (x.reach(ne[0]), y.reach(ne[1]), x.taps * y.taps);
+    let (phases_x, phases_y) = (x.stride.min(reach_x), y.stride.min(reach_y));
+    let pitch = reach_x.div_ceil(phases_x);
+    let phase_len = pitch.saturating_mul(reach_y.div_ceil(phases_y));
+    let lens = [phase_len.saturating_mul(phases_x * phases_y), pitch.saturating_mul(ne[1])];
+    let locate = |column: usize, row: usize| {
+        (row % phases_y * phases_x + column % phases_x) * phase_len + row / phases_y * pitch + column / phases_x
+    };
+    grid(context, [1, 1, ne[2], ne[3]], lens[1].saturating_mul(taps), lens, |[.., channel, image], [phases, sums]| {
+        phases.fill(0.0);
+        let width = input.ne[0].min(reach_x.saturating_sub(x.padding));
+        for row in 0..input.ne[1].min(reach_y.saturating_sub(y.padding)) {
+            let values = span(&input, [0, row, channel, image], width);
+            for first in 0..phases_x.min(width) {
+                let to = &mut phases[locate(x.padding + first, y.padding + row)..];
+                if phases_x == 1 {
+                    to[..width].copy_from_slice(values);
+                } else {
+                    to.iter_mut().zip(values[first..].chunks(phases_x)).for_each(|(to, from)| *to = from[0]);
+                }
+            }
+        }
+        let weights = span(&kernel, [0, 0, 0, channel], taps);
+        for (start, sums) in (0..).step_by(PIECE).zip(sums[..(ne[1] - 1) * pitch + ne[0]].chunks_mut(PIECE)) {
+            sums.fill(0.0);
+            // Without a stride, a row's taps are evenly spaced, and are added in one pass.
+            let together = if phases_x == 1 { x.taps } else { 1 };
+            for (tap, weights) in (0..).step_by(together).zip(weights.chunks(together)) {
+                let from = start + locate(tap % x.taps * x.dilation, tap / x.taps * y.dilation);
+                context.kernels.add_weighted(weights, &phases[from..], x.dilation, sums);
+            }
+        }
+        (0..ne[1]).try_for_each(|row| context.write(&dst, [0, row, channel, image], &sums[row * pitch..][..ne[0]]))
+    })?;
+    copy(context, &dst, &node.dst)
+}
+
+fn check_sequence(node: &Node) -> Result {
+    let [input, kernel] = sources(node)?;
+    let ([len, channels, sequences, rest], taps) = (input.ne, kernel.ne[0]);
+    all_floats(node)?;
+    require(rest == 1 && (1..=len + 1).contains(&taps), "an input that holds the kernel's history")?;
+    sized(kernel, [taps, channels, 1, 1]).and(sized(&node.dst, [channels, len + 1 - taps, sequences, 1]))
+}
+
+/// The input is `[time, channels]` and the result `[channels, time]`, so tiles are transposed and channels fill the
+/// vectors.
+fn conv_sequence(node: &Node, context: &Context) -> Result {
+    const CHANNELS: usize = 128;
+    const TOKENS: usize = 32;
+    let ([input, kernel], [channels, tokens, sequences, _]) = (sources(node)?, node.dst.ne);
+    let (taps, counts) = (kernel.ne[0], [tokens.div_ceil(TOKENS), channels.div_ceil(CHANNELS), sequences, 1]);
+    let lens = [(TOKENS + taps) * CHANNELS, taps * CHANNELS, CHANNELS];
+    let cost = (tokens.min(TOKENS) + 4) * taps * CHANNELS;
+    grid(context, counts, cost, lens, |[first, channel, sequence, _], [values, weights, buffer]| {
+        let (first, channel) = (first * TOKENS, channel * CHANNELS);
+        let (count, width) = (TOKENS.min(tokens - first), CHANNELS.min(channels - channel));
+        let (values, weights) = (&mut values[..(count + taps - 1) * width], &mut weights[..taps * width]);
+        read_transposed(context, input, [first, channel, sequence, 0], width, values);
+        read_transposed(context, kernel, [0, channel, 0, 0], width, weights);
+        (0..count).try_for_each(|token| {
+            emit(context, &node.dst, [channel, first + token, sequence, 0], &mut buffer[..width], |out| {
+                out.fill(0.0);
+                for (values, weights) in values[token * width..].chunks(width).zip(weights.chunks(width)) {
+                    context.kernels.add_product(values, weights, out);
+                }
+            })
+        })
+    })
+}

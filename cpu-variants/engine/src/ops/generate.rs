@@ -1,0 +1,55 @@
+//! Operators that make values up.
+
+use super::shape::{alike, all_floats, counts, sized};
+use super::unary::LIBRARY_COST;
+use super::walk::{emit, merge_axes, pieces, rows};
+use crate::{Context, Node, Op, Result, require};
+
+pub const OPS: &[Op] = &[
+    Op::new(c"FILL", 1, 1, alike::<1>, fill),
+    Op::new(c"ARANGE", 0, 3, check_range, range),
+    Op::new(c"TIMESTEP_EMBEDDING", 1, 2, check_timesteps, embed_timesteps),
+];
+
+fn fill(node: &Node, context: &Context) -> Result {
+    let mut dst = node.dst;
+    merge_axes(&mut dst, &mut []);
+    pieces(context, dst.ne, 1, [1], |at, _, [buffer]| emit(context, &dst, at, buffer, |out| out.fill(node.float(0))))
+}
+
+fn check_range(node: &Node) -> Result {
+    let [start, stop, step] = [0, 1, 2].map(|index| node.float(index));
+    all_floats(node).and(sized(&node.dst, [((stop - start) / step).ceil() as usize, 1, 1, 1]))
+}
+
+fn range(node: &Node, context: &Context) -> Result {
+    let (start, step) = (node.float(0), node.float(2));
+    pieces(context, node.dst.ne, 2, [1], |at, _, [buffer]| {
+        emit(context, &node.dst, at, buffer, |out| {
+            (at[0]..).zip(out).for_each(|(i, out)| *out = start + step * i as f32);
+        })
+    })
+}
+
+/// The parameters are the embedding's width and its longest period. Older hosts round an odd width up.
+fn check_timesteps(node: &Node) -> Result {
+    let (times, [width, _], len) = (node.source(0)?, counts(node, 0)?, node.dst.ne[0]);
+    all_floats(node)?;
+    require(len == width || len == width.next_multiple_of(2), "a result of the stated width")?;
+    sized(&node.dst, [len, times.ne[0], 1, 1])
+}
+
+fn embed_timesteps(node: &Node, context: &Context) -> Result {
+    let (times, [width, period]) = (node.source(0)?, counts(node, 0)?);
+    let half = width / 2;
+    let ratio = (period as f64).powf(-1.0 / half as f64);
+    rows(context, node.dst.ne, LIBRARY_COST, |at, [out]| {
+        let mut angle = f64::from(times.get_f32([at[1], 0, 0, 0]));
+        for i in 0..half {
+            (out[i], out[half + i]) = (angle.cos() as f32, angle.sin() as f32);
+            angle *= ratio;
+        }
+        out[2 * half..].fill(0.0);
+        context.write(&node.dst, at, out)
+    })
+}

@@ -1,0 +1,87 @@
+//! Padding and rolling.
+
+use super::shape::{alike, all_floats, flag, sized, sizes};
+use super::walk::{At, pieces, rows};
+use crate::{Context, Node, Op, Result, Tensor, require};
+use std::array::from_fn;
+
+pub const OPS: &[Op] = &[
+    Op::new(c"PAD", 1, 9, check_pad, pad),
+    Op::new(c"PAD_REFLECT_1D", 1, 2, check_reflect, reflect),
+    Op::new(c"ROLL", 1, 4, alike::<1>, roll),
+];
+
+/// The parameters are the padding before and after each axis, and whether it wraps around.
+fn check_pad(node: &Node) -> Result {
+    let (x, padding) = (node.source(0)?, sizes::<8>(node, 0)?);
+    all_floats(node)?;
+    require(!flag(node, 8)? || !x.is_empty() || node.dst.is_empty(), "something to wrap around")?;
+    sized(&node.dst, from_fn(|axis| padding[2 * axis] + x.ne[axis] + padding[2 * axis + 1]))
+}
+
+fn pad(node: &Node, context: &Context) -> Result {
+    if flag(node, 8)? {
+        return shift_around(node, context, from_fn(|axis| node.params[2 * axis]));
+    }
+    let padding = sizes::<8>(node, 0)?;
+    pad_with_zeros(context, node.source(0)?, &node.dst, from_fn(|axis| padding[2 * axis]))
+}
+
+/// Fills `to` with as much of `from` as fits once moved by `before`, and with zeros around it.
+pub fn pad_with_zeros(context: &Context, from: &Tensor, to: &Tensor, before: At) -> Result {
+    pieces(context, to.ne, 1, [1], |at, len, [buffer]| {
+        let mut source: At = from_fn(|axis| at[axis].wrapping_sub(before[axis]));
+        let [start, end] = [before[0], before[0] + from.ne[0]].map(|edge| edge.saturating_sub(at[0]).min(len));
+        source[0] = at[0].saturating_sub(before[0]);
+        let fill = |out: &mut [f32]| {
+            if start == end || (1..4).any(|axis| source[axis] >= from.ne[axis]) {
+                return out.fill(0.0);
+            }
+            out[..start].fill(0.0);
+            context.read(from, source, &mut out[start..end]);
+            out[end..].fill(0.0);
+        };
+        context.produce(to, at, buffer, fill)
+    })
+}
+
+fn roll(node: &Node, context: &Context) -> Result {
+    shift_around(node, context, from_fn(|axis| node.params[axis]))
+}
+
+/// Fills the result with the source, repeated without end and moved by `shift`.
+fn shift_around(node: &Node, context: &Context, shift: [i32; 4]) -> Result {
+    let (x, dst) = (node.source(0)?, &node.dst);
+    pieces(context, dst.ne, 1, [1], |at, _, [buffer]| {
+        let mut source: At =
+            from_fn(|axis| (at[axis] as i64 - i64::from(shift[axis])).rem_euclid(x.ne[axis] as i64) as usize);
+        context.produce(dst, at, buffer, |mut out| {
+            while !out.is_empty() {
+                let run;
+                (run, out) = out.split_at_mut(out.len().min(x.ne[0] - source[0]));
+                context.read(x, source, run);
+                source[0] = 0;
+            }
+        })
+    })
+}
+
+fn check_reflect(node: &Node) -> Result {
+    let ([len, ne1, ne2, ne3], [before, after]) = (node.source(0)?.ne, sizes(node, 0)?);
+    all_floats(node)?;
+    require(before < len && after < len, "padding that is shorter than a row")?;
+    sized(&node.dst, [before + len + after, ne1, ne2, ne3])
+}
+
+/// Mirrors each row about its first and its last element.
+fn reflect(node: &Node, context: &Context) -> Result {
+    let (x, [before, after], dst) = (node.source(0)?, sizes(node, 0)?, &node.dst);
+    let last = before + x.ne[0] - 1;
+    rows(context, dst.ne, 1, |at, [buffer]| {
+        context.produce(dst, at, buffer, |out| {
+            context.read(x, at, &mut out[before..=last]);
+            (1..=before).for_each(|i| out[before - i] = out[before + i]);
+            (1..=after).for_each(|i| out[last + i] = out[last - i]);
+        })
+    })
+}

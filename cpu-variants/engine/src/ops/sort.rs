@@ -1,0 +1,103 @@
+//! Ordering the elements of rows, and masks made from the best of them. Equal values keep the order of their indices.
+
+use super::shape::{flag, floats, indices, repeats, sized, sources};
+use super::walk::{At, grid, rows, wrap};
+use crate::{Context, Node, Op, Result, Tensor, require};
+use ggml_fat_formats::DType;
+
+pub const OPS: &[Op] = &[
+    Op::new(c"ARGSORT", 1, 1, check_sort, |node, context| first_in_order(node, context, flag(node, 0)?)),
+    Op::new(c"TOP_K", 1, 0, check_order, |node, context| first_in_order(node, context, true)),
+    Op::new(c"TOP_K_MASK", 5, 0, check_mask, mask),
+];
+
+fn check_order(node: &Node) -> Result {
+    let (x, dst) = (node.source(0)?, &node.dst);
+    floats([x])?;
+    require(dst.dtype == DType::I32 && i32::try_from(x.ne[0]).is_ok(), "an i32 result that holds any index")?;
+    sized(dst, [dst.ne[0].min(x.ne[0]), x.ne[1], x.ne[2], x.ne[3]])
+}
+
+fn check_sort(node: &Node) -> Result {
+    flag(node, 0).and(check_order(node)).and(sized(&node.dst, node.source(0)?.ne))
+}
+
+/// An integer that sorts as `value` does, and then as `index`. `flip` is all ones to reverse the order of values.
+#[inline]
+fn key(value: f32, index: usize, flip: u32) -> u64 {
+    // Adding zero makes the two zeros one.
+    let bits = (value + 0.0).to_bits();
+    let ordered = bits ^ ((bits as i32 >> 31) as u32 | 1 << 31);
+    u64::from(ordered ^ flip) << 32 | index as u64
+}
+
+/// Writes the indices of each row's first elements, as many as the result's rows hold.
+fn first_in_order(node: &Node, context: &Context, descending: bool) -> Result {
+    let (x, dst, flip) = (node.source(0)?, &node.dst, if descending { u32::MAX } else { 0 });
+    let ([len, ne1, ne2, ne3], wanted) = (x.ne, dst.ne[0]);
+    // Candidates gather until there are this many; then the worse ones go, which tightens the bar for the rest.
+    let room = len.min(2 * wanted + 64);
+    let cost = 4 * len + 128 * wanted;
+    grid(context, [1, ne1, ne2, ne3], cost, [len, 2 * room], |at, [buffer, keys]| {
+        let keys: &mut [u64] = bytemuck::cast_slice_mut(keys);
+        let (mut held, mut bar) = (0, u64::MAX);
+        for (index, &value) in context.borrow(x, at, buffer).iter().enumerate() {
+            let key = key(value, index, flip);
+            if key < bar {
+                if held == room {
+                    (held, bar) = (wanted, *keys.select_nth_unstable(wanted - 1).1);
+                }
+                keys[held] = key;
+                held += 1;
+            }
+        }
+        if held > wanted {
+            keys[..held].select_nth_unstable(wanted - 1);
+        }
+        keys[..wanted].sort_unstable();
+        (0..wanted).for_each(|i| dst.set([i, at[1], at[2], at[3]], keys[i] as u32));
+        Ok(())
+    })
+}
+
+fn check_mask(node: &Node) -> Result {
+    let ([mask, picks], dst) = (sources(node)?, &node.dst);
+    let for_each_row = |tensor: &Tensor| sized(dst, [mask.ne[0], tensor.ne[1], tensor.ne[2], tensor.ne[3]]);
+    floats([mask, dst]).and(repeats(mask, dst)).and(indices(picks)).and(for_each_row(picks))?;
+    node.optional(2).map_or(Ok(()), |scores| floats([scores]).and(for_each_row(scores)))?;
+    if let Some(blocks) = node.optional(3) {
+        indices(blocks)?;
+        sized(blocks, [blocks.ne[0], node.optional(2).map_or(blocks.ne[1], |scores| scores.ne[0]), 1, 1])?;
+    }
+    node.optional(4).map_or(Ok(()), |extra| indices(extra).and(for_each_row(extra)))
+}
+
+/// The indices in a row that are inside `0..len`. This operator's contract is to skip the others.
+fn inside(list: &Tensor, [_, i1, i2, i3]: At, len: usize) -> impl Iterator<Item = usize> {
+    (0..list.ne[0]).filter_map(move |i| list.get_index([i, i1, i2, i3], len).ok())
+}
+
+/// Keeps a mask's cells that are picked, and sets the rest to minus infinity. Source 2 scores the picks, and one
+/// scored minus infinity does not count; source 3 lists each pick's cells; source 4 lists cells that are always kept.
+fn mask(node: &Node, context: &Context) -> Result {
+    let ([mask, picks], dst) = (sources(node)?, &node.dst);
+    let [scores, blocks, extra] = [2, 3, 4].map(|index| node.optional(index));
+    let cells = dst.ne[0];
+    let choices = scores.map(|scores| scores.ne[0]).or(blocks.map(|blocks| blocks.ne[1])).unwrap_or(cells);
+    rows(context, dst.ne, 2, |at, [buffer, out]| {
+        let mask = context.borrow(mask, wrap(at, mask.ne), buffer);
+        out.fill(f32::NEG_INFINITY);
+        let mut keep = |cell: usize| out[cell] = mask[cell];
+        for pick in inside(picks, at, choices) {
+            if scores.is_none_or(|scores| scores.get_f32([pick, at[1], at[2], at[3]]) > f32::NEG_INFINITY) {
+                match blocks {
+                    Some(blocks) => inside(blocks, [0, pick, 0, 0], cells).for_each(&mut keep),
+                    None if pick < cells => keep(pick),
+                    None => {}
+                }
+            }
+        }
+        extra.into_iter().flat_map(|extra| inside(extra, at, cells)).for_each(keep);
+        context.write(dst, at, out)
+    })
+}

@@ -1,0 +1,86 @@
+//! Diagonal and triangular matrices.
+
+use super::shape::{alike, all_floats, sized, sizes, sources};
+use super::walk::{grid, rows};
+use crate::{Context, Node, Op, Result, require};
+use ggml_fat_kernels::row::Binary;
+use std::ops::Range;
+
+pub const OPS: &[Op] = &[
+    Op::new(c"DIAG", 1, 0, check_diagonal, diagonal),
+    Op::new(c"TRI", 1, 1, check_triangle, triangle),
+    Op::new(c"DIAG_MASK_INF", 1, 1, check_mask, |node, context| mask(node, context, f32::NEG_INFINITY)),
+    Op::new(c"DIAG_MASK_ZERO", 1, 1, check_mask, |node, context| mask(node, context, 0.0)),
+    Op::new(c"SOLVE_TRI", 2, 0, check_solve, solve),
+];
+
+/// Keeps the columns of each row that `kept` names for the row's number, and sets the rest to `filler`.
+fn keep(node: &Node, context: &Context, filler: f32, kept: impl Fn(usize) -> Range<usize> + Sync) -> Result {
+    let (x, dst) = (node.source(0)?, &node.dst);
+    rows(context, dst.ne, 1, |at, [buffer]| {
+        let columns = kept(at[1]);
+        let [start, end] = [columns.start, columns.end].map(|edge| edge.min(dst.ne[0]));
+        context.produce(dst, at, buffer, |out| {
+            out[..start].fill(filler);
+            context.read(x, [start, at[1].min(x.ne[1] - 1), at[2], at[3]], &mut out[start..end]);
+            out[end..].fill(filler);
+        })
+    })
+}
+
+fn check_diagonal(node: &Node) -> Result {
+    let [len, rows, ne2, ne3] = node.source(0)?.ne;
+    require(rows == 1, "one row for each matrix")?;
+    all_floats(node).and(sized(&node.dst, [len, len, ne2, ne3]))
+}
+
+fn diagonal(node: &Node, context: &Context) -> Result {
+    keep(node, context, 0.0, |row| row..row + 1)
+}
+
+fn check_triangle(node: &Node) -> Result {
+    require((0..4).contains(&node.params[0]), "a known kind of triangle").and(alike::<1>(node))
+}
+
+/// The kinds are upper with its diagonal, upper, lower with its diagonal, and lower.
+fn triangle(node: &Node, context: &Context) -> Result {
+    keep(node, context, 0.0, |row| match node.params[0] {
+        0 => row..usize::MAX,
+        1 => row + 1..usize::MAX,
+        2 => 0..row + 1,
+        _ => 0..row,
+    })
+}
+
+fn check_mask(node: &Node) -> Result {
+    sizes::<1>(node, 0).and(alike::<1>(node))
+}
+
+fn mask(node: &Node, context: &Context, filler: f32) -> Result {
+    let [past] = sizes(node, 0)?;
+    keep(node, context, filler, |row| 0..past + row + 1)
+}
+
+fn check_solve(node: &Node) -> Result {
+    let ([matrix, right], [_, size, ne2, ne3]) = (sources(node)?, node.dst.ne);
+    all_floats(node).and(sized(matrix, [size, size, ne2, ne3])).and(sized(right, node.dst.ne))
+}
+
+/// Solves `A X = B` for a lower triangular `A` by forward substitution, a band of `B`'s columns at a time.
+fn solve(node: &Node, context: &Context) -> Result {
+    const BAND: usize = 64;
+    let ([matrix, right], [columns, size, ne2, ne3]) = (sources(node)?, node.dst.ne);
+    let (counts, cost) = ([columns.div_ceil(BAND), 1, ne2, ne3], size.saturating_mul(size * BAND / 4));
+    grid(context, counts, cost, [size * BAND, size, BAND], |[band, _, i2, i3], [solved, buffer, excess]| {
+        let width = BAND.min(columns - band * BAND);
+        let excess = &mut excess[..width];
+        (0..size).try_for_each(|row| {
+            let (at, (known, next)) = ([band * BAND, row, i2, i3], solved.split_at_mut(row * BAND));
+            let (weights, next) = (context.borrow(matrix, [0, row, i2, i3], &mut buffer[..=row]), &mut next[..width]);
+            context.kernels.scale(context.borrow(right, at, next), -1.0, 0.0, excess);
+            context.kernels.add_weighted(&weights[..row], known, BAND, excess);
+            context.kernels.binary_scalar(Binary::Div, excess, -weights[row], next);
+            context.write(&node.dst, at, next)
+        })
+    })
+}
