@@ -81,6 +81,11 @@ impl Context<'_> {
         unsafe { Tensor::new(memory.as_mut_ptr().cast(), dtype, ne.map(|n| n as i64), nb) }
     }
 
+    /// Ends the life of every temporary tensor, so that its memory serves the next.
+    pub fn release_temporaries(&self) {
+        self.temporaries.lock().unwrap_or_else(PoisonError::into_inner).release();
+    }
+
     /// Reads `out.len()` elements along a row from `at` on, whatever the type and stride. For a quantised type they
     /// must be whole blocks.
     #[inline]

@@ -8,6 +8,7 @@ mod context;
 mod conv;
 mod error;
 mod graph;
+mod matmul;
 mod node;
 mod op;
 mod ops;

@@ -10,14 +10,18 @@ pub mod attention;
 pub mod conv;
 mod math;
 pub mod panel;
+pub mod product;
 pub mod row;
 pub mod tile;
+mod weights;
 
 pub use ggml_fat_simd::{Isa, PortableTier};
 pub use row::RowKernels;
 
 /// Every loop of one tier.
-pub trait Kernels: attention::AttentionKernels + conv::ConvKernels + RowKernels + Send + Sync {
+pub trait Kernels:
+    attention::AttentionKernels + conv::ConvKernels + product::ProductKernels + RowKernels + Send + Sync
+{
     /// The tier's name.
     fn tier(&self) -> &'static str;
 }

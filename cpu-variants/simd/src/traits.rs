@@ -223,6 +223,18 @@ pub trait Eight: Ints {
     /// The 32-bit lanes of two vectors, in order, saturated to signed 16-bit words.
     fn narrow_to_words(self, a: [Self::I; 2]) -> Self::I;
 
+    /// Byte `i` holds bit `i` of `bits` as its bit `at`, and nothing else.
+    #[inline(always)]
+    fn place_bits(self, bits: u32, at: u8) -> Self::I {
+        self.and(self.bits_to_bytes(bits), self.splat8(1 << at))
+    }
+
+    /// Byte `i` holds bits `2 * i` and `2 * i + 1` of `bits`.
+    #[inline(always)]
+    fn crumbs(self, bits: u64) -> Self::I {
+        spread_crumbs(self, bits)
+    }
+
     /// Byte `i` is all ones where bit `i` of `bits` is set, else zero.
     #[inline(always)]
     fn bits_to_bytes(self, bits: u32) -> Self::I {
@@ -235,4 +247,12 @@ pub trait Eight: Ints {
         let masks = self.load_ints(&[0x8040_2010_0804_0201_u64; 4]);
         self.equal8(self.and(spread, masks), masks)
     }
+}
+
+/// [`Eight::crumbs`] by shifts.
+#[inline(always)]
+pub(crate) fn spread_crumbs<E: Eight>(e: E, bits: u64) -> E::I {
+    let bytes = e.and(e.widen8(bits), e.splat32(0xff));
+    let nibbles = e.or(bytes, e.shl32(bytes, 12));
+    e.and(e.or(nibbles, e.shl32(nibbles, 6)), e.splat8(3))
 }

@@ -4,7 +4,7 @@
 use std::arch::x86_64::*;
 
 use crate::isa::Avx2;
-use crate::traits::{read, write};
+use crate::traits::{read, spread_crumbs, write};
 use crate::{Eight, Floats, Ints, Multiply, Twice, Xmm, binary, has, methods};
 use bytemuck::cast;
 use ggml_fat_tiers::Token;
@@ -131,6 +131,9 @@ impl<T: Avx2> Ints for Ymm<T> {
     }
 }
 
+/// The bytes 0 to 31.
+const COUNTING: [u64; 4] = [0x0706_0504_0302_0100, 0x0f0e_0d0c_0b0a_0908, 0x1716_1514_1312_1110, 0x1f1e_1d1c_1b1a_1918];
+
 impl<T: Avx2> Eight for Ymm<T> {
     binary!(__m256i: and = _mm256_and_si256, or = _mm256_or_si256, xor = _mm256_xor_si256, add8 = _mm256_add_epi8);
     binary!(__m256i: sub8 = _mm256_sub_epi8, equal8 = _mm256_cmpeq_epi8, times_sign8 = _mm256_sign_epi8);
@@ -151,6 +154,22 @@ impl<T: Avx2> Eight for Ymm<T> {
         fn repeat_quad(self, from: &[u8]) -> __m256i { _mm256_broadcastsi128_si256(read(from)) }
         fn nibbles(self, from: &[u8]) -> __m256i {
             self.and(self.shr_each32(self.repeat_quad(from), [0, 0, 0, 0, 4, 4, 4, 4]), self.splat8(15))
+        }
+        fn place_bits(self, bits: u32, at: u8) -> __m256i {
+            let placed = if has!(Avx512Vbmi) {
+                // The word is repeated, so a field that starts below bit 0 wraps around harmlessly.
+                _mm256_multishift_epi64_epi8(self.sub8(cast(COUNTING), self.splat8(at)), self.splat32(bits))
+            } else {
+                self.bits_to_bytes(bits)
+            };
+            self.and(placed, self.splat8(1 << at))
+        }
+        fn crumbs(self, bits: u64) -> __m256i {
+            if !has!(Avx512Vbmi) {
+                return spread_crumbs(self, bits);
+            }
+            let starts = self.add8(cast(COUNTING), cast(COUNTING));
+            self.and(_mm256_multishift_epi64_epi8(starts, _mm256_set1_epi64x(bits as i64)), self.splat8(3))
         }
         fn widen8(self, bytes: u64) -> __m256i { _mm256_cvtepi8_epi32(_mm_cvtsi64_si128(bytes as i64)) }
         fn widen16(self, from: &[u8]) -> __m256i { _mm256_cvtepu16_epi32(read(from)) }

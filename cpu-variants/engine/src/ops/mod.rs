@@ -37,6 +37,7 @@ use crate::Op;
 /// Every family's table.
 pub(crate) const FAMILIES: &[&[Op]] = &[
     crate::attention::OPS,
+    crate::matmul::OPS,
     crate::conv::OPS,
     arithmetic::OPS,
     copy::OPS,

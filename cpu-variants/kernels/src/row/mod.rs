@@ -6,6 +6,7 @@ mod state;
 mod transpose;
 mod weighted;
 
+pub(crate) use convert::{decode, encode};
 pub(crate) use lanes::{fold, map};
 pub use state::Step;
 pub(crate) use transpose::transpose;

@@ -1,0 +1,64 @@
+//! One task of a product: a block of rows times a part's columns.
+
+use super::product::{Part, Product};
+use crate::{Result, Scratch};
+use ggml_fat_kernels::product::{Form, Rows, SPAN};
+use std::ops::Range;
+
+pub fn multiply(product: &Product, part: &Part, rows: Range<usize>, records: &[f32], scratch: &mut Scratch) -> Result {
+    let (kernels, plan, columns) = (product.context.kernels, &part.plan, part.columns.len());
+    let (depth, [i2, i3]) = (product.weights.ne[0], part.matrix);
+    if plan.form == Form::Dot {
+        let ([sums], len) = (scratch.floats([rows.len()])?, records.len() / columns);
+        for index in 0..columns {
+            kernels.dot_rows(plan, rows_from(product, [0, rows.start, i2, i3]), &records[index * len..][..len], sums);
+            write(product, part.columns.start + index, rows.start, sums)?;
+        }
+        return Ok(());
+    }
+    let (panel_rows, panel_len) = (plan.panel_rows(), plan.panel_len());
+    let (count, gathered) =
+        (rows.len().div_ceil(panel_rows), if product.weights.has_packed_rows() { 0 } else { panel_len });
+    let [panels, staging, sums, gathered] =
+        scratch.floats([count * panel_len, panel_len, columns * count * panel_rows, gathered])?;
+    sums.fill(0.0);
+    for (i0, records) in (0..depth).step_by(SPAN).zip(records.chunks(columns * plan.record_len())) {
+        let depth = SPAN.min(depth - i0);
+        for (first, panel) in rows.clone().step_by(panel_rows).zip(panels.chunks_exact_mut(panel_len)) {
+            let count = panel_rows.min(rows.end - first);
+            let source = if gathered.is_empty() {
+                rows_from(product, [i0, first, i2, i3])
+            } else {
+                for (row, to) in (first..first + count).zip(gathered.chunks_exact_mut(SPAN)) {
+                    product.context.read(product.weights, [i0, row, i2, i3], &mut to[..depth]);
+                }
+                Rows { bytes: bytemuck::cast_slice(gathered), stride: 4 * SPAN, depth }
+            };
+            kernels.fill_panel(plan, source, count, staging, panel);
+        }
+        kernels.multiply_panels(plan, panels, depth, records, sums);
+    }
+    for (column, sums) in part.columns.clone().zip(sums.chunks_exact(count * panel_rows)) {
+        write(product, column, rows.start, &sums[..rows.len()])?;
+    }
+    Ok(())
+}
+
+/// The weights from `at` to the end of their tensor.
+fn rows_from<'a>(product: &Product<'a>, at: [usize; 4]) -> Rows<'a> {
+    let weights = product.weights;
+    if weights.is_empty() {
+        return Rows { bytes: &[], stride: 0, depth: 0 };
+    }
+    let offset = weights.offset(at);
+    Rows {
+        bytes: weights.bytes(offset, weights.extent() - offset),
+        stride: weights.nb[1],
+        depth: weights.ne[0] - at[0],
+    }
+}
+
+fn write(product: &Product, column: usize, row: usize, sums: &[f32]) -> Result {
+    let [_, i1, i2, i3] = (product.column)(column).dst;
+    product.context.write(product.dst, [row, i1, i2, i3], sums)
+}

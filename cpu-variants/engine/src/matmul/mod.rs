@@ -1,0 +1,107 @@
+//! `MUL_MAT` and `MUL_MAT_ID`. Each sorts its columns by the matrix that they meet, and hands them to [`Product`].
+
+mod block;
+mod product;
+
+use crate::{Context, Error, Node, Op, Result, Tensor, require};
+use ggml_fat_formats::DType;
+use product::{Column, Product};
+
+pub(crate) const OPS: &[Op] =
+    &[Op::new(c"MUL_MAT", 2, 4, check_plain, run_plain), Op::new(c"MUL_MAT_ID", 3, 4, check_routed, run_routed)];
+
+/// The least precision that the activations may be rounded to; 0 leaves it to us.
+const SOURCE_PRECISION: usize = 3;
+/// `GGML_PREC_Q8`. Finer precisions have lower numbers.
+const EIGHT_BITS: i32 = 30;
+
+/// Checks what the two operators share. Parameter 0 is the sums' precision, which is always `f32` here. Parameter 1
+/// can say that the weights are a Hadamard matrix, which changes no result.
+fn check_operands(node: &Node) -> Result<[&Tensor; 2]> {
+    let (weights, x) = (node.source(0)?, node.source(1)?);
+    require(!weights.dtype.is_integer() && !x.dtype.is_integer(), "sources that are not integers")?;
+    require(matches!(node.dst.dtype, DType::F32 | DType::F16 | DType::BF16), "a result of floats")?;
+    require(weights.ne[0] == x.ne[0], "sources with rows of one length")?;
+    require(matches!(node.params[1], 0 | 1), "a known hint")?;
+    if node.params[2] != 0 {
+        return Err(Error::UnknownParameter(2));
+    }
+    require(matches!(node.params[SOURCE_PRECISION], 0 | 10 | 15 | 20 | 30 | 40), "a known source precision")?;
+    Ok([weights, x])
+}
+
+fn product<'a>(
+    node: &'a Node,
+    context: &'a Context<'a>,
+    column: &'a (dyn Fn(usize) -> Column + Sync),
+) -> Result<Product<'a>> {
+    let exact = (1..EIGHT_BITS).contains(&node.params[SOURCE_PRECISION]);
+    Ok(Product::new(context, [node.source(0)?, node.source(1)?, &node.dst], exact, column))
+}
+
+fn check_plain(node: &Node) -> Result {
+    let [weights, x] = check_operands(node)?;
+    let repeats = |axis: usize| x.ne[axis].is_multiple_of(weights.ne[axis]);
+    require(repeats(2) && repeats(3), "weights that repeat over the activations")?;
+    require(node.dst.ne == [weights.ne[1], x.ne[1], x.ne[2], x.ne[3]], "a result of the product's shape")
+}
+
+fn run_plain(node: &Node, context: &Context) -> Result {
+    let ([_, _, matrices2, matrices3], [_, n, x2, x3]) = (node.source(0)?.ne, node.dst.ne);
+    let (shared2, shared3) = (x2 / matrices2, x3 / matrices3);
+    let columns = n * shared2 * shared3;
+    let column = |index: usize| {
+        if index < n {
+            return Column { x: [0, index, 0, 0], dst: [0, index, 0, 0] };
+        }
+        let (matrix, plane) = (index / columns, index % columns / n);
+        let at = [
+            0,
+            index % n,
+            matrix % matrices2 * shared2 + plane % shared2,
+            matrix / matrices2 * shared3 + plane / shared2,
+        ];
+        Column { x: at, dst: at }
+    };
+    let mut product = product(node, context, &column)?;
+    for matrix in 0..matrices2 * matrices3 {
+        product.add([matrix % matrices2, matrix / matrices2], matrix * columns..(matrix + 1) * columns)?;
+    }
+    product.finish()
+}
+
+fn check_routed(node: &Node) -> Result {
+    let ([experts, x], ids) = (check_operands(node)?, node.source(2)?);
+    let [used, tokens, ..] = ids.ne;
+    require(ids.dtype == DType::I32 && ids.ne[2..] == [1, 1], "a matrix of I32 ids")?;
+    require(experts.ne[3] == 1 && x.ne[2..] == [tokens, 1], "activations for each token of the ids")?;
+    require(used.is_multiple_of(x.ne[1]), "activations that repeat over the ids")?;
+    require(node.dst.ne == [experts.ne[1], used, tokens, 1], "a result of the product's shape")
+}
+
+fn run_routed(node: &Node, context: &Context) -> Result {
+    let (experts, per_token, ids) = (node.source(0)?.ne[2], node.source(1)?.ne[1], node.source(2)?);
+    let [used, tokens, ..] = ids.ne;
+    let mut routes: Vec<[usize; 3]> = Vec::new();
+    routes.try_reserve_exact(ids.len()).map_err(|_| Error::OutOfMemory(ids.len() * size_of::<[usize; 3]>()))?;
+    for token in 0..tokens {
+        for slot in 0..used {
+            if ids.get_integer([slot, token, 0, 0]) == -1 {
+                (0..node.dst.ne[0]).for_each(|row| node.dst.set_f32([row, slot, token, 0], 0.0));
+            } else {
+                routes.push([ids.get_index([slot, token, 0, 0], experts)?, token, slot]);
+            }
+        }
+    }
+    routes.sort_unstable();
+    let column = |index: usize| {
+        let [_, token, slot] = routes[index];
+        Column { x: [0, slot % per_token, token, 0], dst: [0, slot, token, 0] }
+    };
+    let (mut product, mut first) = (product(node, context, &column)?, 0);
+    for same in routes.chunk_by(|a, b| a[0] == b[0]) {
+        product.add([same[0][0], 0], first..first + same.len())?;
+        first += same.len();
+    }
+    product.finish()
+}

@@ -1,0 +1,138 @@
+//! Both forms for weights that are multiplied as floats.
+
+use super::dot::AHEAD;
+use super::plan::{Elements, Plan};
+use super::{Block, MR, Rows, SPAN};
+use crate::weights::four;
+use crate::{enter, inlined, tile};
+use bytemuck::cast;
+use ggml_fat_formats::DType;
+use ggml_fat_simd::{Floats, Ints, Isa, prefetch};
+
+pub fn dot<T: Isa>(isa: T, dtype: DType, rows: Rows, x: &[f32], out: &mut [f32]) {
+    let s = isa.floats();
+    match dtype {
+        DType::F32 => enter!(isa, dot_by_four::<_, 4>(s, rows, x, out, inlined!(|from: &[u8]| s.load(from)))),
+        DType::F16 => enter!(isa, dot_by_four::<_, 2>(s, rows, x, out, inlined!(|from: &[u8]| s.load_f16(from)))),
+        DType::BF16 => enter!(isa, dot_by_four::<_, 2>(s, rows, x, out, inlined!(|from: &[u8]| s.load_bf16(from)))),
+        _ => unreachable!(),
+    }
+}
+
+/// Four rows at a time, a cache line of each at a step. `x` is padded with zeros; `SIZE` is a weight's.
+#[inline(always)]
+fn dot_by_four<S: Floats, const SIZE: usize>(
+    s: S,
+    rows: Rows,
+    x: &[f32],
+    out: &mut [f32],
+    load: impl Fn(&[u8]) -> S::F,
+) {
+    let (line, len) = (64 / SIZE, rows.depth * SIZE);
+    let (whole, tail) = x.split_at(rows.depth - rows.depth % line);
+    let add_line = inlined!(|sums: &mut [[S::F; 2]; 4], lines: [&[u8; 64]; 4], x: &[f32]| {
+        for vector in 0..line / S::LANES {
+            let x = s.load(&x[vector * S::LANES..]);
+            for i in 0..4 {
+                let sum = &mut sums[i][vector % 2];
+                *sum = s.mul_add(load(&lines[i][vector * S::LANES * SIZE..]), x, *sum);
+            }
+        }
+    });
+    // The four rows lie a quarter of the block apart, so that each is part of one long stream.
+    let (count, quarter) = (out.len(), out.len().div_ceil(4));
+    for first in 0..quarter {
+        let indices = four!(|i| (first + i * quarter).min(count - 1));
+        let parts = four!(|i| rows.bytes[indices[i] * rows.stride..][..len].as_chunks::<64>());
+        let mut sums = [[s.splat(0.0); 2]; 4];
+        for (at, x) in whole.chunks_exact(line).enumerate() {
+            let lines = four!(|i| &parts[i].0[at]);
+            four!(|i| prefetch(lines[i], AHEAD / 2));
+            add_line(&mut sums, lines, x);
+        }
+        if len % 64 != 0 {
+            let mut lines = [[0; 64]; 4];
+            for i in 0..4 {
+                lines[i][..len % 64].copy_from_slice(parts[i].1);
+            }
+            add_line(&mut sums, four!(|i| &lines[i]), &tail[..line]);
+        }
+        let totals = s.sum4(four!(|i| s.add(sums[i][0], sums[i][1])));
+        for i in 0..4 {
+            out[indices[i]] = totals[i];
+        }
+    }
+}
+
+pub fn multiply<T: Isa>(isa: T, plan: &Plan, mut block: Block, sums: &mut [f32]) {
+    let depth = block.depth;
+    macro_rules! tiles {
+        ($s:ident, $steps:expr, $record:expr, $add:ident, $sums:expr, $width:literal) => {{
+            let (sums, block) = ($sums, &mut block);
+            let tile = inlined!(|panel: &[f32], records: &[f32], sums: &mut [f32], stride| {
+                run::<_, $width, { $record }>($s, panel, $steps, records, sums, stride, $add);
+            });
+            enter!(isa, block.tiles($width, plan.panel_rows(), sums, tile))
+        }};
+        ($s:ident, $steps:expr, $record:expr, $add:ident) => {{
+            let rest = if const { T::REGISTERS == 32 } {
+                tiles!($s, $steps, $record, $add, sums, 12)
+            } else {
+                tiles!($s, $steps, $record, $add, sums, 6)
+            };
+            tiles!($s, $steps, $record, $add, tiles!($s, $steps, $record, $add, rest, 4), 1);
+        }};
+    }
+    if T::Ints::BF16 && plan.elements == Elements::Bf16 {
+        let s = isa.ints();
+        let add = inlined!(|a, b, sum| s.add_bf16_pairs(sum, cast(a), cast(b)));
+        tiles!(s, depth.div_ceil(2), SPAN / 2, add);
+    } else {
+        let s = isa.floats();
+        let add = inlined!(|a, b, sum| s.mul_add(a, b, sum));
+        tiles!(s, depth, SPAN, add);
+    }
+}
+
+/// One tile: `2 * NR` registers of sums, two of weights and one for a broadcast. `add` is the multiply-add.
+#[inline(always)]
+fn run<S: Floats, const NR: usize, const RECORD: usize>(
+    s: S,
+    panel: &[f32],
+    steps: usize,
+    records: &[f32],
+    sums: &mut [f32],
+    stride: usize,
+    add: impl Fn(S::F, S::F, S::F) -> S::F,
+) {
+    let rows = MR * S::LANES;
+    let (panel, records, steps) = (&panel[..RECORD * rows], &records[..NR * RECORD], steps.min(RECORD));
+    let sums = &mut sums[..(NR - 1) * stride + rows];
+    let mut held = [[s.splat(0.0); MR]; NR];
+    let step = inlined!(|held: &mut tile::Sums<S, MR, NR>, at: usize| {
+        let weights: [S::F; MR] = tile::load(s, &panel[at * rows..]);
+        for n in 0..NR {
+            let x = s.splat(records[n * RECORD + at]);
+            for m in 0..MR {
+                held[n][m] = add(weights[m], x, held[n][m]);
+            }
+        }
+    });
+    for quad in 0..steps / 4 {
+        // The next tile's records are asked for over the course of this one.
+        prefetch(records, 4 * NR * (RECORD + 4 * quad));
+        if NR > 4 {
+            prefetch(records, 4 * NR * (RECORD + 4 * quad + 2));
+        }
+        four!(|i| step(&mut held, 4 * (quad % (RECORD / 4)) + i));
+    }
+    for at in steps - steps % 4..steps {
+        step(&mut held, at);
+    }
+    for n in 0..NR {
+        for m in 0..MR {
+            let sum = &mut sums[n * stride + m * S::LANES..];
+            s.store(s.add(s.load(sum), held[n][m]), sum);
+        }
+    }
+}

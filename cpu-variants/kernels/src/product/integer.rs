@@ -1,0 +1,164 @@
+//! The tile form for quantised weights.
+//!
+//! A tile is two vectors of rows by `NR` columns. Its integer sums take `2 * NR` registers, the weights two, a broadcast
+//! activation one and a product one. They start afresh with each group, and are then scaled into float sums that
+//! stay in the level 1 cache.
+
+use super::plan::{Elements, Plan, centre, record};
+use super::{Block, MR, reduce};
+use crate::{enter, inlined, tile};
+use ggml_fat_simd::{Floats, Ints, Isa, Multiply};
+
+pub fn multiply<T: Isa>(isa: T, plan: &Plan, block: Block, sums: &mut [f32]) {
+    let Some(shape) = plan.shape else { unreachable!() };
+    let multiply = T::Ints::MULTIPLY;
+    let words = multiply == Multiply::Words || multiply == Multiply::BytePairs && plan.elements == Elements::Words;
+    let run = match (words, shape.halves) {
+        (true, true) => columns::<T, true, true, false>,
+        (true, false) => columns::<T, true, false, false>,
+        (false, true) => columns::<T, false, true, true>,
+        (false, false) if centre(multiply, shape.codes) == 0 => columns::<T, false, false, false>,
+        (false, false) => columns::<T, false, false, true>,
+    };
+    run(isa, block, shape.biased, sums);
+}
+
+fn columns<T: Isa, const WORDS: bool, const HALVES: bool, const CENTRED: bool>(
+    isa: T,
+    mut block: Block,
+    biased: bool,
+    sums: &mut [f32],
+) {
+    let (s, vectors) = (isa.ints(), block.depth / 32);
+    macro_rules! tiles {
+        ($sums:expr, $width:literal) => {{
+            let (sums, block) = ($sums, &mut block);
+            let tile = inlined!(|panel: &[f32], records: &[f32], sums: &mut [f32], stride| {
+                Tile::<_, $width, WORDS, HALVES, CENTRED>::new(s, records).run(panel, vectors, biased, sums, stride);
+            });
+            enter!(isa, block.tiles($width, MR * T::Ints::LANES, sums, tile))
+        }};
+    }
+    // A byte quad's sum waits for the one before, so that unit needs more sums in flight.
+    let rest = if const { T::REGISTERS == 32 } {
+        tiles!(tiles!(sums, 8), 2)
+    } else if const { matches!(T::Ints::MULTIPLY, Multiply::ByteQuads) } {
+        tiles!(tiles!(sums, 6), 2)
+    } else {
+        tiles!(sums, 4)
+    };
+    tiles!(rest, 1);
+}
+
+/// `NR` columns' records, and how to multiply by them.
+struct Tile<'a, S, const NR: usize, const WORDS: bool, const HALVES: bool, const CENTRED: bool> {
+    s: S,
+    records: &'a [f32],
+}
+
+impl<'a, S: Ints, const NR: usize, const WORDS: bool, const HALVES: bool, const CENTRED: bool>
+    Tile<'a, S, NR, WORDS, HALVES, CENTRED>
+{
+    const ROWS: usize = MR * S::LANES;
+    const CODE_WORDS: usize = if WORDS { Elements::Words } else { Elements::Bytes }.span_words();
+    const RECORD: usize = record::CODES + Self::CODE_WORDS;
+    const GROUPS: usize = if HALVES { 16 } else { 8 };
+    /// Whether a group is summed in 16 bits. Its centred sum fits, so it does no harm that partial sums wrap.
+    const SHORT: bool = !WORDS && matches!(S::MULTIPLY, Multiply::BytePairs);
+
+    #[inline(always)]
+    fn new(s: S, records: &'a [f32]) -> Self {
+        Self { s, records: &records[..NR * Self::RECORD] }
+    }
+
+    /// Word `at` of column `n`'s record.
+    #[inline(always)]
+    fn word(&self, n: usize, at: usize) -> f32 {
+        self.records[n * Self::RECORD + at]
+    }
+
+    /// Adds the first `vectors` times 32 elements.
+    #[inline(always)]
+    fn run(&self, panel: &[f32], vectors: usize, biased: bool, sums: &mut [f32], stride: usize) {
+        let (s, vectors) = (self.s, vectors.min(8));
+        let (panel, biases) = panel.split_at((Self::CODE_WORDS + Self::GROUPS) * Self::ROWS);
+        let sums = &mut sums[..(NR - 1) * stride + Self::ROWS];
+        for group in 0..vectors << usize::from(HALVES) {
+            let (g, half) = if HALVES { (group / 2 % 8, group % 2) } else { (group % 8, 0) };
+            let totals = self.group(panel, g, half);
+            let scales: [S::F; MR] = tile::load(s, &panel[(Self::CODE_WORDS + 8 * half + g) * Self::ROWS..]);
+            for n in 0..NR {
+                let step = s.splat(self.word(n, record::SCALES + g));
+                for m in 0..MR {
+                    let total = s.to_floats(if Self::SHORT { reduce::widen(s, totals[n][m]) } else { totals[n][m] });
+                    let sum = &mut sums[n * stride + m * S::LANES..];
+                    s.store(s.mul_add(total, s.mul(scales[m], step), s.load(sum)), sum);
+                }
+            }
+        }
+        if biased {
+            self.add_biases(&biases[..Self::GROUPS * Self::ROWS], vectors, sums, stride);
+        }
+    }
+
+    /// The integer sums of one group: code vector `g`, or that `half` of it.
+    #[inline(always)]
+    fn group(&self, panel: &[f32], g: usize, half: usize) -> [[S::I; MR]; NR] {
+        let s = self.s;
+        let mut totals = [[s.splat32(0); MR]; NR];
+        if CENTRED {
+            for n in 0..NR {
+                totals[n] = [s.splat32(self.word(n, record::OFFSETS + 8 * half + g).to_bits()); MR];
+            }
+        }
+        // Each run of four words is one quad of a code vector, or with words, its even or its odd elements.
+        let first = Self::CODE_WORDS / 8 * g + 4 * half;
+        macro_rules! runs {
+            ($($condition:expr => $offset:literal),*) => {$(
+                if $condition {
+                    crate::weights::four!(|i| self.step(&mut totals, panel, first + $offset + i));
+                }
+            )*};
+        }
+        runs!(true => 0, !HALVES => 4, WORDS => 8, WORDS && !HALVES => 12);
+        totals
+    }
+
+    #[inline(always)]
+    fn step(&self, totals: &mut [[S::I; MR]; NR], panel: &[f32], at: usize) {
+        let s = self.s;
+        let weights = [s.load_ints(&panel[at * Self::ROWS..]), s.load_ints(&panel[at * Self::ROWS + S::LANES..])];
+        for n in 0..NR {
+            let x = s.splat32(self.word(n, record::CODES + at).to_bits());
+            for m in 0..MR {
+                totals[n][m] = s.pin(if WORDS {
+                    s.add32(totals[n][m], s.mul_words(weights[m], x))
+                } else if Self::SHORT {
+                    s.add16(totals[n][m], s.mul_byte_pairs(weights[m], x))
+                } else {
+                    s.add_byte_quads(totals[n][m], weights[m], x)
+                });
+            }
+        }
+    }
+
+    /// Adds each group's bias times the sum of its activations.
+    #[inline(always)]
+    fn add_biases(&self, biases: &[f32], vectors: usize, sums: &mut [f32], stride: usize) {
+        let s = self.s;
+        let mut held = [[s.splat(0.0); MR]; NR];
+        for n in 0..NR {
+            held[n] = tile::load(s, &sums[n * stride..]);
+        }
+        for g in 0..vectors {
+            for half in 0..=usize::from(HALVES) {
+                let at = 8 * half + g % 8;
+                let activations = inlined!(|n| self.word(n, record::SUMS + at));
+                tile::step(s, &mut held, tile::load(s, &biases[at * Self::ROWS..]), activations);
+            }
+        }
+        for n in 0..NR {
+            tile::store(s, held[n], &mut sums[n * stride..]);
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Matrix products: rows of weights times columns of activations.
+//!
+//! Depth is cut into spans of [`SPAN`] elements. Activations are first encoded, one *record* for each span of each
+//! column. Then there are two forms:
+//!
+//! - The *dot* form streams the weights past one column, decoding them in registers.
+//! - The *tile* form decodes a span of a few rows into a *panel*, with the rows in the lanes, and runs every column
+//!   past that. No copy of the weights outlives a panel.
+
+mod column;
+mod dot;
+mod float;
+mod integer;
+mod panel;
+mod plan;
+mod reduce;
+
+pub use crate::weights::SPAN;
+pub use plan::{Form, Plan};
+
+use crate::Tiered;
+use ggml_fat_formats::DType;
+use ggml_fat_simd::Isa;
+
+/// Rows of weights.
+#[derive(Clone, Copy)]
+pub struct Rows<'a> {
+    /// Starts with the first row. It may go on past the last, which spares a copy when that ends inside a span.
+    pub bytes: &'a [u8],
+    /// Bytes from one row to the next.
+    pub stride: usize,
+    /// The elements in a row.
+    pub depth: usize,
+}
+
+/// One tier's matrix products. Records and panels are slices of `f32` that hold any bits.
+pub trait ProductKernels {
+    /// How weights of `dtype` are multiplied, in the `wanted` form if it has one. With `exact`, activations stay `f32`.
+    fn plan(&self, dtype: DType, wanted: Form, exact: bool) -> Plan;
+    /// Encodes up to a span of one column.
+    fn encode_span(&self, plan: &Plan, x: &[f32], record: &mut [f32]);
+    /// The dot form: `out[i]` is row `i` times the column whose records fill `records`.
+    fn dot_rows(&self, plan: &Plan, rows: Rows, records: &[f32], out: &mut [f32]);
+    /// Decodes the first span of `count` rows into a panel, which has room for [`Plan::panel_rows`]. `staging` is as
+    /// long as the panel.
+    fn fill_panel(&self, plan: &Plan, rows: Rows, count: usize, staging: &mut [f32], panel: &mut [f32]);
+    /// The tile form: adds the first `depth` elements of each panel times each record to `sums`, which holds, for each
+    /// column, the rows of every panel.
+    fn multiply_panels(&self, plan: &Plan, panels: &[f32], depth: usize, records: &[f32], sums: &mut [f32]);
+}
+
+impl<T: Isa> ProductKernels for Tiered<T> {
+    fn plan(&self, dtype: DType, wanted: Form, exact: bool) -> Plan {
+        Plan::new::<T>(dtype, wanted, exact)
+    }
+
+    fn encode_span(&self, plan: &Plan, x: &[f32], record: &mut [f32]) {
+        column::encode(self.0, plan, x, record);
+    }
+
+    fn dot_rows(&self, plan: &Plan, rows: Rows, records: &[f32], out: &mut [f32]) {
+        if plan.is_integer() {
+            dot::dot(self.0, plan.dtype, rows, records, out);
+        } else {
+            float::dot(self.0, plan.dtype, rows, records, out);
+        }
+    }
+
+    fn fill_panel(&self, plan: &Plan, rows: Rows, count: usize, staging: &mut [f32], panel: &mut [f32]) {
+        panel::fill(self.0, plan, rows, count, staging, panel);
+    }
+
+    fn multiply_panels(&self, plan: &Plan, panels: &[f32], depth: usize, records: &[f32], sums: &mut [f32]) {
+        let block = Block { panels, panel_len: plan.panel_len(), depth, records, record_len: plan.record_len() };
+        if plan.is_integer() {
+            integer::multiply(self.0, plan, block, sums);
+        } else {
+            float::multiply(self.0, plan, block, sums);
+        }
+    }
+}
+
+/// The vectors of rows in a panel.
+const MR: usize = 2;
+
+/// The operands of the tile form.
+#[derive(Clone, Copy)]
+struct Block<'a> {
+    panels: &'a [f32],
+    panel_len: usize,
+    depth: usize,
+    records: &'a [f32],
+    record_len: usize,
+}
+
+impl Block<'_> {
+    /// Calls `tile(panel, records, sums, stride)` for every panel with each `width` columns, and drops those columns.
+    /// `sums` starts at the tile's first, and `stride` leads from a column's to the next. Returns the other sums.
+    #[inline(always)]
+    fn tiles<'s>(
+        &mut self,
+        width: usize,
+        panel_rows: usize,
+        mut sums: &'s mut [f32],
+        tile: impl Fn(&[f32], &[f32], &mut [f32], usize),
+    ) -> &'s mut [f32] {
+        let panels = self.panels.len() / self.panel_len;
+        // A small stride lets the optimiser see that no index overflows.
+        let stride = usize::from(u16::try_from(panels * panel_rows).expect("a block has few rows"));
+        while let Some((records, later)) = self.records.split_at_checked(width * self.record_len) {
+            let (these, rest) = sums.split_at_mut(width * stride);
+            for index in 0..panels {
+                let panel = &self.panels[index * self.panel_len..][..self.panel_len];
+                tile(panel, records, &mut these[index * panel_rows..], stride);
+            }
+            (self.records, sums) = (later, rest);
+        }
+        sums
+    }
+}

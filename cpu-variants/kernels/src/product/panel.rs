@@ -1,0 +1,92 @@
+//! Filling a panel: each row is decoded into staging memory, and that is transposed word by word.
+
+use super::column::{split_codes, unsigned_codes};
+use super::plan::{Elements, Form, Plan, groups};
+use super::{MR, Rows, SPAN};
+use crate::weights::{Format, Spare, eight, four, span_at, with_format};
+use crate::{enter, row};
+use ggml_fat_simd::{Eight, Floats, Isa, prefetch_far};
+
+pub fn fill<T: Isa>(isa: T, plan: &Plan, rows: Rows, count: usize, staging: &mut [f32], panel: &mut [f32]) {
+    let (dtype, row_len, depth) = (plan.dtype, plan.row_len(), rows.depth.min(SPAN));
+    let (used, unused) = staging[..plan.panel_len()].split_at_mut(count * row_len);
+    // Stale words could be subnormal, which would slow the lanes beside them.
+    unused.fill(0.0);
+    let words = if plan.is_integer() {
+        with_format!(dtype, F => enter!(isa, stage::<_, F>(isa.eight(), rows, used)), unreachable!());
+        row_len
+    } else {
+        let len = dtype.row_bytes(depth);
+        for (row, to) in used.chunks_exact_mut(row_len).enumerate() {
+            let from = &rows.bytes[row * rows.stride..][..len];
+            ask_for_next(from);
+            if plan.elements == Elements::Bf16 {
+                let (to, padding) = bytemuck::cast_slice_mut(to).split_at_mut(len);
+                to.copy_from_slice(from);
+                padding.fill(0);
+            } else {
+                row::decode(isa, dtype, from, &mut to[..depth]);
+            }
+        }
+        (depth * row_len).div_ceil(SPAN)
+    };
+    if plan.elements == Elements::Floats {
+        enter!(isa, transpose(isa.floats(), staging, row_len, words, panel));
+    } else {
+        enter!(isa, transpose(isa.ints(), staging, row_len, words, panel));
+    }
+}
+
+/// Prefetches the row's next span. Rows are read in too many places at once for the hardware to follow.
+#[inline(always)]
+fn ask_for_next(span: &[u8]) {
+    for line in 0..span.len().div_ceil(64) {
+        prefetch_far(span, 2 * span.len() - 1 - 64 * line);
+    }
+}
+
+#[inline(always)]
+fn stage<E: Eight, F: Format>(e: E, rows: Rows, staging: &mut [f32]) {
+    let (shape, elements) = (F::SHAPE, const { Elements::for_codes(E::MULTIPLY, F::SHAPE.codes, Form::Tile) });
+    let (scales, biases) = (elements.span_words(), elements.span_words() + groups(shape));
+    let (mut spare, mut at) = (Spare::new(), 0);
+    for to in staging.chunks_exact_mut(if shape.biased { biases + groups(shape) } else { biases }) {
+        let span = span_at::<F>(rows.bytes, at, &mut spare);
+        at += rows.stride;
+        ask_for_next(span);
+        let head = F::head(e, span);
+        for half in 0..=usize::from(shape.halves) {
+            e.store(head.scales[half], &mut to[scales + 8 * half..]);
+            if shape.biased {
+                e.store(head.biases[half], &mut to[biases + 8 * half..]);
+            }
+        }
+        eight!(|g| store_codes::<E, F>(e, F::codes(e, span, &head, g), g, to));
+    }
+}
+
+#[inline(always)]
+fn store_codes<E: Eight, F: Format>(e: E, codes: E::I, g: usize, to: &mut [f32]) {
+    if const { matches!(Elements::for_codes(E::MULTIPLY, F::SHAPE.codes, Form::Tile), Elements::Words) } {
+        let [even, odd] = split_codes(e, F::SHAPE, codes);
+        e.store_ints(even, &mut to[16 * g..]);
+        e.store_ints(odd, &mut to[16 * g + 8..]);
+    } else {
+        e.store_ints(unsigned_codes(e, F::SHAPE, codes), &mut to[8 * g..]);
+    }
+}
+
+/// Moves at least the first `words` of each staged row into the lanes. `row_len` is a multiple of four.
+#[inline(always)]
+fn transpose<S: Floats>(s: S, staging: &[f32], row_len: usize, words: usize, panel: &mut [f32]) {
+    let (lanes, row_len) = (S::LANES, usize::from(row_len as u16));
+    for (quad, to) in panel.chunks_exact_mut(4 * MR * lanes).take(words.div_ceil(4)).enumerate() {
+        let from = &staging[4 * quad..][..(MR * lanes - 1) * row_len + 4];
+        for m in 0..MR {
+            let moved = s.transpose_quads(four!(|i| s.load_quads(&from[(m * lanes + i) * row_len..], 4 * row_len)));
+            for i in 0..4 {
+                s.store(moved[i], &mut to[(i * MR + m) * lanes..]);
+            }
+        }
+    }
+}

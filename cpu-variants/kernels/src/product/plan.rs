@@ -1,0 +1,125 @@
+//! Choosing the arithmetic for a type, and the layouts that follow from it.
+
+use super::{MR, SPAN};
+use crate::weights::{self, Codes, Shape};
+use ggml_fat_formats::DType;
+use ggml_fat_simd::{Floats, Ints, Isa, Multiply};
+
+/// The two ways to multiply; see the [module](super).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    /// For few columns or few rows.
+    Dot,
+    /// For many of both.
+    Tile,
+}
+
+/// What is multiplied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Elements {
+    Floats,
+    /// Pairs of bfloat16s.
+    Bf16,
+    /// 16-bit integers. Of each 32 elements, the even ones come first, then the odd ones.
+    Words,
+    /// 8-bit integers.
+    Bytes,
+}
+
+impl Elements {
+    /// How many 32-bit words a span of them takes.
+    pub const fn span_words(self) -> usize {
+        match self {
+            Self::Floats => SPAN,
+            Self::Bf16 | Self::Words => SPAN / 2,
+            Self::Bytes => SPAN / 4,
+        }
+    }
+
+    /// For quantised weights. Byte pairs of wide codes could saturate: the dot form moves their signs to the
+    /// activations, and the tile form does better with words.
+    pub const fn for_codes(multiply: Multiply, codes: Codes, form: Form) -> Self {
+        match (multiply, codes, form) {
+            (Multiply::Words, ..) | (Multiply::BytePairs, Codes::Wide, Form::Tile) => Self::Words,
+            _ => Self::Bytes,
+        }
+    }
+}
+
+/// Where the parts of an integer record start, in 32-bit words. Sums and offsets are ordered as a span's scales are.
+pub(super) mod record {
+    /// Eight floats: the step of each 32 codes.
+    pub const SCALES: usize = 0;
+    /// A float for each group: the sum of its activations, which multiplies the weights' bias.
+    pub const SUMS: usize = 8;
+    /// An integer lane for each group: what takes the weights' centre out of the group's products.
+    pub const OFFSETS: usize = 24;
+    pub const CODES: usize = 40;
+}
+
+/// How one tier multiplies one type.
+#[derive(Clone, Copy, Debug)]
+pub struct Plan {
+    /// The form to use.
+    pub form: Form,
+    pub(super) dtype: DType,
+    pub(super) elements: Elements,
+    /// Present for integer arithmetic.
+    pub(super) shape: Option<Shape>,
+    panel_rows: usize,
+}
+
+impl Plan {
+    pub(super) fn new<T: Isa>(dtype: DType, wanted: Form, exact: bool) -> Self {
+        let shape = weights::shape(dtype).filter(|_| !exact);
+        let has_dot = shape.is_some() || matches!(dtype, DType::F32 | DType::F16 | DType::BF16);
+        let form = if has_dot { wanted } else { Form::Tile };
+        let (elements, lanes) = match shape {
+            Some(shape) => (Elements::for_codes(T::Ints::MULTIPLY, shape.codes, form), T::Ints::LANES),
+            None if T::Ints::BF16 && dtype == DType::BF16 && form == Form::Tile && !exact => {
+                (Elements::Bf16, T::Ints::LANES)
+            }
+            None => (Elements::Floats, T::Floats::LANES),
+        };
+        Self { form, dtype, elements, shape, panel_rows: MR * lanes }
+    }
+
+    /// Whether the weights stay quantised, and the activations are quantised to meet them.
+    pub fn is_integer(&self) -> bool {
+        self.shape.is_some()
+    }
+
+    /// The length of a record.
+    pub fn record_len(&self) -> usize {
+        self.elements.span_words() + if self.is_integer() { record::CODES } else { 0 }
+    }
+
+    /// The rows in a panel.
+    pub fn panel_rows(&self) -> usize {
+        self.panel_rows
+    }
+
+    /// The length of a panel.
+    pub fn panel_len(&self) -> usize {
+        self.panel_rows * self.row_len()
+    }
+
+    /// The words that one row has in a panel: its elements, then any scales, then any biases.
+    pub(super) fn row_len(&self) -> usize {
+        self.elements.span_words() + self.shape.map_or(0, |shape| groups(shape) * (1 + usize::from(shape.biased)))
+    }
+}
+
+/// The groups in a span.
+pub(super) const fn groups(shape: Shape) -> usize {
+    if shape.halves { 16 } else { 8 }
+}
+
+/// What is added to a code to make the unsigned byte that is multiplied, if any is.
+pub(super) const fn centre(multiply: Multiply, codes: Codes) -> u8 {
+    match (multiply, codes) {
+        (_, Codes::Narrow(centre)) => centre,
+        (Multiply::ByteQuads, Codes::Wide) => 128,
+        (_, Codes::Wide) => 0,
+    }
+}

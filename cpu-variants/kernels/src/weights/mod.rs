@@ -1,0 +1,220 @@
+//! Vector decoders for quantised weights. The layouts are described in `ggml_fat_formats`.
+//!
+//! Every format is read in *spans* of 256 weights, and comes out in one shape: eight vectors of 32 one-byte codes, and
+//! for each group of 32 or 16 codes a scale and perhaps a bias. A weight is `scale * (code - centre) + bias`. The
+//! products know only this shape, so a format costs one [`Format`].
+
+pub mod grid;
+pub mod k;
+pub mod legacy;
+pub mod low_bit;
+pub mod table;
+
+use ggml_fat_formats::DType;
+use ggml_fat_simd::Eight;
+
+/// The weights in a span.
+pub const SPAN: usize = 256;
+
+/// How a format's codes are to be read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Codes {
+    /// Unsigned, around this centre. No code is further from it than 512 over the group's length, so that half of a
+    /// group's products with 8-bit activations sum within 16 bits.
+    Narrow(u8),
+    /// Signed, in the whole range.
+    Wide,
+}
+
+/// What holds for all spans of a format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    pub codes: Codes,
+    /// Whether a scale serves 16 codes, not 32.
+    pub halves: bool,
+    /// Whether there are biases.
+    pub biased: bool,
+}
+
+impl Shape {
+    const WIDE: Self = Self { codes: Codes::Wide, halves: false, biased: false };
+
+    const fn around(centre: u8) -> Self {
+        Self { codes: Codes::Narrow(centre), ..Self::WIDE }
+    }
+
+    const fn in_halves(self) -> Self {
+        Self { halves: true, ..self }
+    }
+
+    const fn with_bias(self) -> Self {
+        Self { biased: true, ..self }
+    }
+}
+
+/// What is decoded once for a span. Lane `g` of a vector belongs to code vector `g`. Where a format has halves, the
+/// first of a pair serves the low quads and the second the high ones; otherwise the second is unused.
+pub struct Head<E: Eight> {
+    pub scales: [E::F; 2],
+    pub biases: [E::F; 2],
+    /// A word for each code vector, for the format's own use.
+    words: [u32; 8],
+}
+
+impl<E: Eight> Head<E> {
+    #[inline(always)]
+    fn scaled(scales: E::F) -> Self {
+        Self::in_halves([scales; 2])
+    }
+
+    #[inline(always)]
+    fn in_halves(scales: [E::F; 2]) -> Self {
+        Self { scales, biases: scales, words: [0; 8] }
+    }
+}
+
+/// A quantised format. Each `span` is exactly [`BYTES`](Self::BYTES) long.
+pub trait Format {
+    const TYPE: DType;
+    const SHAPE: Shape;
+    const BYTES: usize = Self::TYPE.row_bytes(SPAN);
+
+    fn head<E: Eight>(e: E, span: &[u8]) -> Head<E>;
+    /// The codes of weights `32 * g` to `32 * g + 31`.
+    fn codes<E: Eight>(e: E, span: &[u8], head: &Head<E>, g: usize) -> E::I;
+}
+
+/// Defines a format from its shape and the bodies of its two functions.
+macro_rules! format {
+    ($name:ident: $shape:expr; |$e:ident, $span:ident| $head:expr; |$known:pat_param, $g:ident| $codes:expr) => {
+        #[allow(non_camel_case_types, reason = "this is the format's own name")]
+        pub struct $name;
+
+        impl $crate::weights::Format for $name {
+            const TYPE: ggml_fat_formats::DType = ggml_fat_formats::DType::$name;
+            const SHAPE: Shape = $shape;
+
+            #[inline(always)]
+            fn head<E: Eight>($e: E, $span: &[u8]) -> Head<E> {
+                $head
+            }
+
+            #[inline(always)]
+            fn codes<E: Eight>($e: E, $span: &[u8], $known: &Head<E>, $g: usize) -> E::I {
+                $codes
+            }
+        }
+    };
+}
+
+/// Evaluates `$body` with `$F` as the format of `$dtype`, or `$otherwise` if it has none.
+macro_rules! with_format {
+    ($dtype:expr, $F:ident => $body:expr, $otherwise:expr) => {
+        with_format!(@ $dtype, $F, $body, $otherwise;
+            legacy::Q4_0, legacy::Q4_1, legacy::Q5_0, legacy::Q5_1, legacy::Q8_0,
+            k::Q2_K, k::Q3_K, k::Q4_K, k::Q5_K, k::Q6_K,
+            table::IQ4_NL, table::IQ4_XS, table::MXFP4, table::NVFP4,
+            grid::IQ1_S, grid::IQ1_M, grid::IQ2_XXS, grid::IQ2_XS, grid::IQ2_S, grid::IQ3_XXS, grid::IQ3_S,
+            low_bit::Q1_0, low_bit::Q2_0, low_bit::TQ1_0, low_bit::TQ2_0)
+    };
+    (@ $dtype:expr, $F:ident, $body:expr, $otherwise:expr; $($family:ident::$name:ident),*) => {
+        match $dtype {
+            $(ggml_fat_formats::DType::$name => {
+                type $F = $crate::weights::$family::$name;
+                $body
+            })*
+            _ => $otherwise,
+        }
+    };
+}
+
+/// An array of `$body` for `$i` from 0 to 7, written out so that each index is a constant.
+macro_rules! eight {
+    (|$i:ident| $body:expr) => { eight!(@ $i, $body, 0 1 2 3 4 5 6 7) };
+    (@ $i:ident, $body:expr, $($value:literal)*) => { [$({ let $i: usize = $value; $body }),*] };
+}
+
+/// Like [`eight`], from 0 to 3.
+macro_rules! four {
+    (|$i:ident| $body:expr) => { $crate::weights::eight!(@ $i, $body, 0 1 2 3) };
+}
+
+pub(crate) use {eight, format, four, with_format};
+
+/// The shape of a type that has a [`Format`].
+pub fn shape(dtype: DType) -> Option<Shape> {
+    with_format!(dtype, F => Some(F::SHAPE), None)
+}
+
+/// The span at `at`. If `bytes` ends inside it, it is a copy in `spare`, whose other bytes are arbitrary.
+#[inline(always)]
+pub fn span_at<'a, F: Format>(bytes: &'a [u8], at: usize, spare: &'a mut Spare) -> &'a [u8] {
+    if bytes.len() >= F::BYTES && at <= bytes.len() - F::BYTES {
+        &bytes[at..at + F::BYTES]
+    } else {
+        &spare.fill(&bytes[at..])[..F::BYTES]
+    }
+}
+
+/// Room for a span of any format.
+pub struct Spare([u8; Self::BYTES]);
+
+impl Spare {
+    const BYTES: usize = DType::Q8_0.row_bytes(SPAN);
+
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self([0; Self::BYTES])
+    }
+
+    #[cold]
+    #[inline(always)]
+    fn fill(&mut self, bytes: &[u8]) -> &[u8; Self::BYTES] {
+        self.0[..bytes.len()].copy_from_slice(bytes);
+        &self.0
+    }
+}
+
+/// The little-endian value at an offset.
+#[inline(always)]
+fn read<V: bytemuck::Pod>(span: &[u8], at: usize) -> V {
+    bytemuck::pod_read_unaligned(&span[at..at + size_of::<V>()])
+}
+
+/// The half at an offset, in every lane.
+#[inline(always)]
+fn half<E: Eight>(e: E, span: &[u8], at: usize) -> E::F {
+    e.halves_to_floats([read(span, at); 8])
+}
+
+/// The half at `at` in each of eight blocks.
+#[inline(always)]
+fn half_of_each<E: Eight>(e: E, span: &[u8], at: usize) -> E::F {
+    e.halves_to_floats(eight!(|g| read(span, span.len() / 8 * g + at)))
+}
+
+/// `d` times each signed 32-bit lane.
+#[inline(always)]
+fn times<E: Eight>(e: E, d: E::F, lanes: E::I) -> E::F {
+    e.mul(d, e.to_floats(lanes))
+}
+
+/// The `width` bits from bit `from` of each byte, moved to bit `to`.
+#[inline(always)]
+fn bits<E: Eight>(e: E, bytes: E::I, from: usize, width: usize, to: usize) -> E::I {
+    let moved = if from >= to { e.shr16(bytes, (from - to) as i32) } else { e.shl16(bytes, (to - from) as i32) };
+    e.and(moved, e.splat8(((1 << width) - 1) << to))
+}
+
+/// Code vector `g` of a `plane<WIDTH, 32>` that starts at `at`, moved to bit `to`.
+#[inline(always)]
+fn plane<E: Eight, const WIDTH: usize>(e: E, span: &[u8], at: usize, g: usize, to: usize) -> E::I {
+    let fields = 8 / WIDTH;
+    bits(e, e.load_ints(&span[at + g / fields * 32..]), g % fields * WIDTH, WIDTH, to)
+}
+
+/// Lane `g` holds the `width` bits of `word` from bit `g * step` on.
+#[inline(always)]
+fn spread<E: Eight>(e: E, word: u32, step: u32, width: u32) -> E::I {
+    e.and(e.shr_each32(e.splat32(word), eight!(|g| g as u32 * step)), e.splat32((1 << width) - 1))
+}

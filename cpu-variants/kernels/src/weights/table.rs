@@ -1,0 +1,64 @@
+//! The formats whose four-bit codes index a table of values.
+
+use super::{Head, Shape, eight, format, half, half_of_each, read, spread, times};
+use ggml_fat_formats::codebook::{FP4, IQ4};
+use ggml_fat_formats::float::{e8m0_to_f32_half, ue4m3_to_f32_half};
+use ggml_fat_simd::Eight;
+
+/// The greatest magnitude in [`FP4`].
+const FP4_CENTRE: u8 = 12;
+
+/// The value of every one-byte scale.
+macro_rules! every_scale {
+    ($decode:ident) => {{
+        let (mut values, mut code) = ([0.0; 256], 0);
+        while code < 256 {
+            values[code] = $decode(code as u8);
+            code += 1;
+        }
+        values
+    }};
+}
+
+static E8M0: [f32; 256] = every_scale!(e8m0_to_f32_half);
+static UE4M3: [f32; 256] = every_scale!(ue4m3_to_f32_half);
+
+#[inline(always)]
+fn iq4<E: Eight>(e: E, nibbles: &[u8]) -> E::I {
+    e.lookup8(e.repeat_quad(bytemuck::bytes_of(&IQ4)), e.nibbles(nibbles))
+}
+
+#[inline(always)]
+fn fp4<E: Eight>(e: E, indices: E::I) -> E::I {
+    e.lookup8(e.add8(e.repeat_quad(bytemuck::bytes_of(&FP4)), e.splat8(FP4_CENTRE)), indices)
+}
+
+format!(IQ4_NL: Shape::WIDE;
+    |e, span| Head::scaled(half_of_each(e, span, 0));
+    |_, g| iq4(e, &span[18 * g + 2..])
+);
+
+format!(IQ4_XS: Shape::WIDE;
+    |e, span| {
+        let high = e.shl32(spread(e, read::<u32>(span, 2), 2, 2), 4);
+        let scales = e.add32(e.or(spread(e, read(span, 4), 4, 4), high), e.splat32(-32_i32 as u32));
+        Head::scaled(times(e, half(e, span, 0), scales))
+    };
+    |_, g| iq4(e, &span[16 * g + 8..])
+);
+
+format!(MXFP4: Shape::around(FP4_CENTRE);
+    |e, span| Head::scaled(e.load(&eight!(|g| E8M0[usize::from(span[17 * g])])));
+    |_, g| fp4(e, e.nibbles(&span[17 * g + 1..]))
+);
+
+format!(NVFP4: Shape::around(FP4_CENTRE).in_halves();
+    |e, span| Head::in_halves([
+        e.load(&eight!(|g| UE4M3[usize::from(span[g / 2 * 36 + g % 2 * 2])])),
+        e.load(&eight!(|g| UE4M3[usize::from(span[g / 2 * 36 + g % 2 * 2 + 1])])),
+    ]);
+    |_, g| {
+        let [a, b]: [u64; 2] = read(span, g / 2 * 36 + g % 2 * 16 + 4);
+        fp4(e, e.and(e.shr_each32(e.load_ints(&[a, a, b, b]), [0, 0, 4, 4, 0, 0, 4, 4]), e.splat8(15)))
+    }
+);
