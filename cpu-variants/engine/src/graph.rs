@@ -5,7 +5,6 @@ use crate::{Context, Error, Kernels, Node, Pool, Result};
 use ggml_fat_formats::DType;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant};
 
 /// What the program around the engine may offer it.
 pub trait Host: Sync {
@@ -18,14 +17,6 @@ pub trait Host: Sync {
     fn quantize(&self, _dtype: DType, _values: &[f32], _bytes: &mut [u8]) -> bool {
         false
     }
-
-    /// Whether to time each node and call [`observe`](Self::observe). It is asked once for a graph.
-    fn observes(&self) -> bool {
-        false
-    }
-
-    /// Hears that a node was computed.
-    fn observe(&self, _node: &Node, _took: Duration) {}
 }
 
 /// A host that offers nothing.
@@ -74,14 +65,9 @@ impl Engine {
 }
 
 fn walk(nodes: &[Node], index: &mut usize, context: &mut Context) -> Result {
-    let observed = context.host.observes();
     while let Some(node) = nodes.get(*index) {
         if !node.dst.is_empty() {
-            let start = observed.then(Instant::now);
             run(node, context)?;
-            if let Some(start) = start {
-                context.host.observe(node, start.elapsed());
-            }
         }
         if context.host.aborted() {
             return Err(Error::Aborted);

@@ -19,7 +19,8 @@ const EIGHT_BITS: i32 = 30;
 /// can say that the weights are a Hadamard matrix, which changes no result.
 fn check_operands(node: &Node) -> Result<[&Tensor; 2]> {
     let (weights, x) = (node.source(0)?, node.source(1)?);
-    require(!weights.dtype.is_integer() && !x.dtype.is_integer(), "sources that are not integers")?;
+    require(weights.dtype == DType::I8 || !weights.dtype.is_integer(), "weights that are not wide integers")?;
+    require(!x.dtype.is_integer(), "activations that are not integers")?;
     require(matches!(node.dst.dtype, DType::F32 | DType::F16 | DType::BF16), "a result of floats")?;
     require(weights.ne[0] == x.ne[0], "sources with rows of one length")?;
     require(matches!(node.params[1], 0 | 1), "a known hint")?;

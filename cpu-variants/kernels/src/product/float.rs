@@ -114,7 +114,7 @@ fn run<S: Floats, const NR: usize, const RECORD: usize>(
         for n in 0..NR {
             let x = s.splat(records[n * RECORD + at]);
             for m in 0..MR {
-                held[n][m] = add(weights[m], x, held[n][m]);
+                held[n][m] = s.settle(add(weights[m], x, held[n][m]));
             }
         }
     });
