@@ -1,0 +1,125 @@
+# Lint, test, one build, and the lanes that execute it. Pull requests and releases both call this.
+name: Stages
+on:
+  workflow_call:
+    inputs:
+      cache:
+        type: boolean
+        default: true
+permissions:
+  contents: read
+env:
+  CI_BUILD_ID: ${{ github.run_id }}
+defaults:
+  run:
+    shell: bash
+jobs:
+  lint:
+    runs-on: ubuntu-latest
+    container: rust:1.95-bookworm
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - run: rustup component add clippy rustfmt
+      - run: ci/lint
+
+  test:
+    runs-on: ubuntu-latest
+    container: rust:1.95-bookworm
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - run: ci/test
+
+  build:
+    runs-on: ubuntu-latest
+    container: rust:1.95-bookworm
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+        with:
+          cache: ${{ inputs.cache }}
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      - run: ci/build
+      - run: ci/controls --quick
+      - uses: actions/upload-artifact@v4
+        with:
+          name: build
+          path: target/ci/build
+          if-no-files-found: error
+          overwrite: true
+          retention-days: 7
+
+  execute:
+    needs: build
+    runs-on: ubuntu-latest
+    # This image has no compiler.
+    container: debian:bookworm
+    timeout-minutes: 20
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: [1, 2, 3]
+    env:
+      SHARD: ${{ matrix.shard }}/3
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/download-artifact@v4
+        with:
+          name: build
+          path: target/ci/build
+      - uses: actions/cache@v4
+        with:
+          key: hosts-${{ matrix.shard }}-${{ hashFiles('ci/hosts.d/**', 'ci/lanes.d/table') }}
+          path: ~/.cache/ggml-fat-hosts
+      - run: |
+          CI_JOBS=$(nproc)
+          export CI_JOBS GGML_FAT_JOBS=$CI_JOBS
+          ci/execute --shard "$SHARD" || ci/execute --shard "$SHARD" --retry
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: results-${{ matrix.shard }}
+          path: target/ci/results
+          overwrite: true
+          retention-days: 7
+
+  gate:
+    needs: execute
+    if: ${{ !cancelled() && needs.execute.result != 'skipped' }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 5
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/download-artifact@v4
+        with:
+          name: build
+          path: target/ci/build
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: results-*
+          merge-multiple: true
+          path: target/ci/results
+      - run: ci/summary >>"$GITHUB_STEP_SUMMARY"
+      # Status 3, a lane that could not run, stops only a tag.
+      - run: ci/release publish || [[ $? == 3 && $GITHUB_REF_TYPE != tag ]]
+      - if: github.ref_type == 'tag'
+        uses: actions/upload-artifact@v4
+        with:
+          name: release
+          path: dist/release
+          if-no-files-found: error
+          overwrite: true

@@ -1,0 +1,32 @@
+# What is too slow for every change, and what may break with no change of ours.
+name: Weekly
+on:
+  schedule:
+    - cron: 17 3 * * 1
+  workflow_dispatch:
+permissions:
+  contents: read
+jobs:
+  weekly:
+    name: ${{ matrix.name }}
+    runs-on: ubuntu-latest
+    container: rust:1.95-bookworm
+    timeout-minutes: 120
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { name: Debian's newest ggml, script: ci/drift }
+          - { name: Every control, script: ci/build && ci/controls }
+          - { name: The examples, script: ci/examples }
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+          persist-credentials: false
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 22
+      - uses: ./.github/actions/setup
+      - run: git config --global --add safe.directory '*'
+      - run: ${{ matrix.script }}
