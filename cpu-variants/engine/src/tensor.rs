@@ -167,6 +167,14 @@ impl Tensor {
         unsafe { std::slice::from_raw_parts_mut(self.checked(offset, len), len) }
     }
 
+    /// Asks the caches for `len` bytes from `offset` on. They may lie anywhere.
+    #[inline]
+    pub(crate) fn prefetch(&self, offset: usize, len: usize) {
+        for line in (0..len).step_by(64) {
+            ggml_fat_kernels::prefetch(self.bytes(0, 1), offset + line);
+        }
+    }
+
     /// Borrows `len` elements of a row, if they are adjacent, aligned `f32`s.
     #[inline]
     pub(crate) fn floats(&self, at: [usize; 4], len: usize) -> Option<&[f32]> {

@@ -15,7 +15,7 @@ pub mod row;
 pub mod tile;
 mod weights;
 
-pub use ggml_fat_simd::{Isa, PortableTier};
+pub use ggml_fat_simd::{Isa, PortableTier, prefetch};
 pub use row::RowKernels;
 
 /// Every loop of one tier.

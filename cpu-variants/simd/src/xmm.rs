@@ -145,7 +145,7 @@ impl<T: Token> Ints for Xmm<T> {
         fn splat32(self, x: u32) -> __m128i { _mm_set1_epi32(x as i32) }
         fn pin(self, a: __m128i) -> __m128i {
             let mut a = a;
-            std::arch::asm!("/* {0} */", inout(xmm_reg) a, options(pure, nomem, nostack, preserves_flags));
+            std::arch::asm!("/* {0} */", inout(xmm_reg) a, options(nomem, nostack, preserves_flags));
             a
         }
         fn to_floats(self, a: __m128i) -> __m128 { _mm_cvtepi32_ps(a) }

@@ -26,7 +26,7 @@ impl<T: Token> Ymm<T> {
 #[inline]
 fn opaque(mut a: __m256i) -> __m256i {
     // SAFETY: the assembly is empty.
-    unsafe { std::arch::asm!("/* {0} */", inout(ymm_reg) a, options(pure, nomem, nostack, preserves_flags)) };
+    unsafe { std::arch::asm!("/* {0} */", inout(ymm_reg) a, options(nomem, nostack, preserves_flags)) };
     a
 }
 

@@ -32,7 +32,7 @@ impl<T: Avx2> Zmm<T> {
 #[inline]
 fn opaque(mut a: __m512i) -> __m512i {
     // SAFETY: the assembly is empty.
-    unsafe { std::arch::asm!("/* {0} */", inout(zmm_reg) a, options(pure, nomem, nostack, preserves_flags)) };
+    unsafe { std::arch::asm!("/* {0} */", inout(zmm_reg) a, options(nomem, nostack, preserves_flags)) };
     a
 }
 

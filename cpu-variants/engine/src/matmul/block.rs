@@ -2,8 +2,11 @@
 
 use super::product::{Part, Product};
 use crate::{Result, Scratch};
-use ggml_fat_kernels::product::{Form, Rows, SPAN};
+use ggml_fat_kernels::product::{BLOCK_PANELS, Form, Rows, SPAN};
 use std::ops::Range;
+
+/// How many columns ahead of its writing a result is prefetched.
+const WRITE_AHEAD: usize = 6;
 
 pub fn multiply(product: &Product, part: &Part, rows: Range<usize>, records: &[f32], scratch: &mut Scratch) -> Result {
     let (kernels, plan, columns) = (product.context.kernels, &part.plan, part.columns.len());
@@ -20,7 +23,7 @@ pub fn multiply(product: &Product, part: &Part, rows: Range<usize>, records: &[f
     let (count, gathered) =
         (rows.len().div_ceil(panel_rows), if product.weights.has_packed_rows() { 0 } else { panel_len });
     let [panels, staging, sums, gathered] =
-        scratch.floats([count * panel_len, panel_len, columns * count * panel_rows, gathered])?;
+        scratch.floats([count * panel_len, panel_len, columns * BLOCK_PANELS * panel_rows, gathered])?;
     sums.fill(0.0);
     for (i0, records) in (0..depth).step_by(SPAN).zip(records.chunks(columns * plan.record_len())) {
         let depth = SPAN.min(depth - i0);
@@ -38,7 +41,12 @@ pub fn multiply(product: &Product, part: &Part, rows: Range<usize>, records: &[f
         }
         kernels.multiply_panels(plan, panels, depth, records, sums);
     }
-    for (column, sums) in part.columns.clone().zip(sums.chunks_exact(count * panel_rows)) {
+    for (column, sums) in part.columns.clone().zip(sums.chunks_exact(BLOCK_PANELS * panel_rows)) {
+        // Each column's results lie far from the last one's, where the hardware would not look.
+        if column + WRITE_AHEAD < part.columns.end {
+            let [_, i1, i2, i3] = (product.column)(column + WRITE_AHEAD).dst;
+            product.dst.prefetch(product.dst.offset([rows.start, i1, i2, i3]), 4 * rows.len());
+        }
         write(product, column, rows.start, &sums[..rows.len()])?;
     }
     Ok(())

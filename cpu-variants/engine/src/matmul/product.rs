@@ -6,7 +6,7 @@
 use super::block;
 use crate::{Context, Result, Tensor};
 use ggml_fat_formats::DType;
-use ggml_fat_kernels::product::{Form, Plan, SPAN};
+use ggml_fat_kernels::product::{BLOCK_PANELS, Form, Plan, SPAN};
 use ggml_fat_tiers::Caches;
 use std::ops::Range;
 
@@ -150,7 +150,7 @@ impl<'a> Product<'a> {
                 // Integer panels are used up so fast that they must stay in the level 1 cache.
                 let caches = Caches::current();
                 let room = if plan.is_integer() { caches.l1 * 5 / 8 } else { caches.l2 / 4 };
-                let panels = (room / (4 * plan.panel_len())).clamp(1, 8);
+                let panels = (room / (4 * plan.panel_len())).clamp(1, BLOCK_PANELS);
                 (plan.panel_rows(), rows.div_ceil(plan.panel_rows() * panels))
             }
             None => (LINE_ROWS, (self.weights.dtype.row_bytes(depth) * rows).div_ceil(DOT_BYTES).max(1)),

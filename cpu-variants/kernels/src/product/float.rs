@@ -2,7 +2,7 @@
 
 use super::dot::AHEAD;
 use super::plan::{Elements, Plan};
-use super::{Block, MR, Rows, SPAN};
+use super::{BLOCK_PANELS, Block, MR, Rows, SPAN};
 use crate::weights::four;
 use crate::{enter, inlined, tile};
 use bytemuck::cast;
@@ -69,10 +69,10 @@ pub fn multiply<T: Isa>(isa: T, plan: &Plan, mut block: Block, sums: &mut [f32])
     macro_rules! tiles {
         ($s:ident, $steps:expr, $record:expr, $add:ident, $sums:expr, $width:literal) => {{
             let (sums, block) = ($sums, &mut block);
-            let tile = inlined!(|panel: &[f32], records: &[f32], sums: &mut [f32], stride| {
-                run::<_, $width, { $record }>($s, panel, $steps, records, sums, stride, $add);
+            let tile = inlined!(|panel: &[f32], records: &[f32], sums: &mut [f32]| {
+                run::<_, $width, { $record }>($s, panel, $steps, records, sums, $add);
             });
-            enter!(isa, block.tiles($width, plan.panel_rows(), sums, tile))
+            enter!(isa, block.tiles([$width, $record, MR * lanes($s)], sums, tile))
         }};
         ($s:ident, $steps:expr, $record:expr, $add:ident) => {{
             let rest = if const { T::REGISTERS == 32 } {
@@ -94,6 +94,11 @@ pub fn multiply<T: Isa>(isa: T, plan: &Plan, mut block: Block, sums: &mut [f32])
     }
 }
 
+#[inline(always)]
+fn lanes<S: Floats>(_: S) -> usize {
+    S::LANES
+}
+
 /// One tile: `2 * NR` registers of sums, two of weights and one for a broadcast. `add` is the multiply-add.
 #[inline(always)]
 fn run<S: Floats, const NR: usize, const RECORD: usize>(
@@ -102,10 +107,9 @@ fn run<S: Floats, const NR: usize, const RECORD: usize>(
     steps: usize,
     records: &[f32],
     sums: &mut [f32],
-    stride: usize,
     add: impl Fn(S::F, S::F, S::F) -> S::F,
 ) {
-    let rows = MR * S::LANES;
+    let (rows, stride) = (MR * S::LANES, BLOCK_PANELS * MR * S::LANES);
     let (panel, records, steps) = (&panel[..RECORD * rows], &records[..NR * RECORD], steps.min(RECORD));
     let sums = &mut sums[..(NR - 1) * stride + rows];
     let mut held = [[s.splat(0.0); MR]; NR];

@@ -5,9 +5,9 @@
 //! stay in the level 1 cache.
 
 use super::plan::{Elements, Plan, centre, record};
-use super::{Block, MR, reduce};
+use super::{BLOCK_PANELS, Block, MR, reduce};
 use crate::{enter, inlined, tile};
-use ggml_fat_simd::{Floats, Ints, Isa, Multiply};
+use ggml_fat_simd::{Ints, Isa, Multiply};
 
 pub fn multiply<T: Isa>(isa: T, plan: &Plan, block: Block, sums: &mut [f32]) {
     let Some(shape) = plan.shape else { unreachable!() };
@@ -29,14 +29,11 @@ fn columns<T: Isa, const WORDS: bool, const HALVES: bool, const CENTRED: bool>(
     biased: bool,
     sums: &mut [f32],
 ) {
-    let (s, vectors) = (isa.ints(), block.depth / 32);
+    let s = isa.ints();
     macro_rules! tiles {
         ($sums:expr, $width:literal) => {{
             let (sums, block) = ($sums, &mut block);
-            let tile = inlined!(|panel: &[f32], records: &[f32], sums: &mut [f32], stride| {
-                Tile::<_, $width, WORDS, HALVES, CENTRED>::new(s, records).run(panel, vectors, biased, sums, stride);
-            });
-            enter!(isa, block.tiles($width, MR * T::Ints::LANES, sums, tile))
+            enter!(isa, Tile::<_, $width, WORDS, HALVES, CENTRED>::cover(s, block, biased, sums))
         }};
     }
     // A byte quad's sum waits for the one before, so that unit needs more sums in flight.
@@ -56,19 +53,25 @@ struct Tile<'a, S, const NR: usize, const WORDS: bool, const HALVES: bool, const
     records: &'a [f32],
 }
 
-impl<'a, S: Ints, const NR: usize, const WORDS: bool, const HALVES: bool, const CENTRED: bool>
-    Tile<'a, S, NR, WORDS, HALVES, CENTRED>
+impl<S: Ints, const NR: usize, const WORDS: bool, const HALVES: bool, const CENTRED: bool>
+    Tile<'_, S, NR, WORDS, HALVES, CENTRED>
 {
     const ROWS: usize = MR * S::LANES;
+    const STRIDE: usize = BLOCK_PANELS * Self::ROWS;
     const CODE_WORDS: usize = if WORDS { Elements::Words } else { Elements::Bytes }.span_words();
     const RECORD: usize = record::CODES + Self::CODE_WORDS;
     const GROUPS: usize = if HALVES { 16 } else { 8 };
     /// Whether a group is summed in 16 bits. Its centred sum fits, so it does no harm that partial sums wrap.
     const SHORT: bool = !WORDS && matches!(S::MULTIPLY, Multiply::BytePairs);
 
+    /// Multiplies as many of the block's columns as fill whole tiles, and returns the other columns' sums.
     #[inline(always)]
-    fn new(s: S, records: &'a [f32]) -> Self {
-        Self { s, records: &records[..NR * Self::RECORD] }
+    fn cover<'s>(s: S, block: &mut Block, biased: bool, sums: &'s mut [f32]) -> &'s mut [f32] {
+        let vectors = block.depth / 32;
+        let tile = inlined!(|panel: &[f32], records: &[f32], sums: &mut [f32]| {
+            Tile::<S, NR, WORDS, HALVES, CENTRED> { s, records }.run(panel, vectors, biased, sums);
+        });
+        block.tiles([NR, Self::RECORD, Self::ROWS], sums, tile)
     }
 
     /// Word `at` of column `n`'s record.
@@ -79,10 +82,10 @@ impl<'a, S: Ints, const NR: usize, const WORDS: bool, const HALVES: bool, const 
 
     /// Adds the first `vectors` times 32 elements.
     #[inline(always)]
-    fn run(&self, panel: &[f32], vectors: usize, biased: bool, sums: &mut [f32], stride: usize) {
+    fn run(&self, panel: &[f32], vectors: usize, biased: bool, sums: &mut [f32]) {
         let (s, vectors) = (self.s, vectors.min(8));
         let (panel, biases) = panel.split_at((Self::CODE_WORDS + Self::GROUPS) * Self::ROWS);
-        let sums = &mut sums[..(NR - 1) * stride + Self::ROWS];
+        let sums = &mut sums[..(NR - 1) * Self::STRIDE + Self::ROWS];
         for group in 0..vectors << usize::from(HALVES) {
             let (g, half) = if HALVES { (group / 2 % 8, group % 2) } else { (group % 8, 0) };
             let totals = self.group(panel, g, half);
@@ -91,13 +94,13 @@ impl<'a, S: Ints, const NR: usize, const WORDS: bool, const HALVES: bool, const 
                 let step = s.splat(self.word(n, record::SCALES + g));
                 for m in 0..MR {
                     let total = s.to_floats(if Self::SHORT { reduce::widen(s, totals[n][m]) } else { totals[n][m] });
-                    let sum = &mut sums[n * stride + m * S::LANES..];
+                    let sum = &mut sums[n * Self::STRIDE + m * S::LANES..];
                     s.store(s.mul_add(total, s.mul(scales[m], step), s.load(sum)), sum);
                 }
             }
         }
         if biased {
-            self.add_biases(&biases[..Self::GROUPS * Self::ROWS], vectors, sums, stride);
+            self.add_biases(&biases[..Self::GROUPS * Self::ROWS], vectors, sums);
         }
     }
 
@@ -144,11 +147,11 @@ impl<'a, S: Ints, const NR: usize, const WORDS: bool, const HALVES: bool, const 
 
     /// Adds each group's bias times the sum of its activations.
     #[inline(always)]
-    fn add_biases(&self, biases: &[f32], vectors: usize, sums: &mut [f32], stride: usize) {
+    fn add_biases(&self, biases: &[f32], vectors: usize, sums: &mut [f32]) {
         let s = self.s;
         let mut held = [[s.splat(0.0); MR]; NR];
         for n in 0..NR {
-            held[n] = tile::load(s, &sums[n * stride..]);
+            held[n] = tile::load(s, &sums[n * Self::STRIDE..]);
         }
         for g in 0..vectors {
             for half in 0..=usize::from(HALVES) {
@@ -158,7 +161,7 @@ impl<'a, S: Ints, const NR: usize, const WORDS: bool, const HALVES: bool, const 
             }
         }
         for n in 0..NR {
-            tile::store(s, held[n], &mut sums[n * stride..]);
+            tile::store(s, held[n], &mut sums[n * Self::STRIDE..]);
         }
     }
 }

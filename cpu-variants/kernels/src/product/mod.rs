@@ -45,7 +45,7 @@ pub trait ProductKernels {
     /// long as the panel.
     fn fill_panel(&self, plan: &Plan, rows: Rows, count: usize, staging: &mut [f32], panel: &mut [f32]);
     /// The tile form: adds the first `depth` elements of each panel times each record to `sums`, which holds, for each
-    /// column, the rows of every panel.
+    /// column, the rows of [`BLOCK_PANELS`] panels.
     fn multiply_panels(&self, plan: &Plan, panels: &[f32], depth: usize, records: &[f32], sums: &mut [f32]);
 }
 
@@ -71,7 +71,7 @@ impl<T: Isa> ProductKernels for Tiered<T> {
     }
 
     fn multiply_panels(&self, plan: &Plan, panels: &[f32], depth: usize, records: &[f32], sums: &mut [f32]) {
-        let block = Block { panels, panel_len: plan.panel_len(), depth, records, record_len: plan.record_len() };
+        let block = Block { panels, panel_len: plan.panel_len(), depth, records };
         if plan.is_integer() {
             integer::multiply(self.0, plan, block, sums);
         } else {
@@ -82,6 +82,8 @@ impl<T: Isa> ProductKernels for Tiered<T> {
 
 /// The vectors of rows in a panel.
 const MR: usize = 2;
+/// The most panels in a block.
+pub const BLOCK_PANELS: usize = 4;
 
 /// The operands of the tile form.
 #[derive(Clone, Copy)]
@@ -90,31 +92,30 @@ struct Block<'a> {
     panel_len: usize,
     depth: usize,
     records: &'a [f32],
-    record_len: usize,
 }
 
 impl Block<'_> {
-    /// Calls `tile(panel, records, sums, stride)` for every panel with each `width` columns, and drops those columns.
-    /// `sums` starts at the tile's first, and `stride` leads from a column's to the next. Returns the other sums.
+    /// Calls `tile(panel, records, sums)` for every panel with each `width` columns, and drops those columns. `sums`
+    /// starts at the tile's first. Returns the other columns' sums.
     #[inline(always)]
     fn tiles<'s>(
         &mut self,
-        width: usize,
-        panel_rows: usize,
+        [width, record_len, panel_rows]: [usize; 3],
         mut sums: &'s mut [f32],
-        tile: impl Fn(&[f32], &[f32], &mut [f32], usize),
+        tile: impl Fn(&[f32], &[f32], &mut [f32]),
     ) -> &'s mut [f32] {
-        let panels = self.panels.len() / self.panel_len;
-        // A small stride lets the optimiser see that no index overflows.
-        let stride = usize::from(u16::try_from(panels * panel_rows).expect("a block has few rows"));
-        while let Some((records, later)) = self.records.split_at_checked(width * self.record_len) {
-            let (these, rest) = sums.split_at_mut(width * stride);
-            for index in 0..panels {
-                let panel = &self.panels[index * self.panel_len..][..self.panel_len];
-                tile(panel, records, &mut these[index * panel_rows..], stride);
+        let Self { panels, panel_len, mut records, .. } = *self;
+        while let Some((these, later)) = records.split_at_checked(width * record_len) {
+            let (these_sums, later_sums) = sums.split_at_mut(width * BLOCK_PANELS * panel_rows);
+            let mut rest = panels;
+            for index in 0..BLOCK_PANELS {
+                let Some((panel, after)) = rest.split_at_checked(panel_len) else { break };
+                tile(panel, these, &mut these_sums[index * panel_rows..]);
+                rest = after;
             }
-            (self.records, sums) = (later, rest);
+            (records, sums) = (later, later_sums);
         }
+        self.records = records;
         sums
     }
 }

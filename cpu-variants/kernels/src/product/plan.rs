@@ -28,6 +28,7 @@ pub(super) enum Elements {
 
 impl Elements {
     /// How many 32-bit words a span of them takes.
+    #[inline(always)]
     pub const fn span_words(self) -> usize {
         match self {
             Self::Floats => SPAN,
@@ -38,6 +39,7 @@ impl Elements {
 
     /// For quantised weights. Byte pairs of wide codes could saturate: the dot form moves their signs to the
     /// activations, and the tile form does better with words.
+    #[inline(always)]
     pub const fn for_codes(multiply: Multiply, codes: Codes, form: Form) -> Self {
         match (multiply, codes, form) {
             (Multiply::Words, ..) | (Multiply::BytePairs, Codes::Wide, Form::Tile) => Self::Words,
@@ -85,37 +87,44 @@ impl Plan {
     }
 
     /// Whether the weights stay quantised, and the activations are quantised to meet them.
+    #[inline]
     pub fn is_integer(&self) -> bool {
         self.shape.is_some()
     }
 
     /// The length of a record.
+    #[inline]
     pub fn record_len(&self) -> usize {
         self.elements.span_words() + if self.is_integer() { record::CODES } else { 0 }
     }
 
     /// The rows in a panel.
+    #[inline]
     pub fn panel_rows(&self) -> usize {
         self.panel_rows
     }
 
     /// The length of a panel.
+    #[inline]
     pub fn panel_len(&self) -> usize {
         self.panel_rows * self.row_len()
     }
 
     /// The words that one row has in a panel: its elements, then any scales, then any biases.
+    #[inline]
     pub(super) fn row_len(&self) -> usize {
         self.elements.span_words() + self.shape.map_or(0, |shape| groups(shape) * (1 + usize::from(shape.biased)))
     }
 }
 
 /// The groups in a span.
+#[inline(always)]
 pub(super) const fn groups(shape: Shape) -> usize {
     if shape.halves { 16 } else { 8 }
 }
 
 /// What is added to a code to make the unsigned byte that is multiplied, if any is.
+#[inline(always)]
 pub(super) const fn centre(multiply: Multiply, codes: Codes) -> u8 {
     match (multiply, codes) {
         (_, Codes::Narrow(centre)) => centre,
