@@ -1,4 +1,4 @@
-//! Continues a prompt: `llama-example MODEL.gguf PROMPT`.
+//! Continues a prompt: `cargo run -- MODEL.gguf PROMPT`. Cargo tells the program where llama.cpp's libraries are.
 
 use llama_cpp_2::context::params::LlamaContextParams;
 use llama_cpp_2::llama_backend::LlamaBackend;
