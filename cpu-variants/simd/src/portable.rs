@@ -118,7 +118,7 @@ impl Eight for Portable<8> {
         zip64(a: Self::I, b: Self::I) -> [Self::I; 2] = [0, 2].map(|at| from_fn(|i| [a, b][i / 2 % 2][(i & 4) + at + i % 2]));
         zip128(a: Self::I, b: Self::I) -> [Self::I; 2] = [0, 4].map(|at| from_fn(|i| [a, b][i / 4][at + i % 4]));
         repeat_quad(from: &[u8]) -> Self::I = cast::<[u8; 32], _>(from_fn(|i| from[i % 16]));
-        nibbles(from: &[u8]) -> Self::I = cast::<[u8; 32], _>(from_fn(|i| from[i % 16] >> (i / 16 * 4) & 15));
+        join_quads(low: &[u8], high: &[u8]) -> Self::I = cast::<[u8; 32], _>(from_fn(|i| [low, high][i / 16][i % 16]));
         widen8(bytes: u64) -> Self::I = bytes.to_le_bytes().map(|byte| i32::from(byte as i8) as u32);
         widen16(from: &[u8]) -> Self::I = from_fn(|i| word(from, i).into());
         halves_to_floats(halves: [u16; 8]) -> Self::F = halves.map(f16_to_f32);

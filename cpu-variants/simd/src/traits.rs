@@ -208,8 +208,13 @@ pub trait Eight: Ints {
     fn zip128(self, a: Self::I, b: Self::I) -> [Self::I; 2];
     /// The first 16 bytes of `from`, in both quads.
     fn repeat_quad(self, from: &[u8]) -> Self::I;
-    /// The low nibbles of the first 16 bytes of `from`, then their high nibbles, a byte each.
-    fn nibbles(self, from: &[u8]) -> Self::I;
+    /// The first 16 bytes of `low`, then the first 16 of `high`.
+    fn join_quads(self, low: &[u8], high: &[u8]) -> Self::I;
+    /// In each quad, byte `2 * pair` eight times, then the byte after it eight times. `pair` is below 8.
+    #[inline(always)]
+    fn spread_pair(self, a: Self::I, pair: usize) -> Self::I {
+        look_up_pair(self, a, pair)
+    }
     /// The eight signed bytes of `bytes`, in 32-bit lanes.
     fn widen8(self, bytes: u64) -> Self::I;
     /// The first eight 16-bit words of `from`, zero-extended to 32-bit lanes.
@@ -223,30 +228,19 @@ pub trait Eight: Ints {
     /// The 32-bit lanes of two vectors, in order, saturated to signed 16-bit words.
     fn narrow_to_words(self, a: [Self::I; 2]) -> Self::I;
 
-    /// Byte `i` holds bit `i` of `bits` as its bit `at`, and nothing else.
-    #[inline(always)]
-    fn place_bits(self, bits: u32, at: u8) -> Self::I {
-        self.and(self.bits_to_bytes(bits), self.splat8(1 << at))
-    }
-
     /// Byte `i` holds bits `2 * i` and `2 * i + 1` of `bits`.
     #[inline(always)]
     fn crumbs(self, bits: u64) -> Self::I {
         spread_crumbs(self, bits)
     }
+}
 
-    /// Byte `i` is all ones where bit `i` of `bits` is set, else zero.
-    #[inline(always)]
-    fn bits_to_bytes(self, bits: u32) -> Self::I {
-        const ONES: u64 = 0x0101_0101_0101_0101;
-        let spread = if const { matches!(Self::MULTIPLY, Multiply::Words) } {
-            self.load_ints(&bits.to_le_bytes().map(|byte| ONES * u64::from(byte)))
-        } else {
-            self.lookup8(self.splat32(bits), self.load_ints(&[0, ONES, 2 * ONES, 3 * ONES]))
-        };
-        let masks = self.load_ints(&[0x8040_2010_0804_0201_u64; 4]);
-        self.equal8(self.and(spread, masks), masks)
-    }
+/// [`Eight::spread_pair`] by a byte shuffle.
+#[inline(always)]
+pub(crate) fn look_up_pair<E: Eight>(e: E, a: E::I, pair: usize) -> E::I {
+    const ONES: u64 = 0x0101_0101_0101_0101;
+    let first = 2 * pair as u64 * ONES;
+    e.lookup8(a, e.load_ints(&[first, first + ONES, first, first + ONES]))
 }
 
 /// [`Eight::crumbs`] by shifts.

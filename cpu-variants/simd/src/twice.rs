@@ -3,7 +3,7 @@
 #[allow(clippy::wildcard_imports, reason = "the module is a list of intrinsics")]
 use std::arch::x86_64::*;
 
-use crate::traits::read;
+use crate::traits::{look_up_pair, read};
 use crate::xmm::Steps;
 use crate::{Eight, Floats, Ints, Multiply, Xmm, has, methods};
 use bytemuck::cast;
@@ -157,9 +157,17 @@ impl<T: Token> Eight for Twice<T> {
         }
         fn zip128(self, a: I, b: I) -> [I; 2] { [[a[0], b[0]], [a[1], b[1]]] }
         fn repeat_quad(self, from: &[u8]) -> I { [read(from); 2] }
-        fn nibbles(self, from: &[u8]) -> I {
-            let bytes = read(from);
-            self.and([bytes, _mm_srli_epi16::<4>(bytes)], self.splat8(15))
+        fn join_quads(self, low: &[u8], high: &[u8]) -> I { [read(low), read(high)] }
+        fn spread_pair(self, a: I, pair: usize) -> I {
+            if has!(Ssse3) {
+                return look_up_pair(self, a, pair);
+            }
+            let mut quads = a;
+            for quad in &mut quads {
+                *quad = if pair & 4 == 0 { _mm_unpacklo_epi8(*quad, *quad) } else { _mm_unpackhi_epi8(*quad, *quad) };
+                *quad = if pair & 2 == 0 { _mm_unpacklo_epi16(*quad, *quad) } else { _mm_unpackhi_epi16(*quad, *quad) };
+            }
+            self.zip32(quads, quads)[pair & 1]
         }
         fn widen8(self, bytes: u64) -> I {
             let bytes = _mm_cvtsi64_si128(bytes as i64);

@@ -131,8 +131,9 @@ impl<T: Avx2> Ints for Ymm<T> {
     }
 }
 
-/// The bytes 0 to 31.
-const COUNTING: [u64; 4] = [0x0706_0504_0302_0100, 0x0f0e_0d0c_0b0a_0908, 0x1716_1514_1312_1110, 0x1f1e_1d1c_1b1a_1918];
+/// The bytes 0, 2, 4 and so on to 62.
+const EVEN_BYTES: [u64; 4] =
+    [0x0e0c_0a08_0604_0200, 0x1e1c_1a18_1614_1210, 0x2e2c_2a28_2624_2220, 0x3e3c_3a38_3634_3230];
 
 impl<T: Avx2> Eight for Ymm<T> {
     binary!(__m256i: and = _mm256_and_si256, or = _mm256_or_si256, xor = _mm256_xor_si256, add8 = _mm256_add_epi8);
@@ -152,23 +153,12 @@ impl<T: Avx2> Eight for Ymm<T> {
             [_mm256_permute2x128_si256::<0x20>(a, b), _mm256_permute2x128_si256::<0x31>(a, b)]
         }
         fn repeat_quad(self, from: &[u8]) -> __m256i { _mm256_broadcastsi128_si256(read(from)) }
-        fn nibbles(self, from: &[u8]) -> __m256i {
-            self.and(self.shr_each32(self.repeat_quad(from), [0, 0, 0, 0, 4, 4, 4, 4]), self.splat8(15))
-        }
-        fn place_bits(self, bits: u32, at: u8) -> __m256i {
-            let placed = if has!(Avx512Vbmi) {
-                // The word is repeated, so a field that starts below bit 0 wraps around harmlessly.
-                _mm256_multishift_epi64_epi8(self.sub8(cast(COUNTING), self.splat8(at)), self.splat32(bits))
-            } else {
-                self.bits_to_bytes(bits)
-            };
-            self.and(placed, self.splat8(1 << at))
-        }
+        fn join_quads(self, low: &[u8], high: &[u8]) -> __m256i { _mm256_set_m128i(read(high), read(low)) }
         fn crumbs(self, bits: u64) -> __m256i {
             if !has!(Avx512Vbmi) {
                 return spread_crumbs(self, bits);
             }
-            let starts = self.add8(cast(COUNTING), cast(COUNTING));
+            let starts = cast(EVEN_BYTES);
             self.and(_mm256_multishift_epi64_epi8(starts, _mm256_set1_epi64x(bits as i64)), self.splat8(3))
         }
         fn widen8(self, bytes: u64) -> __m256i { _mm256_cvtepi8_epi32(_mm_cvtsi64_si128(bytes as i64)) }

@@ -2,23 +2,32 @@
 
 use super::product::{Part, Product};
 use crate::{Result, Scratch};
-use ggml_fat_kernels::product::{BLOCK_PANELS, Form, Rows, SPAN};
+use ggml_fat_kernels::product::{BLOCK_PANELS, Rows, SPAN, Streams};
 use std::ops::Range;
 
 /// How many columns ahead of its writing a result is prefetched.
 const WRITE_AHEAD: usize = 6;
 
-pub fn multiply(product: &Product, part: &Part, rows: Range<usize>, records: &[f32], scratch: &mut Scratch) -> Result {
+/// The dot form. The matrix is as many streams of rows, and `rows` counts within each.
+pub fn dot(product: &Product, part: &Part, rows: Range<usize>, records: &[f32], scratch: &mut Scratch) -> Result {
+    let (total, [i2, i3], len) = (product.weights.ne[1], part.matrix, records.len() / part.columns.len());
+    let (matrix, apart) = (rows_from(product, [0, 0, i2, i3]), total.div_ceil(Streams::COUNT));
+    let streams = Streams { first: rows.start, apart, last: total - 1 };
+    let [sums] = scratch.floats([Streams::COUNT * rows.len()])?;
+    for (index, column) in part.columns.clone().enumerate() {
+        product.context.kernels.dot_rows(&part.plan, matrix, streams, &records[index * len..][..len], sums);
+        let [_, i1, i2, i3] = (product.column)(column).dst;
+        for (first, sums) in (rows.start..total).step_by(apart).zip(sums.chunks_exact(rows.len())) {
+            product.context.write(product.dst, [first, i1, i2, i3], &sums[..sums.len().min(total - first)])?;
+        }
+    }
+    Ok(())
+}
+
+/// The tile form.
+pub fn tile(product: &Product, part: &Part, rows: Range<usize>, records: &[f32], scratch: &mut Scratch) -> Result {
     let (kernels, plan, columns) = (product.context.kernels, &part.plan, part.columns.len());
     let (depth, [i2, i3]) = (product.weights.ne[0], part.matrix);
-    if plan.form == Form::Dot {
-        let ([sums], len) = (scratch.floats([rows.len()])?, records.len() / columns);
-        for index in 0..columns {
-            kernels.dot_rows(plan, rows_from(product, [0, rows.start, i2, i3]), &records[index * len..][..len], sums);
-            write(product, part.columns.start + index, rows.start, sums)?;
-        }
-        return Ok(());
-    }
     let (panel_rows, panel_len) = (plan.panel_rows(), plan.panel_len());
     let (count, gathered) =
         (rows.len().div_ceil(panel_rows), if product.weights.has_packed_rows() { 0 } else { panel_len });
@@ -47,7 +56,8 @@ pub fn multiply(product: &Product, part: &Part, rows: Range<usize>, records: &[f
             let [_, i1, i2, i3] = (product.column)(column + WRITE_AHEAD).dst;
             product.dst.prefetch(product.dst.offset([rows.start, i1, i2, i3]), 4 * rows.len());
         }
-        write(product, column, rows.start, &sums[..rows.len()])?;
+        let [_, i1, i2, i3] = (product.column)(column).dst;
+        product.context.write(product.dst, [rows.start, i1, i2, i3], &sums[..rows.len()])?;
     }
     Ok(())
 }
@@ -64,9 +74,4 @@ fn rows_from<'a>(product: &Product<'a>, at: [usize; 4]) -> Rows<'a> {
         stride: weights.nb[1],
         depth: weights.ne[0] - at[0],
     }
-}
-
-fn write(product: &Product, column: usize, row: usize, sums: &[f32]) -> Result {
-    let [_, i1, i2, i3] = (product.column)(column).dst;
-    product.context.write(product.dst, [row, i1, i2, i3], sums)
 }

@@ -6,7 +6,7 @@
 use super::block;
 use crate::{Context, Result, Tensor};
 use ggml_fat_formats::DType;
-use ggml_fat_kernels::product::{BLOCK_PANELS, Form, Plan, SPAN};
+use ggml_fat_kernels::product::{BLOCK_PANELS, Form, Plan, SPAN, Streams};
 use ggml_fat_tiers::Caches;
 use std::ops::Range;
 
@@ -18,10 +18,10 @@ const PART_COLUMNS: usize = 288;
 const COLUMN_UNIT: usize = 24;
 /// The floats of encoded activations in a batch, for each thread. One part may exceed it.
 const BATCH_FLOATS: usize = 512 << 10;
-/// The bytes of weights in a task of the dot form: long streams, yet little to wait for at the end.
+/// The bytes of weights in a task of the dot form: enough to hide its start, yet little to wait for at the end.
 const DOT_BYTES: usize = 64 << 10;
-/// The rows whose results fill a cache line.
-const LINE_ROWS: usize = 16;
+/// The multiply-adds from which a product is worth sharing between threads.
+const SHARED_WORK: usize = 32 << 10;
 
 /// Where a column's activations and results start.
 pub struct Column {
@@ -109,13 +109,17 @@ impl<'a> Product<'a> {
             self.batch = self.context.temporary(DType::F32, [floats, 1, 1, 1])?;
         }
         self.encode(columns)?;
-        let (unit, blocks) = self.blocks();
-        let (rows, units) = (self.weights.ne[1], self.weights.ne[1].div_ceil(unit));
+        let (rows, blocks) = (self.weights.ne[1], self.blocks(columns));
         self.context.tasks(self.parts.len() * blocks, |task, scratch| {
             let (part, block) = (&self.parts[task / blocks], task % blocks);
-            let rows = units * block / blocks * unit..rows.min(units * (block + 1) / blocks * unit);
-            let records = self.batch.bytes(4 * part.records.start, 4 * part.records.len());
-            block::multiply(self, part, rows, bytemuck::cast_slice(records), scratch)
+            let records = bytemuck::cast_slice(self.batch.bytes(4 * part.records.start, 4 * part.records.len()));
+            let unit = unit(&part.plan);
+            let [start, end] = [block, block + 1].map(|block| rows.div_ceil(unit) * block / blocks);
+            match part.plan.form {
+                _ if start == end => Ok(()),
+                Form::Dot => block::dot(self, part, start..end, records, scratch),
+                Form::Tile => block::tile(self, part, start * unit..rows.min(end * unit), records, scratch),
+            }
         })?;
         self.parts.clear();
         Ok(())
@@ -142,21 +146,29 @@ impl<'a> Product<'a> {
         })
     }
 
-    /// The rows at whose multiples blocks are cut, and the blocks in a part.
-    fn blocks(&self) -> (usize, usize) {
+    /// How many blocks each part is cut into.
+    fn blocks(&self, columns: usize) -> usize {
         let [depth, rows, ..] = self.weights.ne;
-        let (unit, wanted) = match self.parts.iter().find(|part| part.plan.form == Form::Tile) {
-            Some(Part { plan, .. }) => {
+        let plan = &self.parts.iter().find(|part| part.plan.form == Form::Tile).unwrap_or(&self.parts[0]).plan;
+        let wanted = match plan.form {
+            Form::Tile => {
                 // Integer panels are used up so fast that they must stay in the level 1 cache.
                 let caches = Caches::current();
                 let room = if plan.is_integer() { caches.l1 * 5 / 8 } else { caches.l2 / 4 };
-                let panels = (room / (4 * plan.panel_len())).clamp(1, BLOCK_PANELS);
-                (plan.panel_rows(), rows.div_ceil(plan.panel_rows() * panels))
+                rows.div_ceil(plan.panel_rows() * (room / (4 * plan.panel_len())).clamp(1, BLOCK_PANELS))
             }
-            None => (LINE_ROWS, (self.weights.dtype.row_bytes(depth) * rows).div_ceil(DOT_BYTES).max(1)),
+            Form::Dot => (self.weights.dtype.row_bytes(depth) * rows).div_ceil(DOT_BYTES).max(1),
         };
-        let tiny = self.parts.len() > 1 && wanted == 1 || self.weights.len() * self.ends()[1] < 32 << 10;
-        let even = if tiny { wanted } else { wanted.next_multiple_of(self.context.threads()) };
-        (unit, even.min(rows.div_ceil(unit)))
+        let whole = wanted == 1 && (self.parts.len() > 1 || depth * rows * columns < SHARED_WORK);
+        let even = if whole { 1 } else { wanted.next_multiple_of(self.context.threads()) };
+        even.min(rows.div_ceil(unit(plan)))
+    }
+}
+
+/// The rows that are multiplied together. A block is a whole number of these.
+fn unit(plan: &Plan) -> usize {
+    match plan.form {
+        Form::Dot => Streams::COUNT,
+        Form::Tile => plan.panel_rows(),
     }
 }

@@ -37,16 +37,23 @@ fn steps<E: Eight>(e: E, x: &[f32; SPAN], top: f32) -> (E::F, [f32; 8]) {
         let [a, b, c, d] = four!(|n| e.abs(e.load(&x[32 * g + 8 * n..])));
         cast(e.max(e.max(a, b), e.max(c, d)))
     });
-    let [low, high] = reduce::quads(e, peak, inlined!(|a, b| cast(e.max(cast(a), cast(b)))));
-    let peaks = e.max(cast(low), cast(high));
+    let max = inlined!(|a, b| cast(e.max(cast(a), cast(b))));
+    let pair = inlined!(|j: usize| {
+        let [low, high] = e.zip128(peak(j), peak(j + 4));
+        max(low, high)
+    });
+    let peaks = cast(reduce::quads(e, pair, max));
     let reciprocals = e.if_less(peaks, e.splat(LEAST_PEAK), e.splat(0.0), e.div(e.splat(top), peaks));
     (e.div(peaks, e.splat(top)), cast(reciprocals))
 }
 
-/// The 32 values of group `g`, rounded to steps.
+/// The 32 values that meet code vector `v`, rounded to steps.
 #[inline(always)]
-fn round<E: Eight>(e: E, x: &[f32; SPAN], g: usize, reciprocal: f32) -> [E::I; 4] {
-    four!(|n| e.round(e.mul(e.load(&x[32 * g + 8 * n..]), e.splat(reciprocal))))
+fn round<E: Eight>(e: E, x: &[f32; SPAN], v: usize, reciprocals: &[f32; 8]) -> [E::I; 4] {
+    four!(|n| {
+        let at = 16 * v + n / 2 * 128 + n % 2 * 8;
+        e.round(e.mul(e.load(&x[at..]), e.splat(reciprocals[at / 32])))
+    })
 }
 
 #[inline(always)]
@@ -54,12 +61,12 @@ fn bytes<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN], record: &mut [f32]) {
     let record = &mut record[..record::CODES + Elements::Bytes.span_words()];
     let (scales, reciprocals) = steps(e, x, 127.0);
     e.store(scales, &mut record[record::SCALES..]);
-    let codes = eight!(|g| e.narrow_to_bytes(round(e, x, g, reciprocals[g])));
-    for g in 0..8 {
-        e.store_ints(codes[g], &mut record[record::CODES + 8 * g..]);
+    let codes = eight!(|v| e.narrow_to_bytes(round(e, x, v, &reciprocals)));
+    for v in 0..8 {
+        e.store_ints(codes[v], &mut record[record::CODES + 8 * v..]);
     }
     // Byte pairs are summed in the two halves of a lane, so each half needs its own offset.
-    let pairs = reduce::groups(e, shape.halves, true, inlined!(|g: usize| e.mul_byte_pairs(e.splat8(1), codes[g])));
+    let pairs = reduce::groups(e, shape.halves, true, inlined!(|v: usize| e.mul_byte_pairs(e.splat8(1), codes[v])));
     let negated = e.splat32(u32::from(-i16::from(centre(E::MULTIPLY, shape.codes)) as u16) * 0x1_0001);
     for half in 0..2 {
         let sums = e.mul(scales, e.to_floats(reduce::widen(e, pairs[half])));
@@ -76,16 +83,16 @@ fn words<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN], record: &mut [f32]) {
     let (scales, reciprocals) = steps(e, x, 16383.0);
     e.store(scales, &mut record[record::SCALES..]);
     let mut lane_sums = [e.splat32(0); 8];
-    for g in 0..8 {
-        let [a, b, c, d] = round(e, x, g, reciprocals[g]);
+    for v in 0..8 {
+        let [a, b, c, d] = round(e, x, v, &reciprocals);
         let (first, second) = (e.narrow_to_words([a, b]), e.narrow_to_words([c, d]));
         let even = e.narrow_to_words([e.sar32(e.shl32(first, 16), 16), e.sar32(e.shl32(second, 16), 16)]);
         let odd = e.narrow_to_words([e.sar32(first, 16), e.sar32(second, 16)]);
-        e.store_ints(even, &mut record[record::CODES + 16 * g..]);
-        e.store_ints(odd, &mut record[record::CODES + 16 * g + 8..]);
-        lane_sums[g] = reduce::widen(e, e.add16(even, odd));
+        e.store_ints(even, &mut record[record::CODES + 16 * v..]);
+        e.store_ints(odd, &mut record[record::CODES + 16 * v + 8..]);
+        lane_sums[v] = reduce::widen(e, e.add16(even, odd));
     }
-    let sums = reduce::groups(e, shape.halves, false, inlined!(|g: usize| lane_sums[g]));
+    let sums = reduce::groups(e, shape.halves, false, inlined!(|v: usize| lane_sums[v]));
     for half in 0..2 {
         e.store(e.mul(scales, e.to_floats(sums[half])), &mut record[record::SUMS + 8 * half..]);
     }

@@ -2,80 +2,126 @@
 
 use super::column::{split_codes, unsigned_codes};
 use super::plan::{Elements, Form, centre, record};
-use super::{Rows, SPAN, reduce};
-use crate::weights::{Codes, Format, Spare, eight, span_at, with_format};
+use super::{Rows, SPAN, Streams, reduce};
+use crate::weights::{Codes, Format, Head, Spare, eight, span_at, with_format};
 use crate::{enter, inlined};
 use bytemuck::cast;
 use ggml_fat_formats::DType;
 use ggml_fat_simd::{Eight, Isa, Multiply, prefetch};
 
-/// How far ahead weights are asked for, in bytes. Tuned on Zen 3.
-pub const AHEAD: usize = 2048;
+/// How far ahead each stream is prefetched, in bytes. Tuned on Zen 3.
+pub const AHEAD: usize = 768;
 
-pub fn dot<T: Isa>(isa: T, dtype: DType, rows: Rows, records: &[f32], out: &mut [f32]) {
-    with_format!(dtype, F => enter!(isa, each_row::<_, F>(isa.eight(), rows, records, out)), unreachable!());
+pub fn dot<T: Isa>(isa: T, dtype: DType, rows: Rows, streams: Streams, records: &[f32], out: &mut [f32]) {
+    with_format!(dtype, F => enter!(isa, each_row::<_, F>(isa.eight(), rows, streams, records, out)), unreachable!());
 }
 
 #[inline(always)]
-fn each_row<E: Eight, F: Format>(e: E, rows: Rows, records: &[f32], out: &mut [f32]) {
+fn each_row<E: Eight, F: Format>(e: E, rows: Rows, streams: Streams, records: &[f32], out: &mut [f32]) {
     let record_len = const { record::CODES + Elements::for_codes(E::MULTIPLY, F::SHAPE.codes, Form::Dot).span_words() };
     let mut spare = Spare::new();
-    // A row may end inside its last span. What follows meets zero activations, but could have scales that are not finite.
+    // A row may end inside its last span. What follows meets zero activations, but its scales may not be finite.
     let last_groups = (rows.depth + SPAN - 1) % SPAN / 32;
     let masks = [[u32::MAX; 8], eight!(|g| if g <= last_groups { u32::MAX } else { 0 })];
-    for (row, out) in out.iter_mut().enumerate() {
-        let (mut at, mut sums, mut rest) = (row * rows.stride, [e.splat(0.0); 2], records);
+    let dots = inlined!(|offsets: [usize; Streams::COUNT]| {
+        let (mut sums, mut rest, mut at) = ([e.splat(0.0); Streams::COUNT], records, 0);
+        let mut waiting = Waiting::<E>::nothing(e);
         while let Some((record, later)) = rest.split_at_checked(record_len) {
-            let span = span_at::<F>(rows.bytes, at, &mut spare);
-            for line in 0..F::BYTES.div_ceil(64) {
-                prefetch(span, AHEAD + 64 * line);
+            for i in 0..Streams::COUNT {
+                let span = span_at::<F>(rows.bytes, offsets[i] + at, &mut spare);
+                for line in 0..F::BYTES.div_ceil(64) {
+                    prefetch(span, AHEAD + 64 * line);
+                }
+                let head = F::head(e, span);
+                let codes = eight!(|v| e.pin(F::codes(e, span, &head, v)));
+                let products = eight!(|v| e.pin(products::<E, F>(e, codes[v], &record[record::CODES..], v)));
+                let before = &mut sums[(i + Streams::COUNT - 1) % Streams::COUNT];
+                *before = waiting.add_to::<F>(e, *before);
+                waiting = Waiting::new::<F>(e, &head, products, record, &masks[usize::from(later.is_empty())]);
             }
-            sums = add_span::<E, F>(e, sums, span, record, &masks[usize::from(later.is_empty())]);
-            (at, rest) = (at + F::BYTES, later);
+            (rest, at) = (later, at + F::BYTES);
         }
-        *out = e.sum(e.add(sums[0], sums[1]));
+        sums[Streams::COUNT - 1] = waiting.add_to::<F>(e, sums[Streams::COUNT - 1]);
+        e.sum4(sums)
+    });
+    streams.fill(rows, out, dots);
+}
+
+/// A span's integer sums, and what makes floats of them.
+///
+/// A core's scheduler holds only a few dozen vector instructions, and those that wait for operands keep others out. So
+/// a span goes through each stage whole, and its last stage is put off until the next span has been multiplied.
+struct Waiting<E: Eight> {
+    totals: [E::I; 2],
+    scales: [E::F; 2],
+    /// The part of the result that the biases make.
+    biased: E::F,
+}
+
+impl<E: Eight> Waiting<E> {
+    /// Whether groups are summed in 16 bits. A centred sum fits, so it does no harm that the uncentred one wraps.
+    #[inline(always)]
+    fn is_short<F: Format>() -> bool {
+        E::MULTIPLY == Multiply::BytePairs && F::SHAPE.codes != Codes::Wide
+    }
+
+    #[inline(always)]
+    fn nothing(e: E) -> Self {
+        Self { totals: [e.splat32(0); 2], scales: [e.splat(0.0); 2], biased: e.splat(0.0) }
+    }
+
+    #[inline(always)]
+    fn new<F: Format>(e: E, head: &Head<E>, products: [E::I; 8], record: &[f32], mask: &[u32; 8]) -> Self {
+        let (shape, short) = (F::SHAPE, Self::is_short::<F>());
+        let masked = inlined!(|x: E::F| {
+            if F::TYPE.block_len() < SPAN { cast(e.and(cast(x), e.load_ints(mask))) } else { x }
+        });
+        let mut new = Self {
+            totals: reduce::groups(e, shape.halves, short, inlined!(|v: usize| products[v])),
+            ..Self::nothing(e)
+        };
+        for half in 0..=usize::from(shape.halves) {
+            if E::MULTIPLY != Multiply::Words && centre(E::MULTIPLY, shape.codes) != 0 {
+                let (total, offsets) = (new.totals[half], e.load_ints(&record[record::OFFSETS + 8 * half..]));
+                new.totals[half] = if short { e.add16(total, offsets) } else { e.add32(total, offsets) };
+            }
+            new.scales[half] = e.mul(masked(head.scales[half]), e.load(&record[record::SCALES..]));
+            if shape.biased {
+                let (biases, activations) = (masked(head.biases[half]), e.load(&record[record::SUMS + 8 * half..]));
+                new.biased =
+                    if half == 0 { e.mul(biases, activations) } else { e.mul_add(biases, activations, new.biased) };
+            }
+        }
+        new
+    }
+
+    #[inline(always)]
+    fn add_to<F: Format>(&self, e: E, mut sum: E::F) -> E::F {
+        if F::SHAPE.biased {
+            sum = e.add(sum, self.biased);
+        }
+        for half in 0..=usize::from(F::SHAPE.halves) {
+            let total = if Self::is_short::<F>() { reduce::widen(e, self.totals[half]) } else { self.totals[half] };
+            sum = e.mul_add(e.to_floats(total), self.scales[half], sum);
+        }
+        sum
     }
 }
 
-#[inline(always)]
-fn add_span<E: Eight, F: Format>(e: E, mut sums: [E::F; 2], span: &[u8], record: &[f32], mask: &[u32; 8]) -> [E::F; 2] {
-    let (shape, head) = (F::SHAPE, F::head(e, span));
-    // The sum of a group's centred products fits 16 bits, so it does no harm that the uncentred ones wrap.
-    let short = E::MULTIPLY == Multiply::BytePairs && shape.codes != Codes::Wide;
-    let products = inlined!(|g: usize| products::<E, F>(e, F::codes(e, span, &head, g), &record[record::CODES..], g));
-    let totals = reduce::groups(e, shape.halves, short, products);
-    let masked =
-        inlined!(|x: E::F| { if F::TYPE.block_len() < SPAN { cast(e.and(cast(x), e.load_ints(mask))) } else { x } });
-    for half in 0..=usize::from(shape.halves) {
-        let (mut total, offsets) = (totals[half], e.load_ints(&record[record::OFFSETS + 8 * half..]));
-        if E::MULTIPLY != Multiply::Words && centre(E::MULTIPLY, shape.codes) != 0 {
-            total = if short { e.add16(total, offsets) } else { e.add32(total, offsets) };
-        }
-        let total = e.to_floats(if short { reduce::widen(e, total) } else { total });
-        let scales = e.mul(masked(head.scales[half]), e.load(&record[record::SCALES..]));
-        sums[half] = e.mul_add(total, scales, sums[half]);
-        if shape.biased {
-            let activations = e.load(&record[record::SUMS + 8 * half..]);
-            sums[1 - half] = e.mul_add(masked(head.biases[half]), activations, sums[1 - half]);
-        }
-    }
-    sums
-}
-
-/// Code vector `g` times its activations, with the products of each four weights summed in their 32-bit lane: in its
+/// Code vector `v` times its activations, with the products of each four weights summed in their 32-bit lane: in its
 /// two halves for narrow codes in byte pairs, else in the whole.
 #[inline(always)]
-fn products<E: Eight, F: Format>(e: E, codes: E::I, activations: &[f32], g: usize) -> E::I {
+fn products<E: Eight, F: Format>(e: E, codes: E::I, activations: &[f32], v: usize) -> E::I {
     let x = inlined!(|vector: usize| e.load_ints(&activations[8 * vector..]));
     match (E::MULTIPLY, F::SHAPE.codes) {
         (Multiply::Words, _) => {
             let [even, odd] = split_codes(e, F::SHAPE, codes);
-            e.add32(e.mul_words(even, x(2 * g)), e.mul_words(odd, x(2 * g + 1)))
+            e.add32(e.mul_words(even, x(2 * v)), e.mul_words(odd, x(2 * v + 1)))
         }
-        (Multiply::BytePairs, Codes::Narrow(_)) => e.mul_byte_pairs(codes, x(g)),
+        (Multiply::BytePairs, Codes::Narrow(_)) => e.mul_byte_pairs(codes, x(v)),
         (Multiply::BytePairs, Codes::Wide) => {
-            reduce::widen(e, e.mul_byte_pairs(e.abs8(codes), e.times_sign8(x(g), codes)))
+            reduce::widen(e, e.mul_byte_pairs(e.abs8(codes), e.times_sign8(x(v), codes)))
         }
-        (Multiply::ByteQuads, _) => e.add_byte_quads(e.splat32(0), unsigned_codes(e, F::SHAPE, codes), x(g)),
+        (Multiply::ByteQuads, _) => e.add_byte_quads(e.splat32(0), unsigned_codes(e, F::SHAPE, codes), x(v)),
     }
 }

@@ -2,28 +2,33 @@
 
 use super::dot::AHEAD;
 use super::plan::{Elements, Plan};
-use super::{BLOCK_PANELS, Block, MR, Rows, SPAN};
+use super::{BLOCK_PANELS, Block, MR, Rows, SPAN, Streams};
 use crate::weights::four;
 use crate::{enter, inlined, tile};
 use bytemuck::cast;
 use ggml_fat_formats::DType;
 use ggml_fat_simd::{Floats, Ints, Isa, prefetch};
 
-pub fn dot<T: Isa>(isa: T, dtype: DType, rows: Rows, x: &[f32], out: &mut [f32]) {
+pub fn dot<T: Isa>(isa: T, dtype: DType, rows: Rows, streams: Streams, x: &[f32], out: &mut [f32]) {
     let s = isa.floats();
     match dtype {
-        DType::F32 => enter!(isa, dot_by_four::<_, 4>(s, rows, x, out, inlined!(|from: &[u8]| s.load(from)))),
-        DType::F16 => enter!(isa, dot_by_four::<_, 2>(s, rows, x, out, inlined!(|from: &[u8]| s.load_f16(from)))),
-        DType::BF16 => enter!(isa, dot_by_four::<_, 2>(s, rows, x, out, inlined!(|from: &[u8]| s.load_bf16(from)))),
+        DType::F32 => enter!(isa, dot_lines::<_, 4>(s, rows, streams, x, out, inlined!(|from: &[u8]| s.load(from)))),
+        DType::F16 => {
+            enter!(isa, dot_lines::<_, 2>(s, rows, streams, x, out, inlined!(|from: &[u8]| s.load_f16(from))))
+        }
+        DType::BF16 => {
+            enter!(isa, dot_lines::<_, 2>(s, rows, streams, x, out, inlined!(|from: &[u8]| s.load_bf16(from))))
+        }
         _ => unreachable!(),
     }
 }
 
-/// Four rows at a time, a cache line of each at a step. `x` is padded with zeros; `SIZE` is a weight's.
+/// A cache line of each stream at a step. `x` is padded with zeros; `SIZE` is a weight's.
 #[inline(always)]
-fn dot_by_four<S: Floats, const SIZE: usize>(
+fn dot_lines<S: Floats, const SIZE: usize>(
     s: S,
     rows: Rows,
+    streams: Streams,
     x: &[f32],
     out: &mut [f32],
     load: impl Fn(&[u8]) -> S::F,
@@ -39,15 +44,12 @@ fn dot_by_four<S: Floats, const SIZE: usize>(
             }
         }
     });
-    // The four rows lie a quarter of the block apart, so that each is part of one long stream.
-    let (count, quarter) = (out.len(), out.len().div_ceil(4));
-    for first in 0..quarter {
-        let indices = four!(|i| (first + i * quarter).min(count - 1));
-        let parts = four!(|i| rows.bytes[indices[i] * rows.stride..][..len].as_chunks::<64>());
+    let dots = inlined!(|offsets: [usize; Streams::COUNT]| {
+        let parts = four!(|i| rows.bytes[offsets[i]..][..len].as_chunks::<64>());
         let mut sums = [[s.splat(0.0); 2]; 4];
         for (at, x) in whole.chunks_exact(line).enumerate() {
             let lines = four!(|i| &parts[i].0[at]);
-            four!(|i| prefetch(lines[i], AHEAD / 2));
+            four!(|i| prefetch(lines[i], AHEAD));
             add_line(&mut sums, lines, x);
         }
         if len % 64 != 0 {
@@ -57,11 +59,9 @@ fn dot_by_four<S: Floats, const SIZE: usize>(
             }
             add_line(&mut sums, four!(|i| &lines[i]), &tail[..line]);
         }
-        let totals = s.sum4(four!(|i| s.add(sums[i][0], sums[i][1])));
-        for i in 0..4 {
-            out[indices[i]] = totals[i];
-        }
-    }
+        s.sum4(four!(|i| s.add(sums[i][0], sums[i][1])))
+    });
+    streams.fill(rows, out, dots);
 }
 
 pub fn multiply<T: Isa>(isa: T, plan: &Plan, mut block: Block, sums: &mut [f32]) {

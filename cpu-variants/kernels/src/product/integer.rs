@@ -7,7 +7,7 @@
 use super::plan::{Elements, Plan, centre, record};
 use super::{BLOCK_PANELS, Block, MR, reduce};
 use crate::{enter, inlined, tile};
-use ggml_fat_simd::{Ints, Isa, Multiply};
+use ggml_fat_simd::{Ints, Isa, Multiply, prefetch};
 
 pub fn multiply<T: Isa>(isa: T, plan: &Plan, block: Block, sums: &mut [f32]) {
     let Some(shape) = plan.shape else { unreachable!() };
@@ -88,6 +88,7 @@ impl<S: Ints, const NR: usize, const WORDS: bool, const HALVES: bool, const CENT
         let sums = &mut sums[..(NR - 1) * Self::STRIDE + Self::ROWS];
         for group in 0..vectors << usize::from(HALVES) {
             let (g, half) = if HALVES { (group / 2 % 8, group % 2) } else { (group % 8, 0) };
+            self.ask_for_next_tile(sums, group);
             let totals = self.group(panel, g, half);
             let scales: [S::F; MR] = tile::load(s, &panel[(Self::CODE_WORDS + 8 * half + g) * Self::ROWS..]);
             for n in 0..NR {
@@ -104,7 +105,20 @@ impl<S: Ints, const NR: usize, const WORDS: bool, const HALVES: bool, const CENT
         }
     }
 
-    /// The integer sums of one group: code vector `g`, or that `half` of it.
+    /// Prefetches one group's share of the records and sums of the columns that follow.
+    #[inline(always)]
+    fn ask_for_next_tile(&self, sums: &[f32], group: usize) {
+        let (records, lines) = (4 * NR * Self::RECORD, Self::ROWS.div_ceil(16));
+        let share = records.div_ceil(64 * Self::GROUPS);
+        for line in 0..share {
+            prefetch(self.records, records + 64 * (share * group + line));
+        }
+        for line in 0..lines {
+            prefetch(sums, 4 * (NR + group % NR.next_power_of_two()) * Self::STRIDE + 64 * line);
+        }
+    }
+
+    /// The integer sums of one group: the 32 elements from `32 * g` on, or that `half` of them.
     #[inline(always)]
     fn group(&self, panel: &[f32], g: usize, half: usize) -> [[S::I; MR]; NR] {
         let s = self.s;
@@ -114,8 +128,9 @@ impl<S: Ints, const NR: usize, const WORDS: bool, const HALVES: bool, const CENT
                 totals[n] = [s.splat32(self.word(n, record::OFFSETS + 8 * half + g).to_bits()); MR];
             }
         }
-        // Each run of four words is one quad of a code vector, or with words, its even or its odd elements.
-        let first = Self::CODE_WORDS / 8 * g + 4 * half;
+        // Each run of four words is a quad of a code vector, or with words, its even or its odd elements.
+        let vector = Self::CODE_WORDS / 8;
+        let first = vector * (g % 4 * 2 + half) + g / 4 * 4;
         macro_rules! runs {
             ($($condition:expr => $offset:literal),*) => {$(
                 if $condition {
@@ -123,7 +138,7 @@ impl<S: Ints, const NR: usize, const WORDS: bool, const HALVES: bool, const CENT
                 }
             )*};
         }
-        runs!(true => 0, !HALVES => 4, WORDS => 8, WORDS && !HALVES => 12);
+        runs!(true => 0, WORDS || !HALVES => 8, WORDS && !HALVES => 16, WORDS && !HALVES => 24);
         totals
     }
 

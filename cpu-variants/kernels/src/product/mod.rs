@@ -19,6 +19,7 @@ pub use crate::weights::SPAN;
 pub use plan::{Form, Plan};
 
 use crate::Tiered;
+use crate::weights::four;
 use ggml_fat_formats::DType;
 use ggml_fat_simd::Isa;
 
@@ -33,14 +34,42 @@ pub struct Rows<'a> {
     pub depth: usize,
 }
 
+/// Runs of rows that the dot form reads side by side. Several long streams draw more from memory than one does.
+#[derive(Clone, Copy)]
+pub struct Streams {
+    /// The first row of the first stream.
+    pub first: usize,
+    /// The rows from one stream to the next.
+    pub apart: usize,
+    /// The matrix's last row. It stands in for any later one.
+    pub last: usize,
+}
+
+impl Streams {
+    /// How many there are.
+    pub const COUNT: usize = 4;
+
+    /// Calls `dots` with the byte offsets of each set of rows, and stores what it returns.
+    #[inline(always)]
+    fn fill(self, rows: Rows, out: &mut [f32], mut dots: impl FnMut([usize; Self::COUNT]) -> [f32; Self::COUNT]) {
+        let len = out.len() / Self::COUNT;
+        for row in 0..len {
+            let sums = dots(four!(|i| (self.first + i * self.apart + row).min(self.last) * rows.stride));
+            for i in 0..Self::COUNT {
+                out[i * len + row] = sums[i];
+            }
+        }
+    }
+}
+
 /// One tier's matrix products. Records and panels are slices of `f32` that hold any bits.
 pub trait ProductKernels {
     /// How weights of `dtype` are multiplied, in the `wanted` form if it has one. With `exact`, activations stay `f32`.
     fn plan(&self, dtype: DType, wanted: Form, exact: bool) -> Plan;
     /// Encodes up to a span of one column.
     fn encode_span(&self, plan: &Plan, x: &[f32], record: &mut [f32]);
-    /// The dot form: `out[i]` is row `i` times the column whose records fill `records`.
-    fn dot_rows(&self, plan: &Plan, rows: Rows, records: &[f32], out: &mut [f32]);
+    /// The dot form: multiplies rows by the column whose records fill `records`. `out` has a run for each stream.
+    fn dot_rows(&self, plan: &Plan, rows: Rows, streams: Streams, records: &[f32], out: &mut [f32]);
     /// Decodes the first span of `count` rows into a panel, which has room for [`Plan::panel_rows`]. `staging` is as
     /// long as the panel.
     fn fill_panel(&self, plan: &Plan, rows: Rows, count: usize, staging: &mut [f32], panel: &mut [f32]);
@@ -58,11 +87,11 @@ impl<T: Isa> ProductKernels for Tiered<T> {
         column::encode(self.0, plan, x, record);
     }
 
-    fn dot_rows(&self, plan: &Plan, rows: Rows, records: &[f32], out: &mut [f32]) {
+    fn dot_rows(&self, plan: &Plan, rows: Rows, streams: Streams, records: &[f32], out: &mut [f32]) {
         if plan.is_integer() {
-            dot::dot(self.0, plan.dtype, rows, records, out);
+            dot::dot(self.0, plan.dtype, rows, streams, records, out);
         } else {
-            float::dot(self.0, plan.dtype, rows, records, out);
+            float::dot(self.0, plan.dtype, rows, streams, records, out);
         }
     }
 

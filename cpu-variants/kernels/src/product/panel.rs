@@ -61,18 +61,18 @@ fn stage<E: Eight, F: Format>(e: E, rows: Rows, staging: &mut [f32]) {
                 e.store(head.biases[half], &mut to[biases + 8 * half..]);
             }
         }
-        eight!(|g| store_codes::<E, F>(e, F::codes(e, span, &head, g), g, to));
+        eight!(|v| store_codes::<E, F>(e, F::codes(e, span, &head, v), v, to));
     }
 }
 
 #[inline(always)]
-fn store_codes<E: Eight, F: Format>(e: E, codes: E::I, g: usize, to: &mut [f32]) {
+fn store_codes<E: Eight, F: Format>(e: E, codes: E::I, v: usize, to: &mut [f32]) {
     if const { matches!(Elements::for_codes(E::MULTIPLY, F::SHAPE.codes, Form::Tile), Elements::Words) } {
         let [even, odd] = split_codes(e, F::SHAPE, codes);
-        e.store_ints(even, &mut to[16 * g..]);
-        e.store_ints(odd, &mut to[16 * g + 8..]);
+        e.store_ints(even, &mut to[16 * v..]);
+        e.store_ints(odd, &mut to[16 * v + 8..]);
     } else {
-        e.store_ints(unsigned_codes(e, F::SHAPE, codes), &mut to[8 * g..]);
+        e.store_ints(unsigned_codes(e, F::SHAPE, codes), &mut to[8 * v..]);
     }
 }
 

@@ -20,9 +20,9 @@ pub(super) enum Elements {
     Floats,
     /// Pairs of bfloat16s.
     Bf16,
-    /// 16-bit integers. Of each 32 elements, the even ones come first, then the odd ones.
+    /// 16-bit integers. Each code vector becomes two: its even elements, then its odd ones.
     Words,
-    /// 8-bit integers.
+    /// 8-bit integers, in code vectors.
     Bytes,
 }
 

@@ -1,11 +1,11 @@
-//! Reducing eight vectors at once, each to its own lane.
+//! Reducing the vectors of a span, each group of weights to its own lane.
 
-use ggml_fat_simd::Eight;
+use crate::inlined;
+use ggml_fat_simd::{Eight, Ints};
 
-/// Combines the four 32-bit lanes of each quad of `vector(0)` to `vector(7)`. Lane `g` of the first result stands for
-/// the low quad of vector `g`, and of the second for its high quad.
+/// Combines the four 32-bit lanes of each quad of `vector(j)` into lane `j` of that quad, for `j` below 4.
 #[inline(always)]
-pub fn quads<E: Eight>(e: E, vector: impl Fn(usize) -> E::I, combine: impl Fn(E::I, E::I) -> E::I) -> [E::I; 2] {
+pub fn quads<E: Eight>(e: E, vector: impl Fn(usize) -> E::I, combine: impl Fn(E::I, E::I) -> E::I) -> E::I {
     // Each step is taken as soon as its operands are there, so that few registers are live.
     macro_rules! step {
         ($zip:ident, $a:expr, $b:expr) => {{
@@ -13,22 +13,23 @@ pub fn quads<E: Eight>(e: E, vector: impl Fn(usize) -> E::I, combine: impl Fn(E:
             combine(low, high)
         }};
     }
-    let first = step!(zip64, step!(zip32, vector(0), vector(1)), step!(zip32, vector(2), vector(3)));
-    let second = step!(zip64, step!(zip32, vector(4), vector(5)), step!(zip32, vector(6), vector(7)));
-    e.zip128(first, second)
+    step!(zip64, step!(zip32, vector(0), vector(1)), step!(zip32, vector(2), vector(3)))
 }
 
-/// Sums each group of `vector(0)` to `vector(7)`, in 16-bit lanes if `short` and else in 32-bit ones. The groups are
-/// the quads if `halves`. Otherwise they are the vectors, and only the first result counts.
+/// Sums eight vectors, which are ordered as codes are, by groups, which are ordered as scales are. The sums are in
+/// 16-bit lanes if `short`, and else in 32-bit ones.
 #[inline(always)]
 pub fn groups<E: Eight>(e: E, halves: bool, short: bool, vector: impl Fn(usize) -> E::I) -> [E::I; 2] {
-    let add = crate::inlined!(|a, b| if short { e.add16(a, b) } else { e.add32(a, b) });
-    let [low, high] = quads(e, vector, add);
-    [if halves { low } else { add(low, high) }, high]
+    let add = inlined!(|a, b| if short { e.add16(a, b) } else { e.add32(a, b) });
+    if halves {
+        [quads(e, inlined!(|j| vector(2 * j)), add), quads(e, inlined!(|j| vector(2 * j + 1)), add)]
+    } else {
+        [quads(e, inlined!(|j| add(vector(2 * j), vector(2 * j + 1))), add); 2]
+    }
 }
 
 /// Adds the two signed 16-bit halves of each 32-bit lane.
 #[inline(always)]
-pub fn widen<S: ggml_fat_simd::Ints>(s: S, a: S::I) -> S::I {
+pub fn widen<S: Ints>(s: S, a: S::I) -> S::I {
     s.mul_words(a, s.splat32(0x1_0001))
 }

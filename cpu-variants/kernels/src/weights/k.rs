@@ -30,7 +30,7 @@ format!(Q2_K: Shape::around(0).in_halves().with_bias();
             ..Head::in_halves([times(e, d, e.and(pairs, nibble)), times(e, d, e.and(e.shr16(pairs, 8), nibble))])
         }
     };
-    |_, g| plane::<E, 2>(e, span, 16, g, 0)
+    |_, v| plane::<E, 2, 32>(e, span, 16, v, 0)
 );
 
 format!(Q3_K: Shape::around(4).in_halves();
@@ -41,7 +41,7 @@ format!(Q3_K: Shape::around(4).in_halves();
         let scales = e.or(bits(e, low, 0, 4, 0), bits(e, high, 0, 2, 4));
         Head::in_halves(byte_pairs(e, half(e, span, 108), e.sub8(scales, e.splat8(32))))
     };
-    |_, g| e.or(plane::<E, 2>(e, span, 32, g, 0), plane::<E, 1>(e, span, 0, g, 2))
+    |_, v| e.or(plane::<E, 2, 32>(e, span, 32, v, 0), plane::<E, 1, 32>(e, span, 0, v, 2))
 );
 
 format!(Q4_K: Shape::around(0).with_bias();
@@ -49,7 +49,7 @@ format!(Q4_K: Shape::around(0).with_bias();
         let [scales, biases] = six_bit_fields(e, span);
         Head { biases: [biases; 2], ..Head::scaled(scales) }
     };
-    |_, g| plane::<E, 4>(e, span, 16, g, 0)
+    |_, v| plane::<E, 4, 32>(e, span, 16, v, 0)
 );
 
 format!(Q5_K: Shape::around(16).with_bias();
@@ -57,13 +57,10 @@ format!(Q5_K: Shape::around(16).with_bias();
         let [scales, biases] = six_bit_fields(e, span);
         Head { biases: [e.mul_add(scales, e.splat(16.0), biases); 2], ..Head::scaled(scales) }
     };
-    |_, g| e.or(plane::<E, 4>(e, span, 48, g, 0), plane::<E, 1>(e, span, 16, g, 4))
+    |_, v| e.or(plane::<E, 4, 32>(e, span, 48, v, 0), plane::<E, 1, 32>(e, span, 16, v, 4))
 );
 
 format!(Q6_K: Shape::around(32).in_halves();
     |e, span| Head::in_halves(byte_pairs(e, half(e, span, 208), e.widen16(&span[192..])));
-    |_, g| {
-        let low = bits(e, e.load_ints(&span[g / 4 * 64 + g % 2 * 32..]), g / 2 % 2 * 4, 4, 0);
-        e.or(low, plane::<E, 2>(e, span, 128, g, 4))
-    }
+    |_, v| e.or(plane::<E, 4, 64>(e, span, 0, v, 0), plane::<E, 2, 32>(e, span, 128, v, 4))
 );

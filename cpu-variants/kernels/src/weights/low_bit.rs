@@ -1,6 +1,6 @@
 //! The binary, ternary and two-bit formats.
 
-use super::{Head, Shape, eight, format, half, plane, read};
+use super::{Head, Shape, eight, format, half, plane, quads, read};
 use ggml_fat_simd::Eight;
 
 /// A base-3 digit of each byte. In each 32-bit lane, it is the one that the lane's power of three brings to the top.
@@ -14,29 +14,35 @@ fn digits<E: Eight>(e: E, bytes: E::I, powers: [u32; 8]) -> E::I {
 }
 
 format!(Q1_0: Shape::around(1);
-    |e, span| Head::scaled(e.halves_to_floats(eight!(|g| read(span, g / 4 * 18))));
-    |_, g| e.place_bits(read(span, g / 4 * 18 + g % 4 * 4 + 2), 1)
+    |e, span| Head {
+        flags: quads(e, span, 2, 18),
+        ..Head::scaled(e.halves_to_floats(eight!(|g| read(span, g / 4 * 18))))
+    };
+    |head, v| e.and(head.flagged(e, v), e.splat8(2))
 );
 
 format!(Q2_0: Shape::around(1);
     |e, span| Head::scaled(e.halves_to_floats(eight!(|g| read(span, g / 2 * 18))));
-    |_, g| e.crumbs(read(span, g / 2 * 18 + g % 2 * 8 + 2))
+    |_, v| {
+        let at = v / 4 * 18 + v % 4 * 4 + 2;
+        e.crumbs(u64::from(read::<u32>(span, at)) | u64::from(read::<u32>(span, at + 2 * 18)) << 32)
+    }
 );
 
 format!(TQ1_0: Shape::around(1);
     |e, span| Head::scaled(half(e, span, 52));
-    |_, g| match g {
-        ..5 => digits(e, e.load_ints(span), [3_u32.pow(g as u32); 8]),
-        5 => digits(e, e.repeat_quad(&span[32..]), [1, 1, 1, 1, 3, 3, 3, 3]),
-        6 => digits(e, e.repeat_quad(&span[32..]), [9, 9, 9, 9, 27, 27, 27, 27]),
-        _ => {
-            let [bytes, _] = e.zip128(e.repeat_quad(&span[32..]), e.splat32(read(span, 48)));
-            digits(e, bytes, [81, 81, 81, 81, 1, 3, 9, 27])
+    |_, v| {
+        let (first, low) = (&span[v % 2 * 16..], 3_u32.pow(v as u32 / 2));
+        if v == 7 {
+            let last = [read::<u32>(span, 48); 4];
+            return digits(e, e.join_quads(first, bytemuck::bytes_of(&last)), [low, low, low, low, 1, 3, 9, 27]);
         }
+        let (second, high) = if v < 2 { (first, 81) } else { (&span[32..], 3_u32.pow(v as u32 - 2)) };
+        digits(e, e.join_quads(first, second), [low, low, low, low, high, high, high, high])
     }
 );
 
 format!(TQ2_0: Shape::around(1);
     |e, span| Head::scaled(half(e, span, 64));
-    |_, g| plane::<E, 2>(e, span, 0, g, 0)
+    |_, v| plane::<E, 2, 32>(e, span, 0, v, 0)
 );

@@ -1,8 +1,11 @@
 //! Vector decoders for quantised weights. The layouts are described in `ggml_fat_formats`.
 //!
-//! Every format is read in *spans* of 256 weights, and comes out in one shape: eight vectors of 32 one-byte codes, and
-//! for each group of 32 or 16 codes a scale and perhaps a bias. A weight is `scale * (code - centre) + bias`. The
-//! products know only this shape, so a format costs one [`Format`].
+//! Every format is read in *spans* of 256 weights, and comes out in one shape: a byte of code for each weight, and for
+//! each group of 32 or 16 a scale and perhaps a bias. A weight is `scale * (code - centre) + bias`. The products know
+//! only this shape, so a format costs one [`Format`].
+//!
+//! The codes come as eight vectors. Vector `v` has the 16 codes from `16 * v` on in its low quad, and those 128 later in
+//! its high quad. So no step of a product crosses between quads, which is slow on many cores.
 
 pub mod grid;
 pub mod k;
@@ -52,13 +55,13 @@ impl Shape {
     }
 }
 
-/// What is decoded once for a span. Lane `g` of a vector belongs to code vector `g`. Where a format has halves, the
-/// first of a pair serves the low quads and the second the high ones; otherwise the second is unused.
+/// What is decoded once for a span. Lane `g` of a vector belongs to the 32 weights from `32 * g` on. Where a format
+/// has halves, the first of a pair serves the first 16 and the second the others; otherwise the second is unused.
 pub struct Head<E: Eight> {
     pub scales: [E::F; 2],
     pub biases: [E::F; 2],
-    /// A word for each code vector, for the format's own use.
-    words: [u32; 8],
+    /// A bit for each weight, in order, for the format's own use.
+    flags: E::I,
 }
 
 impl<E: Eight> Head<E> {
@@ -69,7 +72,14 @@ impl<E: Eight> Head<E> {
 
     #[inline(always)]
     fn in_halves(scales: [E::F; 2]) -> Self {
-        Self { scales, biases: scales, words: [0; 8] }
+        Self { scales, biases: scales, flags: bytemuck::Zeroable::zeroed() }
+    }
+
+    /// All ones for each weight of code vector `v` whose flag is set, else zero.
+    #[inline(always)]
+    fn flagged(&self, e: E, v: usize) -> E::I {
+        let masks = e.load_ints(&[0x8040_2010_0804_0201_u64; 4]);
+        e.equal8(e.and(e.spread_pair(self.flags, v), masks), masks)
     }
 }
 
@@ -80,13 +90,13 @@ pub trait Format {
     const BYTES: usize = Self::TYPE.row_bytes(SPAN);
 
     fn head<E: Eight>(e: E, span: &[u8]) -> Head<E>;
-    /// The codes of weights `32 * g` to `32 * g + 31`.
-    fn codes<E: Eight>(e: E, span: &[u8], head: &Head<E>, g: usize) -> E::I;
+    /// Code vector `v`.
+    fn codes<E: Eight>(e: E, span: &[u8], head: &Head<E>, v: usize) -> E::I;
 }
 
 /// Defines a format from its shape and the bodies of its two functions.
 macro_rules! format {
-    ($name:ident: $shape:expr; |$e:ident, $span:ident| $head:expr; |$known:pat_param, $g:ident| $codes:expr) => {
+    ($name:ident: $shape:expr; |$e:ident, $span:ident| $head:expr; |$known:pat_param, $v:ident| $codes:expr) => {
         #[allow(non_camel_case_types, reason = "this is the format's own name")]
         pub struct $name;
 
@@ -100,7 +110,8 @@ macro_rules! format {
             }
 
             #[inline(always)]
-            fn codes<E: Eight>($e: E, $span: &[u8], $known: &Head<E>, $g: usize) -> E::I {
+            #[allow(unused_variables, reason = "a format's codes may all be in its head")]
+            fn codes<E: Eight>($e: E, $span: &[u8], $known: &Head<E>, $v: usize) -> E::I {
                 $codes
             }
         }
@@ -149,7 +160,7 @@ pub fn shape(dtype: DType) -> Option<Shape> {
 /// The span at `at`. If `bytes` ends inside it, it is a copy in `spare`, whose other bytes are arbitrary.
 #[inline(always)]
 pub fn span_at<'a, F: Format>(bytes: &'a [u8], at: usize, spare: &'a mut Spare) -> &'a [u8] {
-    if bytes.len() >= F::BYTES && at <= bytes.len() - F::BYTES {
+    if F::TYPE.block_len() == SPAN || at + F::BYTES <= bytes.len() {
         &bytes[at..at + F::BYTES]
     } else {
         &spare.fill(&bytes[at..])[..F::BYTES]
@@ -206,11 +217,29 @@ fn bits<E: Eight>(e: E, bytes: E::I, from: usize, width: usize, to: usize) -> E:
     e.and(moved, e.splat8(((1 << width) - 1) << to))
 }
 
-/// Code vector `g` of a `plane<WIDTH, 32>` that starts at `at`, moved to bit `to`.
+/// The 16 bytes at `at`, then those `apart` later.
 #[inline(always)]
-fn plane<E: Eight, const WIDTH: usize>(e: E, span: &[u8], at: usize, g: usize, to: usize) -> E::I {
-    let fields = 8 / WIDTH;
-    bits(e, e.load_ints(&span[at + g / fields * 32..]), g % fields * WIDTH, WIDTH, to)
+fn quads<E: Eight>(e: E, span: &[u8], at: usize, apart: usize) -> E::I {
+    e.join_quads(&span[at..], &span[at + apart..])
+}
+
+/// Code vector `v` of a `plane<WIDTH, RUN>` of 256 codes that starts at `at`, moved to bit `to`.
+#[inline(always)]
+fn plane<E: Eight, const WIDTH: usize, const RUN: usize>(e: E, span: &[u8], at: usize, v: usize, to: usize) -> E::I {
+    let (code, fields) = (16 * v, 8 / WIDTH);
+    let at = at + code / (RUN * fields) * RUN + code % RUN;
+    let bytes = if RUN * fields == SPAN {
+        e.shr_each32(e.repeat_quad(&span[at..]), [0, 0, 0, 0, 4, 4, 4, 4])
+    } else {
+        quads(e, span, at, 16 * WIDTH)
+    };
+    bits(e, bytes, code / RUN % fields * WIDTH, WIDTH, to)
+}
+
+/// Code vector `v` of eight blocks that each have a `plane<4, 16>` at `at`.
+#[inline(always)]
+fn nibbles<E: Eight>(e: E, span: &[u8], at: usize, v: usize) -> E::I {
+    bits(e, quads(e, span, span.len() / 8 * (v / 2) + at, span.len() / 2), v % 2 * 4, 4, 0)
 }
 
 /// Lane `g` holds the `width` bits of `word` from bit `g * step` on.

@@ -1,6 +1,6 @@
 //! The formats whose four-bit codes index a table of values.
 
-use super::{Head, Shape, eight, format, half, half_of_each, read, spread, times};
+use super::{Head, Shape, eight, format, half, half_of_each, nibbles, plane, quads, read, spread, times};
 use ggml_fat_formats::codebook::{FP4, IQ4};
 use ggml_fat_formats::float::{e8m0_to_f32_half, ue4m3_to_f32_half};
 use ggml_fat_simd::Eight;
@@ -24,8 +24,8 @@ static E8M0: [f32; 256] = every_scale!(e8m0_to_f32_half);
 static UE4M3: [f32; 256] = every_scale!(ue4m3_to_f32_half);
 
 #[inline(always)]
-fn iq4<E: Eight>(e: E, nibbles: &[u8]) -> E::I {
-    e.lookup8(e.repeat_quad(bytemuck::bytes_of(&IQ4)), e.nibbles(nibbles))
+fn iq4<E: Eight>(e: E, indices: E::I) -> E::I {
+    e.lookup8(e.repeat_quad(bytemuck::bytes_of(&IQ4)), indices)
 }
 
 #[inline(always)]
@@ -35,7 +35,7 @@ fn fp4<E: Eight>(e: E, indices: E::I) -> E::I {
 
 format!(IQ4_NL: Shape::WIDE;
     |e, span| Head::scaled(half_of_each(e, span, 0));
-    |_, g| iq4(e, &span[18 * g + 2..])
+    |_, v| iq4(e, nibbles(e, span, 2, v))
 );
 
 format!(IQ4_XS: Shape::WIDE;
@@ -44,12 +44,12 @@ format!(IQ4_XS: Shape::WIDE;
         let scales = e.add32(e.or(spread(e, read(span, 4), 4, 4), high), e.splat32(-32_i32 as u32));
         Head::scaled(times(e, half(e, span, 0), scales))
     };
-    |_, g| iq4(e, &span[16 * g + 8..])
+    |_, v| iq4(e, plane::<E, 4, 16>(e, span, 8, v, 0))
 );
 
 format!(MXFP4: Shape::around(FP4_CENTRE);
     |e, span| Head::scaled(e.load(&eight!(|g| E8M0[usize::from(span[17 * g])])));
-    |_, g| fp4(e, e.nibbles(&span[17 * g + 1..]))
+    |_, v| fp4(e, nibbles(e, span, 1, v))
 );
 
 format!(NVFP4: Shape::around(FP4_CENTRE).in_halves();
@@ -57,8 +57,8 @@ format!(NVFP4: Shape::around(FP4_CENTRE).in_halves();
         e.load(&eight!(|g| UE4M3[usize::from(span[g / 2 * 36 + g % 2 * 2])])),
         e.load(&eight!(|g| UE4M3[usize::from(span[g / 2 * 36 + g % 2 * 2 + 1])])),
     ]);
-    |_, g| {
-        let [a, b]: [u64; 2] = read(span, g / 2 * 36 + g % 2 * 16 + 4);
-        fp4(e, e.and(e.shr_each32(e.load_ints(&[a, a, b, b]), [0, 0, 4, 4, 0, 0, 4, 4]), e.splat8(15)))
+    |_, v| {
+        let bytes = quads(e, span, v / 4 * 36 + v / 2 % 2 * 16 + 4, 2 * 36);
+        fp4(e, e.and(e.zip64(bytes, e.shr16(bytes, 4))[v % 2], e.splat8(15)))
     }
 );
