@@ -46,6 +46,37 @@ impl Operand {
         (0..4).map(reach).fold(self.dtype.block_bytes(), usize::saturating_add)
     }
 
+    /// The number of rows, saturating.
+    pub(crate) fn rows(&self) -> usize {
+        self.ne[1].saturating_mul(self.ne[2]).saturating_mul(self.ne[3])
+    }
+
+    /// The byte at which a row starts.
+    pub(crate) fn row_offset(&self, [i1, i2, i3]: [usize; 3]) -> usize {
+        i1 * self.nb[1] + i2 * self.nb[2] + i3 * self.nb[3]
+    }
+
+    /// The coordinates of the row that is `n`th in order.
+    pub(crate) fn nth_row(&self, n: usize) -> [usize; 3] {
+        [n % self.ne[1], n / self.ne[1] % self.ne[2], n / self.ne[1] / self.ne[2]]
+    }
+
+    /// The coordinates of the element that is `n`th in order.
+    pub(crate) fn nth(&self, n: usize) -> [usize; 4] {
+        let [i1, i2, i3] = self.nth_row(n / self.ne[0]);
+        [n % self.ne[0], i1, i2, i3]
+    }
+
+    /// Whether some stride is shorter than all that the shorter strides span, so that elements may share bytes.
+    pub(crate) fn may_overlap(&self) -> bool {
+        let mut axes: Vec<usize> = (0..4).filter(|&axis| self.extent(axis) > 1).collect();
+        axes.sort_by_key(|&axis| self.nb[axis]);
+        let span = axes.into_iter().try_fold(self.dtype.block_bytes(), |span, axis| {
+            (self.nb[axis] >= span).then(|| span.saturating_add(self.nb[axis].saturating_mul(self.extent(axis) - 1)))
+        });
+        span.is_none()
+    }
+
     /// The number of strides along an axis: blocks along the first, elements along the others.
     pub(crate) fn extent(&self, axis: usize) -> usize {
         if axis == 0 { self.dtype.blocks(self.ne[0]) } else { self.ne[axis] }
@@ -113,5 +144,38 @@ impl Case {
             in_place: false,
             values: Values::Typical,
         }
+    }
+
+    /// A product of `m` rows of `weights` and `n` columns of `f32`, all `k` long.
+    pub fn mul_mat(weights: DType, m: usize, n: usize, k: usize) -> Self {
+        let mut case = Self::new("MUL_MAT", Operand::contiguous(DType::F32, [m, n, 1, 1]));
+        case.src[0] = Some(Operand::contiguous(weights, [k, m, 1, 1]));
+        case.src[1] = Some(Operand::contiguous(DType::F32, [k, n, 1, 1]));
+        case
+    }
+
+    /// A source that the operator cannot do without.
+    #[track_caller]
+    pub(crate) fn source(&self, index: usize) -> Operand {
+        self.src[index].expect("validation finds a missing source")
+    }
+
+    #[track_caller]
+    pub(crate) fn ne(&self, source: usize) -> [usize; 4] {
+        self.source(source).ne
+    }
+
+    /// A parameter that is declared not to be negative.
+    pub(crate) fn count(&self, param: usize) -> usize {
+        self.params[param] as usize
+    }
+
+    /// A parameter that holds an `f32`.
+    pub(crate) fn float(&self, param: usize) -> f64 {
+        f32::from_bits(self.params[param] as u32).into()
+    }
+
+    pub(crate) fn is_extreme(&self) -> bool {
+        self.values == Values::Extreme
     }
 }

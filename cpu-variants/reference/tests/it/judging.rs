@@ -1,0 +1,96 @@
+//! What passes a comparison and what does not.
+
+use crate::{bytes, case, floats, values};
+use ggml_fat_reference::{Case, DType, Expected, Operand};
+
+/// The message for `got`, when `wanted` is right.
+fn verdict(case: &Case, wanted: &[f32], got: &[f32]) -> Result<f64, String> {
+    let expected = Expected::from_result(case, &bytes(case.dst.dtype, wanted));
+    case.compare(&expected, &bytes(case.dst.dtype, got)).map_err(|mismatch| mismatch.to_string())
+}
+
+fn unary(op: &str, len: usize) -> Case {
+    case(op, floats([len, 1, 1, 1]), &[floats([len, 1, 1, 1])])
+}
+
+#[test]
+fn the_error_is_the_normalised_mean_square() {
+    let product = Case::mul_mat(DType::F32, 2, 1, 8);
+    assert!((verdict(&product, &[3.0, 4.0], &[3.0, 4.1]).unwrap() - 4e-4).abs() < 1e-8);
+    let message = verdict(&product, &[3.0, 4.0], &[3.0, 4.125]).unwrap_err();
+    assert_eq!(message, "NMSE = 6.250e-4 > 5.0e-4; element [1, 0, 0, 0] is 4.125, not 4.0");
+}
+
+#[test]
+fn what_is_not_finite_passes_only_where_it_is_expected() {
+    let (log, odd) = (unary("LOG", 2), [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, f32::MAX]);
+    for (i, &wanted) in odd.iter().enumerate() {
+        for (j, &got) in odd.iter().enumerate() {
+            assert_eq!(verdict(&log, &[1.0, wanted], &[1.0, got]).is_ok(), i == j, "{got} for {wanted}");
+        }
+    }
+    assert!(verdict(&log, &[1.0, f32::INFINITY], &[2.0, f32::INFINITY]).is_err());
+    assert!(verdict(&log, &[0.0, 0.0], &[0.0, 1e-20]).is_err());
+}
+
+#[test]
+fn one_bad_element_cannot_hide() {
+    let wanted = vec![1.0; 10_000];
+    let mut got = wanted.clone();
+    got[4321] = 0.5;
+    let message = verdict(&Case::mul_mat(DType::F32, 100, 100, 8), &wanted, &got).unwrap_err();
+    assert!(message.starts_with("element [21, 43, 0, 0] is 0.5"), "{message}");
+    assert!(verdict(&unary("EXP", 2), &[1e30, 1.0], &[1e30, 2.0]).is_err());
+}
+
+#[test]
+fn top_k_may_come_in_any_order_but_a_sort_may_not() {
+    let indices = Operand::contiguous(DType::I32, [2, 2, 1, 1]);
+    let [top, sort] = ["TOP_K", "ARGSORT"].map(|op| case(op, indices, &[floats([2, 2, 1, 1])]));
+    assert!(verdict(&top, &[0.0, 1.0, 0.0, 1.0], &[1.0, 0.0, 0.0, 1.0]).is_ok());
+    assert!(verdict(&top, &[0.0, 1.0, 0.0, 1.0], &[0.0, 0.0, 1.0, 1.0]).is_err());
+    assert!(verdict(&sort, &[0.0, 1.0, 0.0, 1.0], &[1.0, 0.0, 0.0, 1.0]).is_err());
+}
+
+#[test]
+fn a_near_tie_may_round_either_way_unless_the_operator_is_a_copy() {
+    let (half, single) = (Operand::contiguous(DType::F16, [1; 4]), floats([1; 4]));
+    let passes = |case: &Case, inputs: &[f32], got: f32| {
+        let inputs: Vec<_> = inputs.iter().map(|&input| bytes(DType::F32, &[input])).collect();
+        case.compare(&case.expect(&inputs), &bytes(DType::F16, &[got])).is_ok()
+    };
+    let (add, copy) = (case("ADD", half, &[single, single]), case("CPY", half, &[single]));
+    assert!(passes(&add, &[2049.0, 0.0005], 2048.0) && passes(&add, &[2049.0, 0.0005], 2050.0));
+    assert!(!passes(&add, &[2049.0, 0.5], 2048.0));
+    assert!(passes(&copy, &[2049.0], 2048.0) && !passes(&copy, &[2049.0], 2050.0));
+}
+
+#[test]
+fn a_sample_reaches_the_corners_and_the_rest_must_be_written() {
+    let (m, n) = (1500, 800);
+    let product = Case::mul_mat(DType::F32, m, n, 2);
+    let inputs = product.inputs(1);
+    let expected = product.expect(&inputs);
+    assert!((10_000..m * n).contains(&expected.len()));
+
+    let [a, b] = [0, 1].map(|source| values(DType::F32, &inputs[source]));
+    let right: Vec<f32> = b.chunks(2).flat_map(|b| a.chunks(2).map(|a| a[0] * b[0] + a[1] * b[1])).collect();
+    let passes = |result: &[f32]| product.compare(&expected, &bytes(DType::F32, result)).is_ok();
+    assert!(passes(&right));
+    for (place, wrong) in [(0, 9.0), (m - 1, 9.0), (m * n - m, 9.0), (m * n - 1, 9.0), (m + 7, f32::NAN)] {
+        let mut result = right.clone();
+        result[place] = wrong;
+        assert!(!passes(&result), "element {place}");
+    }
+}
+
+#[test]
+fn damaged_or_foreign_expected_values_are_refused() {
+    let (three, four) = (unary("NEG", 3), unary("NEG", 4));
+    let expected = three.expect(&three.inputs(1));
+    let stored = expected.to_bytes();
+    assert_eq!(Expected::from_bytes(&stored).as_ref(), Some(&expected));
+    assert!((0..stored.len()).all(|len| Expected::from_bytes(&stored[..len]).is_none()));
+    assert_eq!(Expected::from_bytes(&[&stored[..], &[0]].concat()), None);
+    assert!(four.compare(&expected, &[0; 16]).unwrap_err().to_string().contains("another case"));
+}
