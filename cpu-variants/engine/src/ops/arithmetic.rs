@@ -1,7 +1,7 @@
 //! Arithmetic on two tensors, of which the second repeats to fill the first.
 
 use super::shape::{alike, floats, indices, is_real, repeats, sized, sources};
-use super::walk::{map, merge_axes, pieces, wrap};
+use super::walk::{bands, map, merge_axes, pieces, rows_together, wrap};
 use crate::{Context, Node, Op, Result, require};
 use ggml_fat_kernels::row::Binary;
 
@@ -38,6 +38,17 @@ fn binary(node: &Node, context: &Context, op: Binary) -> Result {
     if b.ne[0] > 1 {
         return map(context, &dst, [a, b], 1, &|[a, b], out| context.kernels.binary(op, a, b, out));
     }
+    let together = rows_together([a, &dst]);
+    if together > 1 {
+        return bands(context, dst.ne, together, 1, |at, _, [buffer, out]| {
+            let a = context.borrow(a, at, buffer).chunks(dst.ne[0]);
+            context.produce(&dst, at, out, |out| {
+                for (row, (a, out)) in (at[1]..).zip(a.zip(out.chunks_mut(dst.ne[0]))) {
+                    context.kernels.binary_scalar(op, a, b.get_f32(wrap([0, row, at[2], at[3]], b.ne)), out);
+                }
+            })
+        });
+    }
     pieces(context, dst.ne, 1, [1, 1], |at, _, [buffer, out]| {
         let (a, b) = (context.borrow(a, at, buffer), b.get_f32(wrap(at, b.ne)));
         context.produce(&dst, at, out, |out| context.kernels.binary_scalar(op, a, b, out))
@@ -68,5 +79,18 @@ fn add_id(node: &Node, context: &Context) -> Result {
 
 fn scale(node: &Node, context: &Context) -> Result {
     let (scale, bias) = (node.float(0), node.float(1));
-    map(context, &node.dst, sources(node)?, 1, &|[x], out| context.kernels.scale(x, scale, bias, out))
+    let (mut dst, x) = (node.dst, node.source(0)?);
+    if (x.address(), x.dtype, x.nb) != (dst.address(), dst.dtype, dst.nb) {
+        return map(context, &dst, [x], 1, &|[x], out| context.kernels.scale(x, scale, bias, out));
+    }
+    merge_axes(&mut dst, &mut []);
+    pieces(context, dst.ne, 1, [1], |at, len, [buffer]| {
+        if let Some(values) = dst.floats_mut(at, len) {
+            context.kernels.scale_in_place(values, scale, bias);
+            return Ok(());
+        }
+        context.read(&dst, at, buffer);
+        context.kernels.scale_in_place(buffer, scale, bias);
+        context.write(&dst, at, buffer)
+    })
 }

@@ -1,10 +1,10 @@
 //! Convolutions in which each channel has a kernel of its own.
 
-use super::shape::{all_floats, sized, sources};
+use super::shape::{all_floats, sized, sources, swapped};
 use super::sweep::Sweep;
 use super::transfer::{as_floats, copy, read_transposed, span};
-use super::walk::{PIECE, emit, grid};
-use crate::{Context, Node, Op, Result, require};
+use super::walk::{PIECE, emit, grid, rows};
+use crate::{Context, Node, Op, Result, Tensor, require};
 use ggml_fat_formats::DType;
 
 pub const OPS: &[Op] = &[
@@ -25,6 +25,9 @@ fn sweeps(node: &Node) -> Result<[Sweep; 2]> {
 /// whole plane is one run of one phase, a little wider than the result.
 fn conv_2d(node: &Node, context: &Context) -> Result {
     let ([kernel, input], [x, y], ne) = (sources(node)?, sweeps(node)?, node.dst.ne);
+    if ne[2] > 1 && input.nb[2] == 4 && node.dst.nb[2] == 4 && !context.in_place {
+        return conv_channels_first(node, context);
+    }
     let (kernel, input) = (as_floats(context, kernel)?, as_floats(context, input)?);
     let dst = if node.dst.has_packed_rows() { node.dst } else { context.temporary(DType::F32, ne)? };
     let (reach_x, reach_y, taps) = (x.reach(ne[0]), y.reach(ne[1]), x.taps * y.taps);
@@ -62,6 +65,27 @@ fn conv_2d(node: &Node, context: &Context) -> Result {
         (0..ne[1]).try_for_each(|row| context.write(&dst, [0, row, channel, image], &sums[row * pitch..][..ne[0]]))
     })?;
     copy(context, &dst, &node.dst)
+}
+
+/// When a pixel's channels are adjacent, they fill the vectors.
+fn conv_channels_first(node: &Node, context: &Context) -> Result {
+    let ([kernel, input], [x, y]) = (sources(node)?, sweeps(node)?);
+    let by_pixel = |tensor: &Tensor| swapped(&swapped(tensor, 1, 2), 0, 1);
+    let (kernel, input) =
+        (as_floats(context, &by_pixel(&swapped(kernel, 2, 3)))?, as_floats(context, &by_pixel(input))?);
+    let (dst, [channels, width, height, _]) = (by_pixel(&node.dst), input.ne);
+    rows(context, dst.ne, x.taps * y.taps, |at @ [_, across, down, image], [buffer]| {
+        emit(context, &dst, at, buffer, |out| {
+            out.fill(0.0);
+            for (j, row) in (0..y.taps).filter_map(|j| Some((j, y.input(down, j, height)?))) {
+                let weights = span(&kernel, [0, 0, j, 0], x.taps * channels).chunks(channels);
+                let values = span(&input, [0, 0, row, image], width * channels);
+                for (weights, column) in weights.zip(0..).filter_map(|(w, i)| Some((w, x.input(across, i, width)?))) {
+                    context.kernels.add_product(&values[column * channels..][..channels], weights, out);
+                }
+            }
+        })
+    })
 }
 
 fn check_sequence(node: &Node) -> Result {

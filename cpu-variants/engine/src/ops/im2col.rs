@@ -19,6 +19,8 @@ pub const OPS: &[Op] = &[
 
 /// A task's lines of a patch: their cache lines, one each, fill half of a level 1 cache.
 const LINES: usize = 256;
+/// A task's channels: their pages, one each, fit in the first level of a TLB.
+const CHANNELS: usize = 40;
 /// A task's places along the width.
 const PLACES: usize = 128;
 
@@ -85,11 +87,12 @@ fn unfold(context: &Context, image: &Tensor, sweeps: [Sweep; 3], dst: &Tensor, p
     let padded = &*padded.insert(padded.map_or_else(|| context.temporary(dst.dtype, ne), Ok)?);
     pad_with_zeros(context, image, padded, [x.padding, y.padding, z.padding, 0])?;
 
-    let (blocks, stretches) = (lines.div_ceil(LINES), width.div_ceil(PLACES));
-    let cost = 4 * lines.min(LINES) * width.min(PLACES);
+    let together = LINES.min(lines / channels * CHANNELS);
+    let (blocks, stretches) = (lines.div_ceil(together), width.div_ceil(PLACES));
+    let cost = 4 * lines.min(together) * width.min(PLACES);
     let adjacent = blocks == 1 && dst.nb[1] == patch * size;
     grid(context, [blocks, stretches, height, depth], cost, [2 * LINES], |[block, stretch, i2, i3], [offsets]| {
-        let (block, places) = (block * LINES..lines.min((block + 1) * LINES), stretch * PLACES);
+        let (block, places) = (block * together..lines.min((block + 1) * together), stretch * PLACES);
         let offsets: &mut [usize] = &mut bytemuck::cast_slice_mut(offsets)[..block.len()];
         let starts = points([x.taps / taps, y.taps, z.taps, channels], block.clone());
         for (offset, [i, j, k, channel]) in offsets.iter_mut().zip(starts) {

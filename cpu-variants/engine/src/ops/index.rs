@@ -3,8 +3,10 @@
 use super::copy::converts;
 use super::shape::{floats, indices, sized, sources};
 use super::transfer::copy_run;
-use super::walk::{PIECE, emit, grid, pieces, wrap};
-use crate::{Context, Error, Node, Op, Result, require};
+use super::walk::{At, PIECE, emit, grid, pieces, try_emit, wrap};
+use crate::{Context, Error, Node, Op, Result, Tensor, require};
+use bytemuck::pod_read_unaligned;
+use ggml_fat_formats::DType;
 
 pub const OPS: &[Op] = &[
     Op::new(c"GET_ROWS", 2, 0, check_get, get_rows),
@@ -24,9 +26,48 @@ fn check_get(node: &Node) -> Result {
 fn get_rows(node: &Node, context: &Context) -> Result {
     let ([table, ids], dst) = (sources(node)?, &node.dst);
     require(!table.overlaps(dst), "a result apart from the table")?;
+    if dst.ne[0] == 1 && (table.dtype, dst.dtype) == (DType::F32, DType::F32) {
+        return gather(node, context);
+    }
     pieces(context, dst.ne, if table.dtype.is_quantized() { 4 } else { 1 }, [1], |at, _, [buffer]| {
         let row = ids.get_index([at[1], at[2], at[3], 0], table.ne[1])?;
         copy_run(context, table, [at[0], row, at[2], at[3]], dst, at, buffer)
+    })
+}
+
+/// The rows of one element of a tensor, as elements of rows.
+fn as_elements(tensor: &Tensor) -> Tensor {
+    let mut view = *tensor;
+    view.ne.rotate_left(1);
+    view.nb.rotate_left(1);
+    view
+}
+
+/// Calls `visit` with each of `count` indices into `len` things, from `at` on along a row.
+#[inline(always)]
+fn for_each_index(ids: &Tensor, at: At, count: usize, len: usize, mut visit: impl FnMut(usize, usize)) -> Result {
+    let (ids, start) = (*ids, ids.offset(at));
+    for i in 0..count {
+        let offset = start + i * ids.nb[0];
+        let index = match ids.dtype {
+            DType::I64 => pod_read_unaligned(ids.bytes(offset, 8)),
+            _ => pod_read_unaligned::<i32>(ids.bytes(offset, 4)).into(),
+        };
+        visit(i, usize::try_from(index).ok().filter(|&index| index < len).ok_or(Error::OutOfRange { index, len })?);
+    }
+    Ok(())
+}
+
+/// Gets rows of one float, which is how experts' weights are picked.
+fn gather(node: &Node, context: &Context) -> Result {
+    let ([table, ids], dst) = (sources(node)?, as_elements(&node.dst));
+    pieces(context, dst.ne, 4, [1], |at, len, [buffer]| {
+        let (table, start) = (*table, table.offset([0, 0, at[1], at[2]]));
+        try_emit(context, &dst, at, buffer, |out| {
+            for_each_index(ids, at, len, table.ne[1], |i, row| {
+                out[i] = pod_read_unaligned(table.bytes(start + row * table.nb[1], 4));
+            })
+        })
     })
 }
 
@@ -60,21 +101,16 @@ fn set_rows(node: &Node, context: &Context) -> Result {
 /// Sets rows of one element, which is how a transposed value cache is filled, converting many at a time.
 fn scatter(node: &Node, context: &Context) -> Result {
     let ([from, ids], dst) = (sources(node)?, &node.dst);
-    let (mut values, size) = (*from, dst.dtype.block_bytes());
-    values.ne.rotate_left(1);
-    values.nb.rotate_left(1);
-    pieces(context, values.ne, 8, [1, size.div_ceil(4)], |at, len, [buffer, encoded]| {
+    let (values, size) = (as_elements(from), dst.dtype.block_bytes());
+    pieces(context, values.ne, 4, [1, size.div_ceil(4)], |at, len, [buffer, encoded]| {
         let encoded = &mut bytemuck::cast_slice_mut(encoded)[..len * size];
         context.kernels.encode(dst.dtype, context.borrow(&values, at, buffer), encoded);
-        let [first, i1, i2, _] = wrap(at, ids.ne);
-        for (i, bytes) in (first..).zip(encoded.chunks_exact(size)) {
-            let to = [0, ids.get_index([i, i1, i2, 0], dst.ne[1])?, at[1], at[2]];
-            match *bytes {
-                [low, high] => dst.set(to, [low, high]),
-                _ => dst.bytes_mut(dst.offset(to), size).copy_from_slice(bytes),
-            }
-        }
-        Ok(())
+        let (dst, start) = (*dst, dst.offset([0, 0, at[1], at[2]]));
+        for_each_index(ids, wrap(at, ids.ne), len, dst.ne[1], |i, row| {
+            let put = |size| dst.bytes_mut(start + row * dst.nb[1], size).copy_from_slice(&encoded[i * size..][..size]);
+            // With the usual size as a constant, the move needs no call.
+            if size == 2 { put(2) } else { put(size) }
+        })
     })
 }
 
@@ -82,7 +118,7 @@ fn check_get_back(node: &Node) -> Result {
     let ([gradient, ids], dst) = (sources(node)?, &node.dst);
     floats([gradient, dst])?;
     indices(ids)?;
-    sized(ids, [gradient.ne[1], gradient.ne[2], gradient.ne[3], 1])?;
+    sized(ids, [ids.ne[0].min(gradient.ne[1]), gradient.ne[2], gradient.ne[3], 1])?;
     sized(dst, [gradient.ne[0], dst.ne[1], gradient.ne[2], gradient.ne[3]])
 }
 

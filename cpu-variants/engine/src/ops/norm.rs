@@ -1,7 +1,7 @@
 //! Normalising rows, and groups of channels.
 
 use super::shape::{alike, counts, part, sources};
-use super::walk::{At, PIECE, grid, merge_axes, points, rows};
+use super::walk::{At, PIECE, bands, grid, merge_axes, points, rows, rows_together};
 use crate::{Context, Node, Op, Result, Tensor, require};
 
 pub const OPS: &[Op] = &[
@@ -25,10 +25,14 @@ fn inverse_deviation(squares: f64, len: usize, epsilon: f32) -> f32 {
 /// Subtracts from each row, then scales it, by the two numbers that `measure` finds for it.
 fn each_row(node: &Node, context: &Context, measure: impl Fn(&[f32]) -> (f32, f32) + Sync) -> Result {
     let (x, dst) = (node.source(0)?, &node.dst);
-    rows(context, dst.ne, 2, |at, [buffer, out]| {
+    bands(context, dst.ne, rows_together([x, dst]), 2, |at, _, [buffer, out]| {
         let x = context.borrow(x, at, buffer);
-        let (mean, scale) = measure(x);
-        context.produce(dst, at, out, |out| context.kernels.normalize(x, mean, scale, out))
+        context.produce(dst, at, out, |out| {
+            for (x, out) in x.chunks(dst.ne[0]).zip(out.chunks_mut(dst.ne[0])) {
+                let (mean, scale) = measure(x);
+                context.kernels.normalize(x, mean, scale, out);
+            }
+        })
     })
 }
 

@@ -1,7 +1,7 @@
 //! Padding and rolling.
 
 use super::shape::{alike, all_floats, flag, sized, sizes};
-use super::walk::{At, pieces, rows};
+use super::walk::{At, bands, pieces, rows, rows_together};
 use crate::{Context, Node, Op, Result, Tensor, require};
 use std::array::from_fn;
 
@@ -29,20 +29,28 @@ fn pad(node: &Node, context: &Context) -> Result {
 
 /// Fills `to` with as much of `from` as fits once moved by `before`, and with zeros around it.
 pub fn pad_with_zeros(context: &Context, from: &Tensor, to: &Tensor, before: At) -> Result {
-    pieces(context, to.ne, 1, [1], |at, len, [buffer]| {
+    // Fills `out`, which holds zeros and starts at `at`, with what the source has for it.
+    let place = |at: At, out: &mut [f32]| {
         let mut source: At = from_fn(|axis| at[axis].wrapping_sub(before[axis]));
-        let [start, end] = [before[0], before[0] + from.ne[0]].map(|edge| edge.saturating_sub(at[0]).min(len));
+        let [start, end] = [before[0], before[0] + from.ne[0]].map(|edge| edge.saturating_sub(at[0]).min(out.len()));
         source[0] = at[0].saturating_sub(before[0]);
-        let fill = |out: &mut [f32]| {
-            if start == end || (1..4).any(|axis| source[axis] >= from.ne[axis]) {
-                return out.fill(0.0);
+        if start < end && (1..4).all(|axis| source[axis] < from.ne[axis]) {
+            match from.floats(source, end - start) {
+                Some(values) => out[start..end].copy_from_slice(values),
+                None => context.read(from, source, &mut out[start..end]),
             }
-            out[..start].fill(0.0);
-            context.read(from, source, &mut out[start..end]);
-            out[end..].fill(0.0);
-        };
-        context.produce(to, at, buffer, fill)
-    })
+        }
+    };
+    let fill = |at: At, buffer: &mut [f32]| {
+        context.produce(to, at, buffer, |out| {
+            out.fill(0.0);
+            (at[1]..).zip(out.chunks_mut(to.ne[0])).for_each(|(row, out)| place([at[0], row, at[2], at[3]], out));
+        })
+    };
+    match rows_together([to]) {
+        1 => pieces(context, to.ne, 1, [1], |at, _, [buffer]| fill(at, buffer)),
+        together => bands(context, to.ne, together, 1, |at, _, [buffer]| fill(at, buffer)),
+    }
 }
 
 fn roll(node: &Node, context: &Context) -> Result {

@@ -105,45 +105,36 @@ fn wkv7(node: &Node, context: &Context) -> Result {
     })
 }
 
-/// This operator and the next store a row of state for each key, so it is transposed on the way in and out.
+/// Unlike the others, this operator and the next keep a row of state for each element of the key.
 fn gated_attention(node: &Node, context: &Context) -> Result {
     let (packed, [k, v, q, g, start]) = prepare(node, context, None)?;
     let ([size, _, tokens, _], kernels) = (packed.outputs.ne, context.kernels);
-    packed.each_head(context, [size * size, size, size], |[head, sequence], last, [state, query, out]| {
-        kernels.transpose(span(&start, [0, head, sequence, 0], size * size), size, [size; 2], state, size);
-        for at in (0..tokens).map(|token| [0, head, token, sequence]) {
-            let [key, values, decay] = [&k, &v, &g].map(|all| span(all, at, size));
-            kernels.binary_scalar(Binary::Mul, span(&q, at, size), node.float(0), query);
-            kernels.recur(&Step { decay, key, query, feedback: None }, values, state, out);
-            context.write(&packed.outputs, at, out)?;
-        }
-        kernels.transpose(state, size, [size; 2], last, size);
-        Ok(())
+    packed.each_head(context, [size], |[head, sequence], state, [out]| {
+        context.read(&start, [0, head, sequence, 0], state);
+        (0..tokens).map(|token| [0, head, token, sequence]).try_for_each(|at| {
+            let [key, values, query, decay] = [&k, &v, &q, &g].map(|all| span(all, at, size));
+            kernels.decay_rows(decay, key, values, state);
+            out.fill(0.0);
+            kernels.add_weighted(query, state, size, out);
+            kernels.scale_in_place(out, node.float(0), 0.0);
+            packed.record(context, at, out, state)
+        })
     })
 }
 
-/// A token reads the state before it is updated, so each update makes the next token's reading. Its own value comes
-/// in through the head's bonus.
+/// A token reads the state before it is updated; its own value comes in through the head's bonus.
 fn wkv6(node: &Node, context: &Context) -> Result {
     let (packed, [k, v, r, bonus, w, start]) = prepare(node, context, Some(3))?;
     let ([size, _, tokens, _], kernels) = (packed.outputs.ne, context.kernels);
-    packed.each_head(context, [size * size, size, size], |[head, sequence], last, [state, favoured, out]| {
-        let start = span(&start, [0, head, sequence, 0], size * size);
-        kernels.transpose(start, size, [size; 2], state, size);
-        for token in 0..tokens {
-            let at = [0, head, token, sequence];
-            let [key, values, decay, receptance] = [&k, &v, &w, &r].map(|all| span(all, at, size));
-            if token == 0 {
-                out.fill(0.0);
-                kernels.add_weighted(receptance, start, size, out);
-            }
-            kernels.binary(Binary::Mul, key, span(&bonus, [0, head, 0, 0], size), favoured);
-            kernels.blend(out, 1.0, values, kernels.dot(favoured, receptance));
-            context.write(&packed.outputs, at, out)?;
-            let query = span(&r, [0, head, (token + 1).min(tokens - 1), sequence], size);
-            kernels.recur(&Step { decay, key, query, feedback: None }, values, state, out);
-        }
-        kernels.transpose(state, size, [size; 2], last, size);
-        Ok(())
+    packed.each_head(context, [size], |[head, sequence], state, [out]| {
+        context.read(&start, [0, head, sequence, 0], state);
+        (0..tokens).map(|token| [0, head, token, sequence]).try_for_each(|at| {
+            let [key, values, receptance, decay] = [&k, &v, &r, &w].map(|all| span(all, at, size));
+            kernels.binary(Binary::Mul, key, span(&bonus, [0, head, 0, 0], size), out);
+            kernels.binary_scalar(Binary::Mul, values, kernels.dot(out, receptance), out);
+            kernels.add_weighted(receptance, state, size, out);
+            kernels.decay_rows(decay, key, values, state);
+            packed.record(context, at, out, state)
+        })
     })
 }

@@ -1,7 +1,7 @@
 //! Sums and other reductions.
 
-use super::shape::{alike, all_floats, floats, repeats, sized, sources};
-use super::walk::{At, PIECE, grid, pieces, points, rows};
+use super::shape::{alike, all_floats, floats, repeats, sized, sources, swapped};
+use super::walk::{At, PIECE, bands, grid, pieces, points, rows, rows_together};
 use crate::{Context, Node, Op, Result, require};
 use ggml_fat_formats::DType;
 
@@ -43,11 +43,20 @@ fn check_rows(node: &Node) -> Result {
 }
 
 fn sum_rows(node: &Node, context: &Context, divisor: usize) -> Result {
-    let x = node.source(0)?;
-    rows(context, x.ne, 1, |at, [buffer]| {
-        let sum = context.kernels.sum(context.borrow(x, at, buffer));
-        node.dst.set_f32(at, (sum / divisor as f64) as f32);
-        Ok(())
+    /// A row this short is added up sooner than a kernel is reached.
+    const SHORT: usize = 16;
+    let (x, sums) = (node.source(0)?, swapped(&node.dst, 0, 1));
+    let len = x.ne[0];
+    // An empty row still needs room for its sum.
+    let ne = [len.max(1), x.ne[1], x.ne[2], x.ne[3]];
+    bands(context, ne, rows_together([x]), 1, |at, count, [buffer, out]| {
+        let values = context.borrow(x, at, &mut buffer[..count * len]);
+        for (row, out) in out[..count].iter_mut().enumerate() {
+            let row = &values[row * len..][..len];
+            let sum = if len <= SHORT { row.iter().map(|&x| f64::from(x)).sum() } else { context.kernels.sum(row) };
+            *out = (sum / divisor as f64) as f32;
+        }
+        context.write(&sums, [at[1], 0, at[2], at[3]], &out[..count])
     })
 }
 

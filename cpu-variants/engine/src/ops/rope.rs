@@ -5,7 +5,7 @@
 //! they stay accurate at any position, and their sines are found once for all the heads of a token.
 
 use super::shape::{flag, floats, indices, sized, sizes, sources, unused};
-use super::walk::points;
+use super::walk::{points, rows_together};
 use crate::{Context, Error, Node, Op, Result, Tensor, require};
 use ggml_fat_kernels::row::Binary;
 use std::f64::consts::TAU;
@@ -147,13 +147,15 @@ fn rope(node: &Node, context: &Context, direction: f32) -> Result {
     let ([x, positions], rope, dst, kernels) = (sources(node)?, Rope::new(node)?, &node.dst, context.kernels);
     let ([len, heads, tokens, batch], pairs) = (dst.ne, rope.pairs);
     let (start, end) = (rope.offset, rope.offset + 2 * pairs);
-    context.split(dst.rows(), 2 * len, |range, scratch| {
+    let together = rows_together([x, dst]);
+    let (counts, band) = ([1, heads.div_ceil(together), tokens, batch], together * len);
+    context.split(counts.iter().product(), 2 * band, |range, scratch| {
         let [rates, follows, turns, sin, cos, wide_sin, wide_cos, buffer, out] =
-            scratch.floats([2 * pairs, pairs, pairs, pairs, pairs, 2 * pairs, 2 * pairs, len, len])?;
+            scratch.floats([2 * pairs, pairs, pairs, pairs, pairs, 2 * pairs, 2 * pairs, band, band])?;
         let (rates, follows) = (bytemuck::cast_slice_mut(rates), bytemuck::cast_slice_mut(follows));
         let magnitude = rope.plan(node, rates, follows);
         let mut prepared = None;
-        points([1, heads, tokens, batch], range).try_for_each(|at| {
+        points(counts, range).try_for_each(|mut at| {
             if prepared.replace(at[2]) != Some(at[2]) {
                 angles(&rope, positions, at[2], rates, follows, turns);
                 kernels.sin_cos(turns, magnitude, sin, cos);
@@ -167,18 +169,23 @@ fn rope(node: &Node, context: &Context, direction: f32) -> Result {
                     kernels.binary_scalar(Binary::Mul, sin, direction, &mut wide_sin[pairs..]);
                 }
             }
-            let x = context.borrow(x, at, buffer);
-            context.produce(dst, at, out, |out| {
+            at[1] *= together;
+            let band = together.min(heads - at[1]) * len;
+            let x = context.borrow(x, at, &mut buffer[..band]);
+            context.produce(dst, at, &mut out[..band], |out| {
                 if end - start < len {
                     out.copy_from_slice(x);
                 }
-                let (x, out) = (&x[start..end], &mut out[start..end]);
-                if rope.mode == Mode::Neighbours {
-                    return kernels.rotate_pairs(x, wide_cos, wide_sin, out);
+                for (x, out) in x.chunks(len).zip(out.chunks_mut(len)) {
+                    let (x, out) = (&x[start..end], &mut out[start..end]);
+                    if rope.mode == Mode::Neighbours {
+                        kernels.rotate_pairs(x, wide_cos, wide_sin, out);
+                    } else {
+                        let (low, high) = x.split_at(pairs);
+                        kernels.two_products(low, cos, high, &wide_sin[..pairs], &mut out[..pairs]);
+                        kernels.two_products(high, cos, low, &wide_sin[pairs..], &mut out[pairs..]);
+                    }
                 }
-                let (low, high) = x.split_at(pairs);
-                kernels.two_products(low, cos, high, &wide_sin[..pairs], &mut out[..pairs]);
-                kernels.two_products(high, cos, low, &wide_sin[pairs..], &mut out[pairs..]);
             })
         })
     })

@@ -2,7 +2,7 @@
 
 use super::reduce::total;
 use super::shape::{alike, all_floats, sized, sources};
-use super::walk::{emit, rows, wrap};
+use super::walk::{bands, emit, rows, rows_together, wrap};
 use crate::{Context, Node, Op, Result, require};
 use ggml_fat_kernels::row::Binary;
 
@@ -39,18 +39,25 @@ fn check(node: &Node) -> Result {
 fn soft_max(node: &Node, context: &Context) -> Result {
     let (x, dst, kernels) = (node.source(0)?, &node.dst, context.kernels);
     let (scale, max_bias) = (node.float(0), node.float(1));
-    rows(context, dst.ne, 6, |at, [logits, buffer]| {
+    let len = dst.ne[0];
+    bands(context, dst.ne, rows_together([x, dst]), 6, |at @ [_, first, head, i3], _, [logits, buffer]| {
         kernels.scale(context.borrow(x, at, buffer), scale, 0.0, logits);
         if let Some(mask) = node.optional(1) {
-            let mask = context.borrow(mask, wrap(at, mask.ne), buffer);
-            kernels.blend(logits, 1.0, mask, alibi_slope(max_bias, at[2], dst.ne[2]));
+            let slope = alibi_slope(max_bias, head, dst.ne[2]);
+            for (row, logits) in (first..).zip(logits.chunks_mut(len)) {
+                let mask = context.borrow(mask, wrap([0, row, head, i3], mask.ne), &mut buffer[..len]);
+                kernels.blend(logits, 1.0, mask, slope);
+            }
         }
-        let sink = node.optional(2).map(|sinks| sinks.get_f32([at[2], 0, 0, 0]));
-        // The floor keeps a row that is wholly masked from becoming NaN.
-        let shift = kernels.max(logits).max(sink.unwrap_or(f32::MIN)).max(f32::MIN);
-        let sum = kernels.exp_sum(logits, shift) as f32 + sink.map_or(0.0, |sink| (sink - shift).exp());
-        let share = if sum == 0.0 { 0.0 } else { 1.0 / sum };
-        emit(context, dst, at, buffer, |out| kernels.binary_scalar(Binary::Mul, logits, share, out))
+        let sink = node.optional(2).map(|sinks| sinks.get_f32([head, 0, 0, 0]));
+        emit(context, dst, at, buffer, |out| {
+            for (logits, out) in logits.chunks_mut(len).zip(out.chunks_mut(len)) {
+                // The floor keeps a row that is wholly masked from becoming NaN.
+                let shift = kernels.max(logits).max(sink.unwrap_or(f32::MIN)).max(f32::MIN);
+                let sum = kernels.exp_sum(logits, shift) as f32 + sink.map_or(0.0, |sink| (sink - shift).exp());
+                kernels.binary_scalar(Binary::Mul, logits, if sum == 0.0 { 0.0 } else { 1.0 / sum }, out);
+            }
+        })
     })
 }
 

@@ -31,7 +31,7 @@ fn key(value: f32, index: usize, flip: u32) -> u64 {
     u64::from(ordered ^ flip) << 32 | index as u64
 }
 
-/// Writes the indices of each row's first elements, as many as the result's rows hold.
+/// Writes the indices of each row's first elements, as many as fit in the result: all, unless descending.
 fn first_in_order(node: &Node, context: &Context, descending: bool) -> Result {
     let (x, dst, flip) = (node.source(0)?, &node.dst, if descending { u32::MAX } else { 0 });
     let ([len, ne1, ne2, ne3], wanted) = (x.ne, dst.ne[0]);
@@ -40,14 +40,20 @@ fn first_in_order(node: &Node, context: &Context, descending: bool) -> Result {
     let cost = 4 * len + 128 * wanted;
     grid(context, [1, ne1, ne2, ne3], cost, [len, 2 * room], |at, [buffer, keys]| {
         let keys: &mut [u64] = bytemuck::cast_slice_mut(keys);
-        let (mut held, mut bar) = (0, u64::MAX);
-        for (index, &value) in context.borrow(x, at, buffer).iter().enumerate() {
-            let key = key(value, index, flip);
-            if key < bar {
-                if held == room {
-                    (held, bar) = (wanted, *keys.select_nth_unstable(wanted - 1).1);
+        let (row, mut held, mut bar) = (context.borrow(x, at, buffer), 0, f32::NEG_INFINITY);
+        for (first, values) in (0..).step_by(32).zip(row.chunks(32)) {
+            // Counting, unlike searching, is done a vector at a time.
+            if values.iter().map(|&value| u32::from(value < bar)).sum::<u32>() as usize == values.len() {
+                continue;
+            }
+            for (index, &value) in (first..).zip(values) {
+                if value < bar {
+                    continue;
                 }
-                keys[held] = key;
+                if held == room {
+                    (held, bar) = (wanted, row[*keys.select_nth_unstable(wanted - 1).1 as u32 as usize]);
+                }
+                keys[held] = key(value, index, flip);
                 held += 1;
             }
         }

@@ -1,7 +1,7 @@
 //! Moving elements between tensors of any types and layouts.
 
 use super::shape::{reshaped, swapped};
-use super::walk::{At, emit, grid, merge_axes, pieces};
+use super::walk::{At, PIECE, emit, grid, merge_axes, pieces};
 use crate::{Context, Error, Result, Tensor};
 use ggml_fat_formats::DType;
 
@@ -65,7 +65,11 @@ fn copy_apart(context: &Context, mut from: Tensor, mut to: Tensor) -> Result {
     }
     merge_axes(&mut to, std::slice::from_mut(&mut from));
     let short = to.ne[0] < SHORT_ROW && to.ne[1] > SHORT_ROW && from.dtype == to.dtype;
-    if blocks || (from.has_packed_rows() && to.has_packed_rows() && !short) {
+    let packed = from.has_packed_rows() && to.has_packed_rows();
+    if packed && !short && from.dtype == to.dtype && to.ne[0] < PIECE {
+        return copy_short_rows(context, &from, &to);
+    }
+    if blocks || (packed && !short) {
         return pieces(context, to.ne, 1, [1], |at, _, [buffer]| copy_run(context, &from, at, &to, at, buffer));
     }
     if short {
@@ -74,6 +78,17 @@ fn copy_apart(context: &Context, mut from: Tensor, mut to: Tensor) -> Result {
     let axis = densest_axis(&from, 1);
     let (from, to) = (swapped(&from, 1, axis), swapped(&to, 1, axis));
     copy_tiles(context, &from, &to, from.dtype == DType::F32 && from.nb[1] == 4 && from.ne[1] > 1)
+}
+
+/// Moves packed rows of one type, several to a task.
+fn copy_short_rows(context: &Context, from: &Tensor, to: &Tensor) -> Result {
+    let ([len, ne1, ne2, ne3], together) = (to.ne, 2 * PIECE / to.ne[0]);
+    grid(context, [1, ne1.div_ceil(together), ne2, ne3], ne1.min(together) * (len + 16), [], |mut at, []| {
+        at[1] *= together;
+        let runs = [(from, from.offset(at)), (to, to.offset(at))];
+        move_blocks(runs, 1, together.min(ne1 - at[1]), to.dtype.row_bytes(len));
+        Ok(())
+    })
 }
 
 /// The axis, from `first` on, along which elements lie closest.
@@ -137,18 +152,18 @@ pub fn copy_run(context: &Context, from: &Tensor, source: At, to: &Tensor, at: A
     }
     let runs = [(from, from.offset(source)), (to, to.offset(at))];
     match dtype.block_bytes() {
-        2 => move_blocks(runs, dtype.blocks(len), 2),
-        4 => move_blocks(runs, dtype.blocks(len), 4),
-        size => move_blocks(runs, dtype.blocks(len), size),
+        2 => move_blocks(runs, 0, dtype.blocks(len), 2),
+        4 => move_blocks(runs, 0, dtype.blocks(len), 4),
+        size => move_blocks(runs, 0, dtype.blocks(len), size),
     }
     Ok(())
 }
 
-/// Moves blocks of `size` bytes one at a time. It is inlined so that a constant size needs no call for each.
+/// Moves blocks of `size` bytes that lie along an axis. It is inlined so that a constant size needs no calls.
 #[inline(always)]
-fn move_blocks([(from, source), (to, target)]: [(&Tensor, usize); 2], count: usize, size: usize) {
+fn move_blocks([(from, source), (to, target)]: [(&Tensor, usize); 2], axis: usize, count: usize, size: usize) {
     let (from, to) = (*from, *to);
     for i in 0..count {
-        to.bytes_mut(target + i * to.nb[0], size).copy_from_slice(from.bytes(source + i * from.nb[0], size));
+        to.bytes_mut(target + i * to.nb[axis], size).copy_from_slice(from.bytes(source + i * from.nb[axis], size));
     }
 }

@@ -2,7 +2,7 @@
 
 use super::shape::all_floats;
 use super::transfer::span;
-use super::walk::grid;
+use super::walk::{bands, grid, rows_together};
 use crate::{Context, Error, Node, Op, Result, Tensor, require};
 use ggml_fat_formats::DType;
 
@@ -131,13 +131,27 @@ fn upscale(node: &Node, context: &Context) -> Result {
     let [firsts, across] = columns(context, x, filter, len)?;
     let firsts: &[usize] = bytemuck::cast_slice(firsts.bytes(0, firsts.extent()));
     let across = span(&across, [0; 4], taps * len);
+    if filter == Filter::Nearest {
+        return bands(context, dst.ne, rows_together([dst]), 3, |at, _, [buffer]| {
+            let (i2, i3) = (z.nearest(at[2]), w.nearest(at[3]));
+            context.produce(dst, at, buffer, |out| {
+                let mut previous = None;
+                for (start, row) in (0..out.len()).step_by(len).zip((at[1]..).map(|row| y.nearest(row))) {
+                    let pairs = out[start..].iter_mut().zip(firsts);
+                    if previous.replace(row) == Some(row) {
+                        out.copy_within(start - len..start, start);
+                    } else if let Some(values) = input.floats([0, row, i2, i3], x.len) {
+                        pairs.for_each(|(out, &i)| *out = values[i]);
+                    } else {
+                        pairs.for_each(|(out, &i)| *out = input.get_f32([i, row, i2, i3]));
+                    }
+                }
+            })
+        });
+    }
     let (lens, cost) = ([x.len, x.len, y.taps(filter), len], 4 * len * taps + x.len * y.taps(filter));
     grid(context, [1, ne1, ne2, ne3], cost, lens, |at, [buffer, mixed, down, out]| {
         let (top, i2, i3) = (y.weigh(filter, at[1], down), z.nearest(at[2]), w.nearest(at[3]));
-        if filter == Filter::Nearest {
-            let row = context.borrow(input, [0, top, i2, i3], buffer);
-            return context.produce(dst, at, out, |out| out.iter_mut().zip(firsts).for_each(|(out, &i)| *out = row[i]));
-        }
         mixed.fill(0.0);
         for (row, &weight) in (top..).zip(down.iter()) {
             context.kernels.blend(mixed, 1.0, context.borrow(input, [0, row, i2, i3], buffer), weight);

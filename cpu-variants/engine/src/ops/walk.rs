@@ -59,6 +59,32 @@ pub fn rows<const N: usize>(
     grid(context, [1, ne1, ne2, ne3], row_cost(len, cost), [len; N], work)
 }
 
+/// How many rows of these tensors, which are equally tall, can be read or written as one run of at most a piece.
+#[inline]
+pub fn rows_together<const N: usize>(tensors: [&Tensor; N]) -> usize {
+    let adjacent = |t: &&Tensor| t.nb[0] == t.dtype.block_bytes() && t.nb[1] == t.dtype.row_bytes(t.ne[0]);
+    let [len, rows, ..] = tensors[0].ne;
+    if rows > 1 && tensors.iter().all(adjacent) { (PIECE / len.max(1)).clamp(1, rows) } else { 1 }
+}
+
+/// Like [`rows`], on bands of `together` rows, so that short rows share the cost of reaching them. `work` also gets
+/// the number of rows, and its buffers are as long as the band.
+#[inline]
+pub fn bands<const N: usize>(
+    context: &Context,
+    [len, ne1, ne2, ne3]: At,
+    together: usize,
+    cost: usize,
+    work: impl Fn(At, usize, [&mut [f32]; N]) -> Result + Sync,
+) -> Result {
+    let counts = [1, ne1.div_ceil(together), ne2, ne3];
+    grid(context, counts, together * row_cost(len, cost), [together * len; N], |mut at, buffers| {
+        at[1] *= together;
+        let rows = together.min(ne1 - at[1]);
+        work(at, rows, buffers.each_mut().map(|buffer| &mut buffer[..rows * len]))
+    })
+}
+
 /// Runs `work` on every piece of every row, with its start, its length, and buffers of that length times `widths`.
 #[inline]
 pub fn pieces<const N: usize>(
@@ -158,7 +184,9 @@ pub fn merge_axes(lead: &mut Tensor, others: &mut [Tensor]) {
         let joins = |tensor: &Tensor| {
             let sizes = [tensor.ne[kept], tensor.ne[axis]];
             let steps = if kept == 0 { tensor.dtype.blocks(sizes[0]) } else { sizes[0] };
-            sizes == [1, 1] || (sizes == full && tensor.nb[axis] == steps.wrapping_mul(tensor.nb[kept]))
+            // A short row is quicker to lay out many times than to come back to.
+            let repeats = sizes[1] == 1 && (sizes[0] == 1 || (kept == 0 && sizes[0] <= PIECE / 8));
+            repeats || (sizes == full && tensor.nb[axis] == steps.wrapping_mul(tensor.nb[kept]))
         };
         let joined = full[0] > 1 && joins(lead) && others.iter().all(joins);
         kept += usize::from(full[0] > 1 && !joined);

@@ -12,6 +12,7 @@ pub fn decode<T: Isa>(isa: T, dtype: DType, bytes: &[u8], out: &mut [f32]) {
         DType::F32 => return bytemuck::cast_slice_mut(out).copy_from_slice(bytes),
         DType::F16 => enter!(isa, widen(s, bytes, values, inlined!(|from| s.load_f16(from)))),
         DType::BF16 => enter!(isa, widen(s, bytes, values, inlined!(|from| s.load_bf16(from)))),
+        DType::Q8_0 => enter!(isa, super::q8::decode(isa.eight(), bytes, values)),
         _ => 0,
     };
     if done < out.len() {
@@ -27,6 +28,7 @@ pub fn encode<T: Isa>(isa: T, dtype: DType, x: &[f32], bytes: &mut [u8]) {
         DType::F32 => return bytes.copy_from_slice(bytemuck::cast_slice(x)),
         DType::F16 => enter!(isa, narrow(s, x, to, inlined!(|x, to: &mut [u8]| s.store_f16(x, to)))),
         DType::BF16 => enter!(isa, narrow(s, x, to, inlined!(|x, to: &mut [u8]| s.store_bf16(x, to)))),
+        DType::Q8_0 => enter!(isa, super::q8::encode(isa.eight(), x, to)),
         _ => 0,
     };
     if done < x.len() {

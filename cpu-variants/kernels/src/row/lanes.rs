@@ -23,10 +23,22 @@ fn load_part<S: Floats>(s: S, part: &[f32], padding: f32) -> S::F {
 }
 
 #[inline(always)]
-fn load_tails<S: Floats, const N: usize>(s: S, rows: &[&[f32]; N], at: usize, padding: f32) -> [S::F; N] {
+fn load_parts<S: Floats, const N: usize>(s: S, rows: &[&[f32]; N], padding: f32) -> [S::F; N] {
     let mut vectors = [s.splat(0.0); N];
     for i in 0..N {
-        vectors[i] = load_part(s, &rows[i][at..], padding);
+        vectors[i] = load_part(s, rows[i], padding);
+    }
+    vectors
+}
+
+/// Loads the last `count` values of each row, fewer than a vector's, and fills the other lanes with `padding`.
+#[inline(always)]
+fn load_ends<S: Floats, const N: usize>(s: S, rows: &[&[f32]; N], count: usize, padding: f32) -> [S::F; N] {
+    const PLACES: [f32; MAX_LANES] = [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
+    let Some(last) = rows[0].len().checked_sub(S::LANES) else { return load_parts(s, rows, padding) };
+    let mut vectors = load_all(s, rows, last);
+    for vector in &mut vectors {
+        *vector = s.if_less(s.load(&PLACES), s.splat(PLACES[S::LANES - count]), s.splat(padding), *vector);
     }
     vectors
 }
@@ -38,16 +50,46 @@ pub fn map<S: Floats, const N: usize>(s: S, rows: [&[f32]; N], out: &mut [f32], 
     for row in rows {
         assert!(row.len() == len, "rows differ in length");
     }
-    let mut at = 0;
-    while len - at >= S::LANES {
+    if len < S::LANES {
+        if len > 0 {
+            let mut lanes = [0.0; MAX_LANES];
+            s.store(f(load_parts(s, &rows, 1.0), load_part(s, out, 1.0)), &mut lanes);
+            out.copy_from_slice(&lanes[..len]);
+        }
+        return;
+    }
+    // The last vector may overlap the one before, so it is computed while `out` is still unchanged.
+    let (mut at, last) = (0, len - S::LANES);
+    let end = f(load_all(s, &rows, last), s.load(&out[last..]));
+    while at < last {
         s.store(f(load_all(s, &rows, at), s.load(&out[at..])), &mut out[at..]);
         at += S::LANES;
     }
-    if at < len {
-        let mut lanes = [0.0; MAX_LANES];
-        s.store(f(load_tails(s, &rows, at, 1.0), load_part(s, &out[at..], 1.0)), &mut lanes);
-        out[at..].copy_from_slice(&lanes[..len - at]);
+    s.store(end, &mut out[last..]);
+}
+
+/// [`map`] on two vectors at a time. It leaves at least a vector's worth, and returns where that starts.
+#[inline(always)]
+pub fn map_pairs<S: Floats, const N: usize>(
+    s: S,
+    rows: [&[f32]; N],
+    out: &mut [f32],
+    f: impl Fn([[S::F; 2]; N], [S::F; 2]) -> [S::F; 2],
+) -> usize {
+    let mut at = 0;
+    while out.len() - at >= 3 * S::LANES {
+        let mut vectors = [[s.splat(0.0); 2]; N];
+        for i in 0..N {
+            let row = &rows[i][at..][..2 * S::LANES];
+            vectors[i] = [s.load(row), s.load(&row[S::LANES..])];
+        }
+        let (low, high) = out[at..].split_at_mut(S::LANES);
+        let [first, second] = f(vectors, [s.load(low), s.load(high)]);
+        s.store(first, low);
+        s.store(second, high);
+        at += 2 * S::LANES;
     }
+    at
 }
 
 /// Folds `rows` into four independent accumulators that begin as `start`. Lanes past the end hold `padding`.
@@ -79,7 +121,7 @@ pub fn fold<S: Floats, const N: usize>(
         at += S::LANES;
     }
     if at < len {
-        folded[1] = f(folded[1], load_tails(s, &rows, at, padding));
+        folded[1] = f(folded[1], load_ends(s, &rows, len - at, padding));
     }
     folded
 }

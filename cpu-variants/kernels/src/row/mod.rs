@@ -2,18 +2,19 @@
 
 mod convert;
 mod lanes;
+mod lanewise;
+mod q8;
 mod state;
+mod tiered;
 mod transpose;
 mod weighted;
 
 pub(crate) use convert::{decode, encode};
-pub(crate) use lanes::{fold, map};
+pub(crate) use lanewise::Lanewise;
 pub use state::Step;
 pub(crate) use transpose::transpose;
 
-use crate::{Tiered, enter, inlined, math};
 use ggml_fat_formats::DType;
-use ggml_fat_simd::{Floats, Isa};
 
 /// An arithmetic operator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,6 +78,8 @@ pub trait RowKernels {
     fn sin_cos(&self, turns: &[f32], scale: f32, sin: &mut [f32], cos: &mut [f32]);
     /// `out = x * scale + bias`
     fn scale(&self, x: &[f32], scale: f32, bias: f32, out: &mut [f32]);
+    /// `x = x * scale + bias`
+    fn scale_in_place(&self, x: &mut [f32], scale: f32, bias: f32);
     /// `out = (x - mean) * scale`
     fn normalize(&self, x: &[f32], mean: f32, scale: f32, out: &mut [f32]);
     /// `y = y * keep + x * scale`
@@ -89,6 +92,8 @@ pub trait RowKernels {
     fn add_weighted(&self, weights: &[f32], rows: &[f32], stride: usize, out: &mut [f32]);
     /// Updates each row `i` of `state` with `values[i]`, and sets `out[i]` to its product with the query.
     fn recur(&self, step: &Step, values: &[f32], state: &mut [f32], out: &mut [f32]);
+    /// Row `i` of `state` becomes `row * decay[i] + key[i] * values`.
+    fn decay_rows(&self, decay: &[f32], key: &[f32], values: &[f32], state: &mut [f32]);
     /// `out[i] = x[i] * cos[i] + x[i ^ 1] * sin[i]`, for an even length.
     fn rotate_pairs(&self, x: &[f32], cos: &[f32], sin: &[f32], out: &mut [f32]);
     /// The sum of `x`.
@@ -103,172 +108,4 @@ pub trait RowKernels {
     fn exp_sum(&self, x: &mut [f32], shift: f32) -> f64;
     /// `to[c * to_stride + r] = from[r * from_stride + c]` for `shape = [rows, columns]`. It moves any 32 bits unchanged.
     fn transpose(&self, from: &[f32], from_stride: usize, shape: [usize; 2], to: &mut [f32], to_stride: usize);
-}
-
-/// Expands `$body` once for each operator, with `$f` as its vector function.
-macro_rules! with_binary {
-    ($s:ident, $op:expr, |$f:ident| $body:expr) => {
-        with_binary!($s, $op, $f, $body, Add add, Sub sub, Mul mul, Div div)
-    };
-    ($s:ident, $op:expr, $f:ident, $body:expr, $($variant:ident $method:ident),*) => {
-        match $op {
-            $(Binary::$variant => {
-                let $f = inlined!(|a, b| $s.$method(a, b));
-                $body
-            })*
-        }
-    };
-}
-
-/// Expands `$body` once for each function, with `$f` as its vector form.
-macro_rules! with_unary {
-    ($s:ident, $kind:expr, |$f:ident| $body:expr) => {
-        with_unary!($s, $kind, $f, $body, Relu relu, Exp exp, Tanh tanh, Sigmoid sigmoid, Silu silu, Gelu gelu,
-            GeluQuick gelu_quick, GeluErf gelu_erf)
-    };
-    ($s:ident, $kind:expr, $f:ident, $body:expr, $($variant:ident $function:ident),*) => {
-        match $kind {
-            $(Unary::$variant => {
-                let $f = inlined!(|x| math::$function($s, x));
-                $body
-            })*
-        }
-    };
-}
-
-/// Long sums are taken in runs of this many values, and the runs added in `f64`.
-const RUN: usize = 2048;
-
-impl<T: Isa> RowKernels for Tiered<T> {
-    fn decode(&self, dtype: DType, bytes: &[u8], out: &mut [f32]) {
-        convert::decode(self.0, dtype, bytes, out);
-    }
-
-    fn encode(&self, dtype: DType, x: &[f32], bytes: &mut [u8]) {
-        convert::encode(self.0, dtype, x, bytes);
-    }
-
-    fn binary(&self, op: Binary, a: &[f32], b: &[f32], out: &mut [f32]) {
-        let s = self.0.floats();
-        enter!(self.0, with_binary!(s, op, |f| map(s, [a, b], out, inlined!(|[a, b]: [_; 2], _| f(a, b)))));
-    }
-
-    fn binary_scalar(&self, op: Binary, a: &[f32], b: f32, out: &mut [f32]) {
-        let s = self.0.floats();
-        enter!(self.0, with_binary!(s, op, |f| map(s, [a], out, inlined!(|[a]: [_; 1], _| f(a, s.splat(b))))));
-    }
-
-    fn unary(&self, f: Unary, x: &[f32], out: &mut [f32]) {
-        let s = self.0.floats();
-        enter!(self.0, with_unary!(s, f, |f| map(s, [x], out, inlined!(|[x]: [_; 1], _| f(x)))));
-    }
-
-    fn gated(&self, f: Unary, x: &[f32], gate: &[f32], out: &mut [f32]) {
-        let s = self.0.floats();
-        enter!(self.0, with_unary!(s, f, |f| map(s, [x, gate], out, inlined!(|[x, g]: [_; 2], _| s.mul(f(x), g)))));
-    }
-
-    fn clamped_swiglu(&self, Clamping { limit, slope, bias }: Clamping, x: &[f32], gate: &[f32], out: &mut [f32]) {
-        let s = self.0.floats();
-        let unit = inlined!(move |[x, gate]: [_; 2], _| {
-            let (x, gate) = (s.min(s.splat(limit), x), s.max(s.splat(-limit), s.min(s.splat(limit), gate)));
-            s.mul(math::times_logistic(s, x, s.mul(x, s.splat(-slope))), s.add(gate, s.splat(bias)))
-        });
-        enter!(self.0, map(s, [x, gate], out, unit));
-    }
-
-    fn sin_cos(&self, turns: &[f32], scale: f32, sin: &mut [f32], cos: &mut [f32]) {
-        let s = self.0.floats();
-        enter!(self.0, {
-            map(s, [turns], sin, inlined!(|[x]: [_; 1], _| s.mul(math::sin_turns(s, x), s.splat(scale))));
-            map(s, [turns], cos, inlined!(|[x]: [_; 1], _| s.mul(math::cos_turns(s, x), s.splat(scale))));
-        });
-    }
-
-    fn scale(&self, x: &[f32], scale: f32, bias: f32, out: &mut [f32]) {
-        let s = self.0.floats();
-        enter!(self.0, map(s, [x], out, inlined!(|[x]: [_; 1], _| s.mul_add(x, s.splat(scale), s.splat(bias)))));
-    }
-
-    fn normalize(&self, x: &[f32], mean: f32, scale: f32, out: &mut [f32]) {
-        let s = self.0.floats();
-        enter!(self.0, map(s, [x], out, inlined!(|[x]: [_; 1], _| s.mul(s.sub(x, s.splat(mean)), s.splat(scale)))));
-    }
-
-    fn blend(&self, y: &mut [f32], keep: f32, x: &[f32], scale: f32) {
-        let s = self.0.floats();
-        enter!(
-            self.0,
-            map(s, [x], y, inlined!(|[x]: [_; 1], y| s.mul_add(x, s.splat(scale), s.mul(y, s.splat(keep)))))
-        );
-    }
-
-    fn two_products(&self, a: &[f32], b: &[f32], c: &[f32], d: &[f32], out: &mut [f32]) {
-        let s = self.0.floats();
-        enter!(self.0, map(s, [a, b, c, d], out, inlined!(|[a, b, c, d]: [_; 4], _| s.mul_add(a, b, s.mul(c, d)))));
-    }
-
-    fn add_product(&self, a: &[f32], b: &[f32], out: &mut [f32]) {
-        let s = self.0.floats();
-        enter!(self.0, map(s, [a, b], out, inlined!(|[a, b]: [_; 2], sum| s.mul_add(a, b, sum))));
-    }
-
-    fn add_weighted(&self, weights: &[f32], rows: &[f32], stride: usize, out: &mut [f32]) {
-        let s = self.0.floats();
-        enter!(self.0, weighted::add(s, weights, rows, stride, out));
-    }
-
-    fn recur(&self, step: &Step, values: &[f32], state: &mut [f32], out: &mut [f32]) {
-        let s = self.0.floats();
-        enter!(self.0, state::recur(s, step, values, state, out));
-    }
-
-    fn rotate_pairs(&self, x: &[f32], cos: &[f32], sin: &[f32], out: &mut [f32]) {
-        let s = self.0.floats();
-        let rotate = inlined!(move |[x, cos, sin]: [_; 3], _| s.mul_add(x, cos, s.mul(s.swap_pairs(x), sin)));
-        enter!(self.0, map(s, [x, cos, sin], out, rotate));
-    }
-
-    fn sum(&self, x: &[f32]) -> f64 {
-        let s = self.0.floats();
-        let add = inlined!(move |sum, [x]: [_; 1]| s.add(sum, x));
-        x.chunks(RUN).map(|x| f64::from(enter!(self.0, lanes::total(s, fold(s, [x], 0.0, 0.0, add))))).sum()
-    }
-
-    fn sum_squares(&self, x: &[f32], mean: f32) -> f64 {
-        let s = self.0.floats();
-        let add = inlined!(move |sum, [x]: [_; 1]| {
-            let deviation = s.sub(x, s.splat(mean));
-            s.mul_add(deviation, deviation, sum)
-        });
-        x.chunks(RUN).map(|x| f64::from(enter!(self.0, lanes::total(s, fold(s, [x], mean, 0.0, add))))).sum()
-    }
-
-    fn dot(&self, a: &[f32], b: &[f32]) -> f32 {
-        let s = self.0.floats();
-        enter!(self.0, lanes::total(s, fold(s, [a, b], 0.0, 0.0, inlined!(|sum, [a, b]: [_; 2]| s.mul_add(a, b, sum)))))
-    }
-
-    fn max(&self, x: &[f32]) -> f32 {
-        let s = self.0.floats();
-        enter!(self.0, {
-            let least = f32::NEG_INFINITY;
-            let [a, b, c, d] = fold(s, [x], least, least, inlined!(|max, [x]: [_; 1]| s.max(x, max)));
-            s.greatest(s.max(s.max(a, b), s.max(c, d)))
-        })
-    }
-
-    fn exp_sum(&self, x: &mut [f32], shift: f32) -> f64 {
-        let s = self.0.floats();
-        let run = |x: &mut [f32]| {
-            let values = &mut *x;
-            enter!(self.0, map(s, [], values, inlined!(|[]: [_; 0], x| math::exp(s, s.sub(x, s.splat(shift))))));
-            self.sum(x)
-        };
-        x.chunks_mut(RUN).map(run).sum()
-    }
-
-    fn transpose(&self, from: &[f32], from_stride: usize, shape: [usize; 2], to: &mut [f32], to_stride: usize) {
-        transpose(self.0, from, from_stride, shape, to, to_stride);
-    }
 }

@@ -2,6 +2,8 @@
 //!
 //! Registers: for each of four rows a value, a feedback and a sum, and the step's four vectors.
 
+use super::lanes::map;
+use crate::inlined;
 use ggml_fat_simd::Floats;
 
 /// The vectors of a step, each as long as a row of the state. A row becomes
@@ -94,5 +96,15 @@ fn some_rows<S: Floats, const FEEDS: bool, const N: usize>(
                 rows[i][at] * decay[at] + values[i] * key[at] + if FEEDS { readings[i] * feed[at] } else { 0.0 };
             out[i] += rows[i][at] * query[at];
         }
+    }
+}
+
+/// See [`RowKernels::decay_rows`](super::RowKernels::decay_rows).
+#[inline(always)]
+pub fn decay_rows<S: Floats>(s: S, decay: &[f32], key: &[f32], values: &[f32], state: &mut [f32]) {
+    assert!(state.len() == key.len() * values.len() && decay.len() == key.len(), "the state does not match the step");
+    for (i, (&decay, &key)) in decay.iter().zip(key).enumerate() {
+        let row = &mut state[i * values.len()..][..values.len()];
+        map(s, [values], row, inlined!(|[x]: [_; 1], old| s.mul_add(x, s.splat(key), s.mul(old, s.splat(decay)))));
     }
 }
