@@ -1,0 +1,1 @@
+int sample_gpu_count(void) { return 0; }

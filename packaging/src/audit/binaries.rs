@@ -1,0 +1,103 @@
+//! The binaries in a folder, and the part that each plays.
+
+use super::elf::{self, Binary, Kind};
+use crate::{Glibc, Result, tree};
+use ggml_fat_tiers::Tier;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+/// The tier that a variant's file name gives.
+pub fn variant_tier(path: &str) -> Option<&'static Tier> {
+    Tier::named(tree::file_name(path).strip_prefix("libggml-cpu-")?.strip_suffix(".so")?)
+}
+
+/// Whether the name is of any CPU backend: a variant, known or not, or a single build.
+pub fn is_cpu_backend(path: &str) -> bool {
+    let rest = tree::file_name(path).strip_prefix("libggml-cpu").unwrap_or_default();
+    rest.starts_with(['-', '.']) && rest.contains(".so")
+}
+
+impl Binary {
+    /// Whether it is one of our variants.
+    pub fn is_ours(&self) -> bool {
+        self.exports.contains("ggml_fat_api")
+    }
+}
+
+#[derive(Default)]
+pub struct Binaries {
+    pub files: BTreeMap<String, Binary>,
+    /// Each link that leads to a binary, with that binary's path.
+    pub links: BTreeMap<String, String>,
+    /// The ELF files and CPU backends that are no usable binary.
+    pub rejects: BTreeMap<String, Kind>,
+}
+
+impl Binaries {
+    pub fn read(root: &Path) -> Result<Self> {
+        let (mut found, real_root) = (Self::default(), root.canonicalize().unwrap_or_default());
+        for (path, metadata) in tree::walk(root)? {
+            let full = root.join(&path);
+            if metadata.is_symlink()
+                && let Ok(target) = full.canonicalize()
+                && let Ok(inside) = target.strip_prefix(&real_root)
+                && variant_tier(&path).is_none()
+            {
+                found.links.insert(path, inside.to_string_lossy().into_owned());
+                continue;
+            }
+            let kind = if full.is_file() { elf::classify(&full)? } else { Kind::Other };
+            match kind {
+                Kind::Binary(binary) => drop(found.files.insert(path, binary)),
+                Kind::Other if variant_tier(&path).is_none() => {}
+                kind => drop(found.rejects.insert(path, kind)),
+            }
+        }
+        found.links.retain(|_, target| found.files.contains_key(target));
+        Ok(found)
+    }
+
+    /// The binary at a path, through any link.
+    pub fn at(&self, path: &str) -> Option<(&String, &Binary)> {
+        self.files.get_key_value(self.links.get(path).map_or(path, String::as_str))
+    }
+
+    /// The binaries that have a file name, wherever they are.
+    pub fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a String> {
+        let paths = self.files.keys().chain(self.links.keys()).filter(move |path| tree::file_name(path) == name);
+        paths.filter_map(|path| Some(self.at(path)?.0))
+    }
+
+    /// The first binary that exports a symbol.
+    pub fn exporting(&self, symbol: &str) -> Option<&String> {
+        self.files
+            .iter()
+            .find(|(_, binary)| !binary.is_program && binary.exports.contains(symbol))
+            .map(|(path, _)| path)
+    }
+
+    /// The binaries that no other needs: programs, and libraries that are opened by name.
+    pub fn roots(&self) -> impl Iterator<Item = &String> {
+        let needed = self.files.values().flat_map(|binary| &binary.needed).flat_map(|name| self.named(name));
+        let needed: BTreeSet<_> = needed.collect();
+        self.files.keys().filter(move |path| !needed.contains(path))
+    }
+
+    /// The binaries that the CPU path uses: all but the other backends, and what only they need.
+    pub fn required(&self) -> BTreeSet<&String> {
+        let is_optional = |path: &str| tree::file_name(path).starts_with("libggml-") && !is_cpu_backend(path);
+        let is_required = |path: &&String| !is_optional(path) || self.files[*path].exports.contains("ggml_init");
+        let (mut required, mut pending) = (BTreeSet::new(), self.roots().filter(is_required).collect::<Vec<_>>());
+        while let Some(path) = pending.pop() {
+            if required.insert(path) {
+                pending.extend(self.files[path].needed.iter().flat_map(|name| self.named(name)));
+            }
+        }
+        required
+    }
+
+    /// The oldest glibc that runs the CPU path.
+    pub fn glibc_floor(&self) -> Option<Glibc> {
+        self.required().into_iter().filter_map(|path| self.files[path].glibc).max()
+    }
+}

@@ -1,0 +1,154 @@
+//! What an ELF file says of itself: what it needs, where it looks, and what it exports.
+
+use crate::error::IoContext;
+use crate::{Glibc, Result};
+use object::elf::{self, FileHeader64};
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, SectionTable, Sym};
+use object::{LittleEndian as Le, ReadCache, ReadRef, SectionIndex, StringTable};
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::path::Path;
+
+/// Only the parts that are asked for are read, since a GPU backend can be gigabytes.
+type Data<'a> = &'a ReadCache<File>;
+type Header = FileHeader64<Le>;
+
+/// An x86-64 program or shared library.
+#[derive(Debug, Default)]
+pub struct Binary {
+    pub is_program: bool,
+    pub soname: Option<String>,
+    pub needed: Vec<String>,
+    /// The entries of `DT_RUNPATH`, or else of `DT_RPATH`.
+    pub run_path: Vec<String>,
+    /// Whether they are from `DT_RPATH`, which also serves the libraries that this file loads.
+    pub run_path_is_inherited: bool,
+    pub glibc: Option<Glibc>,
+    /// Its exports. Of a file that is no backend, only ggml's names are kept.
+    pub exports: BTreeSet<String>,
+}
+
+pub enum Kind {
+    Binary(Binary),
+    /// Data, an object file, or code for a GPU.
+    Other,
+    /// An ELF file that cannot be examined, though it may work.
+    Opaque(&'static str),
+    Damaged(String),
+}
+
+pub struct Symbol<'a> {
+    pub name: &'a [u8],
+    /// `None` if another file defines it.
+    pub address: Option<u64>,
+    pub is_function: bool,
+    pub is_local: bool,
+}
+
+pub struct Elf<'a> {
+    pub data: Data<'a>,
+    pub header: &'a Header,
+    pub sections: SectionTable<'a, Header, Data<'a>>,
+}
+
+impl<'a> Elf<'a> {
+    pub fn parse(data: Data<'a>) -> object::Result<Self> {
+        let header = Header::parse(data)?;
+        Ok(Self { data, header, sections: header.sections(Le, data)? })
+    }
+
+    fn strings(&self, index: SectionIndex) -> object::Result<StringTable<'a>> {
+        let bytes = self.sections.section(index)?.data(Le, self.data)?;
+        Ok(StringTable::new(bytes))
+    }
+
+    /// A symbol table, in its own order. It is empty if the file has none.
+    pub fn symbols(&self, table: elf::SectionType) -> object::Result<Vec<Symbol<'a>>> {
+        let table = self.sections.symbols(Le, self.data, table)?;
+        if table.is_empty() {
+            return Ok(Vec::new());
+        }
+        let strings = self.strings(table.string_section())?;
+        let read = |symbol: &'a elf::Sym64<Le>| {
+            Ok(Symbol {
+                name: symbol.name(Le, strings)?,
+                address: (!symbol.is_undefined(Le)).then(|| symbol.st_value(Le)),
+                is_function: symbol.st_type() == elf::STT_FUNC,
+                is_local: symbol.is_local(),
+            })
+        };
+        table.iter().map(read).collect()
+    }
+
+    fn kind(&self) -> object::Result<Kind> {
+        let (segments, size) = (self.header.program_headers(Le, self.data)?, self.data.len().unwrap_or(0));
+        if segments.iter().any(|segment| segment.p_offset(Le).saturating_add(segment.p_filesz(Le)) > size) {
+            return Ok(Kind::Damaged("a segment reaches past the end of the file".into()));
+        }
+        if self.sections.is_empty() {
+            return Ok(Kind::Opaque("has no section headers"));
+        }
+        let mut binary = Binary::default();
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        let (dynamic, mut is_pie, mut paths) = (self.sections.dynamic_table(Le, self.data)?, false, [None, None]);
+        for entry in &dynamic {
+            match entry.tag {
+                elf::DT_NEEDED => binary.needed.push(text(dynamic.string(entry)?)),
+                elf::DT_SONAME => binary.soname = Some(text(dynamic.string(entry)?)),
+                elf::DT_RUNPATH => paths[0] = Some(text(dynamic.string(entry)?)),
+                elf::DT_RPATH => paths[1] = Some(text(dynamic.string(entry)?)),
+                elf::DT_FLAGS_1 => is_pie = entry.val & elf::DF_1_PIE.0 != 0,
+                _ => {}
+            }
+        }
+        binary.run_path_is_inherited = paths[0].is_none();
+        // glibc ignores a run path that is empty as a whole.
+        let path = paths.into_iter().flatten().next().filter(|path| !path.is_empty());
+        binary.run_path = path.iter().flat_map(|path| path.split(':')).map(String::from).collect();
+        let has_interpreter = segments.iter().any(|segment| segment.p_type(Le) == elf::PT_INTERP);
+        binary.is_program =
+            is_pie || self.header.e_type(Le) == elf::ET_EXEC || has_interpreter && binary.soname.is_none();
+        binary.glibc = self.glibc()?;
+
+        let mut exports = self.symbols(elf::SHT_DYNSYM)?;
+        exports.retain(|symbol| symbol.address.is_some() && !symbol.is_local);
+        let is_backend = exports.iter().any(|symbol| symbol.name == b"ggml_fat_api");
+        let kept = exports.iter().filter(|symbol| is_backend || symbol.name.starts_with(b"ggml_"));
+        binary.exports = kept.map(|symbol| text(symbol.name)).collect();
+        Ok(Kind::Binary(binary))
+    }
+
+    /// The newest glibc that a needed symbol version comes from. glibc refuses to load a file over a weak symbol's
+    /// version too, unless the version itself is marked weak.
+    fn glibc(&self) -> object::Result<Option<Glibc>> {
+        let Some((mut needs, strings)) = self.sections.gnu_verneed(Le, self.data)? else { return Ok(None) };
+        let (strings, mut floor) = (self.strings(strings)?, None);
+        while let Some((_, mut versions)) = needs.next()? {
+            while let Some(version) = versions.next()? {
+                let number = match str::from_utf8(version.name(Le, strings)?).unwrap_or_default() {
+                    _ if version.vna_flags.get(Le).contains(elf::VER_FLG_WEAK) => None,
+                    "GLIBC_ABI_DT_RELR" => Some("2.36"),
+                    name => name.strip_prefix("GLIBC_"),
+                };
+                floor = floor.max(number.and_then(|number| number.parse().ok()));
+            }
+        }
+        Ok(floor)
+    }
+}
+
+/// Finds out what a file is.
+pub fn classify(path: &Path) -> Result<Kind> {
+    let data = &ReadCache::new(File::open(path).cannot("read", path)?);
+    // The magic number, the class and byte order, the file's type, and the machine.
+    let Ok(&[0x7f, b'E', b'L', b'F', class, order, .., 2 | 3, 0, low, high]) = data.read_bytes_at(0, 20) else {
+        return Ok(Kind::Other);
+    };
+    Ok(match elf::Machine(u16::from_le_bytes([low, high])) {
+        elf::EM_CUDA | elf::EM_AMDGPU => Kind::Other,
+        elf::EM_X86_64 if (class, order) == (2, 1) => {
+            Elf::parse(data).and_then(|elf| elf.kind()).unwrap_or_else(|cause| Kind::Damaged(cause.to_string()))
+        }
+        _ => Kind::Opaque("is not for x86-64"),
+    })
+}

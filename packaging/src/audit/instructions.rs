@@ -1,0 +1,172 @@
+//! Whether a binary's instructions are ones that its CPUs have.
+
+use super::disassembly::{Code, Function, Use};
+use super::{Check, Notes};
+use crate::text;
+use ggml_fat_tiers::table::X64_TIER;
+use ggml_fat_tiers::{Feature, OURS, Tier};
+use iced_x86::CpuidFeature as Cpuid;
+use std::collections::BTreeSet;
+
+/// How many functions a finding names.
+const EXAMPLES: usize = 3;
+
+/// What any x86-64 runs, with the extensions whose instructions older CPUs treat as no-ops.
+#[rustfmt::skip]
+const BASELINE: &[Cpuid] = &[
+    Cpuid::INTEL8086, Cpuid::INTEL186, Cpuid::INTEL286, Cpuid::INTEL386, Cpuid::INTEL486, Cpuid::X64, Cpuid::CPUID,
+    Cpuid::FPU, Cpuid::FPU287, Cpuid::FPU387, Cpuid::CMOV, Cpuid::CX8, Cpuid::MMX, Cpuid::SSE, Cpuid::SSE2,
+    Cpuid::FXSR, Cpuid::CLFSH, Cpuid::TSC, Cpuid::SYSCALL, Cpuid::MULTIBYTENOP, Cpuid::PAUSE, Cpuid::PREFETCHW,
+    Cpuid::CET_IBT, Cpuid::CET_SS,
+];
+
+fn tier_feature(feature: Cpuid) -> Option<Feature> {
+    Feature::named(&format!("{feature:?}"))
+}
+
+/// Which instructions a function may hold.
+#[derive(Clone, Copy)]
+struct Limit {
+    tier: &'static Tier,
+    /// Also allow what C compilers take for granted with the tier's features, and every such CPU has.
+    with_companions: bool,
+}
+
+const BASELINE_ONLY: Limit = Limit { tier: X64_TIER, with_companions: false };
+
+impl Limit {
+    fn allows(self, used: Use) -> bool {
+        let has = |feature| self.tier.features.has(feature);
+        match used.feature {
+            feature if BASELINE.contains(&feature) => true,
+            // Detection itself needs this one, once CPUID has offered it.
+            _ if used.mnemonic == iced_x86::Mnemonic::Xgetbv => true,
+            Cpuid::POPCNT | Cpuid::CMPXCHG16B => self.with_companions && has(Feature::Sse42),
+            Cpuid::BMI1 | Cpuid::LZCNT | Cpuid::MOVBE => self.with_companions && has(Feature::Avx2),
+            feature => tier_feature(feature).is_some_and(has),
+        }
+    }
+
+    /// The functions that exceed it, each with its first such instruction.
+    fn exceeded_by(self, code: &Code, include: impl Fn(u64, &Function) -> bool) -> Vec<String> {
+        let describe = |(&start, function): (&u64, &Function)| {
+            let first = function.uses.iter().find(|&&used| !self.allows(used))?;
+            let beyond = function.uses.iter().filter(|used| used.address == first.address && !self.allows(**used));
+            let features = text::list(beyond.map(|used| format!("{:?}", used.feature)));
+            let instruction = format!("{:?} ({features}) at {:#x}", first.mnemonic, first.address).to_lowercase();
+            Some(format!("{instruction} in {}", label(start, function)))
+        };
+        code.functions.iter().filter(|&(&start, function)| include(start, function)).filter_map(describe).collect()
+    }
+}
+
+fn label(start: u64, function: &Function) -> String {
+    if function.name.is_empty() { format!("the function at {start:#x}") } else { format!("{:.120}", function.name) }
+}
+
+fn examples(all: &[String]) -> String {
+    let more = all.len().saturating_sub(EXAMPLES);
+    let tail = if more == 0 { String::new() } else { format!("; and {more} more") };
+    all[..all.len() - more].join("; ") + &tail
+}
+
+fn report(notes: &mut Notes, check: Check, what: &str, functions: &[String]) {
+    if !functions.is_empty() {
+        notes.error(check, format!("{what}: {}", examples(functions)));
+    }
+}
+
+/// Checks anyone's variant: all of it stays within its tier, and what runs on every CPU stays within the baseline.
+pub fn check_variant(notes: &mut Notes, code: &Code, tier: &'static Tier, is_ours: bool) {
+    let beyond = Limit { tier, with_companions: !is_ours }.exceeded_by(code, |_, function| !is_guarded(function));
+    report(notes, Check::BeyondTier, &format!("has instructions beyond {tier}"), &beyond);
+    if tier == X64_TIER {
+        return;
+    }
+    let everywhere = code.reached_from(code.named("ggml_backend_score").chain(code.start_up.iter().copied()));
+    let beyond =
+        BASELINE_ONLY.exceeded_by(code, |start, function| everywhere.contains(&start) && !is_guarded(function));
+    report(
+        notes,
+        Check::Baseline,
+        "exceeds the baseline in opening, scoring or closing, which every CPU runs",
+        &beyond,
+    );
+    if is_ours {
+        check_ours(notes, code, tier, &everywhere);
+    }
+}
+
+fn is_entry(function: &Function) -> bool {
+    function.name.contains("tier_entry")
+}
+
+/// An intrinsic has a body of its own only if some caller was compiled without its features.
+fn is_stray_intrinsic(function: &Function) -> bool {
+    function.name.contains("core_arch::") && function.uses.iter().any(|&used| !BASELINE_ONLY.allows(used))
+}
+
+/// Rust's own `fma` routines, which it calls only after asking the CPU.
+fn is_guarded(function: &Function) -> bool {
+    function.name.starts_with("compiler_builtins::") && function.name.contains("_with_fma")
+}
+
+fn check_ours(notes: &mut Notes, code: &Code, tier: &'static Tier, reported: &BTreeSet<u64>) {
+    if code.functions.values().all(|function| !function.name.contains("::")) && !code.functions.values().any(is_entry) {
+        notes.warning(Check::Baseline, "has no names for its tier's entry points, so nothing proves the rest baseline");
+    } else {
+        let outside = BASELINE_ONLY.exceeded_by(code, |start, function| {
+            !(is_entry(function) || is_stray_intrinsic(function) || is_guarded(function) || reported.contains(&start))
+        });
+        report(notes, Check::Baseline, "exceeds the baseline outside the tier's entry points", &outside);
+    }
+
+    let stray = |address: &u64| code.functions.get(address).filter(|function| is_stray_intrinsic(function));
+    let call = |(&start, function): (&u64, &Function)| {
+        let intrinsic = function.calls.iter().chain(&function.mentions).find_map(stray)?;
+        Some(format!("{} calls {}", label(start, function), intrinsic.name.rsplit("::").next()?))
+    };
+    let mut lost: Vec<_> = code.functions.iter().filter(|(_, f)| !is_stray_intrinsic(f)).filter_map(call).collect();
+    if lost.is_empty() {
+        lost.extend(code.functions.values().filter(|f| is_stray_intrinsic(f)).map(|f| f.name.clone()));
+    }
+    if !lost.is_empty() {
+        notes.warning(Check::LostFeatures, format!("has kernels that lost their features: {}", examples(&lost)));
+    }
+
+    let below = OURS.iter().filter(|lower| **lower != tier && tier.features.contains(lower.features));
+    let own: Vec<_> = tier.features.iter().filter(|&new| !below.clone().any(|lower| lower.features.has(new))).collect();
+    let used: BTreeSet<_> = code.functions.values().flat_map(|f| &f.uses).map(|used| used.feature).collect();
+    if !used.into_iter().filter_map(tier_feature).any(|feature| own.contains(&feature)) {
+        let own = text::list(own);
+        notes.warning(Check::OwnInstructions, format!("uses none of {own}, so it gains nothing over a lower tier"));
+    }
+}
+
+/// Checks a binary that every CPU runs. One that asks the CPU for its features may use more, though not on its way in.
+pub fn check_app(notes: &mut Notes, code: &Code) {
+    const ADVICE: &str = "was it built with -march=native? If it is loaded only where it can run, list it under \
+                          self-dispatching";
+    let beyond = BASELINE_ONLY.exceeded_by(code, |_, function| !function.is_garbled);
+    if beyond.is_empty() {
+        return;
+    }
+    if !code.asks_runtime && !code.functions.values().any(|function| function.has(Cpuid::CPUID)) {
+        let what = format!("exceeds the baseline and never asks the CPU: {}; {ADVICE}", examples(&beyond));
+        return notes.error(Check::NativeBuild, what);
+    }
+    let first: BTreeSet<u64> = code.named("main").chain(code.start_up.iter().copied()).collect();
+    let unguarded = BASELINE_ONLY.exceeded_by(code, |start, f| first.contains(&start) && !f.has(Cpuid::CPUID));
+    // With AVX on, a compiler writes no SSE at all; a file that dispatches has plenty.
+    let with =
+        |features: [Cpuid; 2]| code.functions.values().filter(|f| features.iter().any(|&one| f.has(one))).count();
+    if !unguarded.is_empty() {
+        notes.error(
+            Check::NativeBuild,
+            format!("exceeds the baseline as it starts: {}; {ADVICE}", examples(&unguarded)),
+        );
+    } else if with([Cpuid::AVX, Cpuid::AVX2]) > 2 * with([Cpuid::SSE, Cpuid::SSE2]) {
+        let what = format!("asks the CPU, but most of its vector code is AVX: {}; {ADVICE}", examples(&beyond));
+        notes.warning(Check::NativeBuild, what);
+    }
+}

@@ -1,0 +1,113 @@
+//! Removing what is no longer used.
+
+use super::{Area, Cache, Package};
+use crate::{Result, Sha256, os, tree};
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+/// What [`Cache::prune`] spares, beyond what is pinned or mapped by a running process.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PruneOptions {
+    /// Spare what was used within this time. The default is 30 days.
+    pub keep: Duration,
+    /// Only report.
+    pub dry_run: bool,
+}
+
+impl Default for PruneOptions {
+    fn default() -> Self {
+        Self { keep: Duration::from_hours(30 * 24), dry_run: false }
+    }
+}
+
+/// What pruning did with a package.
+#[derive(Clone, Debug, serde::Serialize)]
+#[non_exhaustive]
+pub struct Pruned {
+    /// The package.
+    #[serde(flatten)]
+    pub package: Package,
+    /// Why it was spared; `None` if it was removed.
+    pub spared: Option<&'static str>,
+}
+
+/// The key of the lock that guards a name in the cache.
+fn lock_key(name: &str) -> Option<Sha256> {
+    name.get(..64)?.parse().ok()
+}
+
+fn is_recent(path: &Path, keep: Duration) -> bool {
+    let modified = fs::symlink_metadata(path).and_then(|metadata| metadata.modified());
+    modified.is_ok_and(|time| time.elapsed().unwrap_or_default() < keep)
+}
+
+fn is_mapped(folder: &Path) -> Result<bool> {
+    let Ok(folder) = folder.canonicalize() else { return Ok(false) };
+    Ok(os::mapped_files()?.iter().any(|file| file.starts_with(&folder)))
+}
+
+impl Cache {
+    /// Removes unused packages with their downloads, and what killed installers left behind.
+    pub fn prune(&self, options: &PruneOptions) -> Result<Vec<Pruned>> {
+        let mut results = Vec::new();
+        for package in self.list()? {
+            let lock = self.try_lock(package.sha256)?;
+            let record = self.path(Area::Records, &package.id);
+            let spared = if lock.is_err() {
+                Some("being installed")
+            } else if self.path(Area::Pins, &package.id).exists() {
+                Some("pinned")
+            } else if is_mapped(&package.folder)? {
+                Some("in use")
+            } else {
+                is_recent(&record, options.keep).then_some("recently used")
+            };
+            if spared.is_none() && !options.dry_run {
+                // Without its record, a half-removed folder does not count as installed.
+                tree::remove(&record)?;
+                self.discard(&package.id)?;
+            }
+            results.push(Pruned { package, spared });
+        }
+        if !options.dry_run {
+            self.sweep(options.keep)?;
+        }
+        Ok(results)
+    }
+
+    /// Removes a package's folder, by way of staging so that its path is never half there.
+    pub(crate) fn discard(&self, id: &str) -> Result<()> {
+        let (folder, trash) = (self.path(Area::Packages, id), self.path(Area::Staging, &format!("{id}.old")));
+        tree::remove(&trash)?;
+        tree::create_parent(&trash)?;
+        tree::remove(if fs::rename(&folder, &trash).is_ok() { &trash } else { &folder })
+    }
+
+    fn sweep(&self, keep: Duration) -> Result<()> {
+        for area in [Area::Staging, Area::Packages, Area::Archives, Area::Downloads, Area::Sources] {
+            for name in self.names(area)? {
+                let Some(key) = lock_key(&name) else { continue };
+                let Ok(_lock) = self.try_lock(key)? else { continue };
+                let path = self.path(area, &name);
+                let is_installed =
+                    |archive: &str| Ok(self.names(Area::Records)?.iter().any(|id| id.starts_with(archive)));
+                let wanted = match area {
+                    Area::Packages => self.record(&name).is_some() || is_mapped(&path)?,
+                    Area::Archives => is_installed(&name)?,
+                    Area::Downloads => is_recent(&path, keep),
+                    Area::Sources => match self.load::<crate::install::Memo>(area, &name) {
+                        Some(memo) => is_installed(&memo.sha256.to_string())?,
+                        None => false,
+                    },
+                    _ => false,
+                };
+                if !wanted {
+                    tree::remove(&path)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

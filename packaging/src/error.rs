@@ -1,0 +1,80 @@
+//! The crate's one error type.
+
+use std::{fmt::Display, io, path::Path};
+
+/// What kind of thing went wrong, for callers that act on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A file could not be read or written.
+    Io,
+    /// A config or an option is wrong.
+    Config,
+    /// An archive or its manifest is malformed or unsafe.
+    Archive,
+    /// An archive is past a limit of size or count.
+    Limit,
+    /// Content does not have the SHA-256 it should.
+    Hash,
+    /// A signature is missing or wrong, or a key is unusable.
+    Signature,
+    /// A download failed, or was needed while offline.
+    Network,
+    /// The package cannot run on this machine, or with the app's ggml.
+    Incompatible,
+    /// The variants or the app did not build.
+    Build,
+    /// The audit or the matrix check failed.
+    Check,
+}
+
+/// A failure, with a message that names its cause.
+#[derive(Debug, thiserror::Error, serde::Serialize, serde::Deserialize)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// The result of this crate's calls.
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+
+    /// What kind of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// Says where it went wrong.
+    pub(crate) fn within(self, place: impl Display) -> Self {
+        Self::new(self.kind, format_args!("{place}: {}", self.message))
+    }
+}
+
+/// Makes an [`Error`] of the named kind from a format string.
+macro_rules! error {
+    ($kind:ident, $($message:tt)*) => { $crate::Error::new($crate::ErrorKind::$kind, format!($($message)*)) };
+}
+
+/// Returns an [`error!`].
+macro_rules! fail {
+    ($($arguments:tt)*) => { return Err($crate::error::error!($($arguments)*)) };
+}
+
+pub(crate) use {error, fail};
+
+/// Adds the action and the path to an I/O error.
+pub(crate) trait IoContext<T> {
+    fn cannot(self, action: &str, path: &Path) -> Result<T>;
+}
+
+impl<T> IoContext<T> for io::Result<T> {
+    fn cannot(self, action: &str, path: &Path) -> Result<T> {
+        self.map_err(|cause| error!(Io, "cannot {action} {}: {cause}", path.display()))
+    }
+}

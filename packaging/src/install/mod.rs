@@ -1,0 +1,161 @@
+//! Installing an archive into a [`Cache`].
+
+mod download;
+mod http;
+mod source;
+mod unpack;
+
+pub(crate) use source::Memo;
+pub(crate) use unpack::check_against_manifest;
+
+use crate::cache::{Area, Depth, Record};
+use crate::error::{IoContext, fail};
+use crate::progress::{step, warn};
+use crate::{Cache, Limits, Package, Progress, PublicKey, Result, Sha256, text};
+use ggml_fat_tiers::{Cpu, Overrides, Tier};
+use source::Source;
+use std::fs::File;
+use std::time::Duration;
+
+/// How to install.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct InstallOptions {
+    /// The archive's hash. With it the package is pinned: it never needs the network again, and is not pruned.
+    pub sha256: Option<Sha256>,
+    /// The key that must have signed the archive.
+    pub key: Option<PublicKey>,
+    /// The signature's path or URL, if not the source's with `.minisig` added.
+    pub signature: Option<String>,
+    /// Keep only this machine's tier and x64.
+    pub only_best: bool,
+    /// Never use the network.
+    pub offline: bool,
+    /// How long a server may stay silent. The default is 30 seconds.
+    pub timeout: Duration,
+    /// How often to try again after a failure that made no headway. The default is 4.
+    pub retries: u32,
+    /// How much the archive may hold.
+    pub limits: Limits,
+}
+
+impl Default for InstallOptions {
+    fn default() -> Self {
+        Self {
+            sha256: None,
+            key: None,
+            signature: None,
+            only_best: false,
+            offline: false,
+            timeout: Duration::from_secs(30),
+            retries: 4,
+            limits: Limits::default(),
+        }
+    }
+}
+
+/// The outcome of an install.
+#[derive(Clone, Debug, serde::Serialize)]
+#[non_exhaustive]
+pub struct Installed {
+    /// The package, with its folder.
+    #[serde(flatten)]
+    pub package: Package,
+    /// False if it was there already.
+    pub extracted: bool,
+}
+
+/// Installs the archive at a path or an HTTP(S) URL, unless it is there already.
+pub fn install(source: &str, cache: &Cache, options: &InstallOptions, progress: Progress) -> Result<Installed> {
+    let job = Job { cache, options, progress };
+    let mut source = Source::new(source, job)?;
+    let sha256 = source.identify()?;
+    // A read-only cache has no locks, but what it holds can still be used.
+    let lock = job.lock(sha256);
+    let found = job.find(sha256)?;
+    let key = options.key.as_ref().map(PublicKey::base64);
+    let is_trusted = |record: &Record| key.as_ref().is_none_or(|key| record.signed_by.contains(key));
+    let extracted = found.is_none();
+
+    let (id, record) = match found {
+        Some((id, record)) if is_trusted(&record) => {
+            // This marks it as used. Failing to, on a full or read-only disk, must not stop a warm install.
+            if lock.is_ok() {
+                cache.store(Area::Records, &id, &record).ok();
+            }
+            (id, record)
+        }
+        found => {
+            if let Err(error) = lock {
+                return Err(error);
+            }
+            let archive = source.open(sha256)?;
+            if let Some(key) = &options.key {
+                step(progress, "verify", "Checking the signature");
+                source.verify_signature(key, &archive)?;
+            }
+            if let Some((id, mut record)) = found {
+                record.signed_by.extend(key);
+                cache.store(Area::Records, &id, &record)?;
+                (id, record)
+            } else {
+                job.unpack(&source, &archive, sha256)?
+            }
+        }
+    };
+    if options.sha256.is_some() && lock.is_ok() {
+        cache.pin(&id).unwrap_or_else(|error| warn(progress, format!("the package is not pinned: {error}")));
+    }
+    Ok(Installed { package: cache.package(&id, &record), extracted })
+}
+
+#[derive(Clone, Copy)]
+struct Job<'a> {
+    cache: &'a Cache,
+    options: &'a InstallOptions,
+    progress: Progress<'a>,
+}
+
+impl Job<'_> {
+    fn lock(self, key: Sha256) -> Result<File> {
+        self.cache.lock(key, &|| step(self.progress, "wait", "Waiting for another installer"))
+    }
+
+    /// The package, if it is installed and intact.
+    fn find(self, sha256: Sha256) -> Result<Option<(String, Record)>> {
+        let mut id = sha256.to_string();
+        if self.options.only_best {
+            let siblings = self.cache.names(Area::Records)?;
+            let sibling = siblings.iter().filter(|name| name.starts_with(&id)).find_map(|name| self.cache.record(name));
+            let Some(sibling) = sibling else { return Ok(None) };
+            id = format!("{id}-{}", best_tier(&sibling.tiers)?);
+        }
+        let Some(mut record) = self.cache.record(&id) else { return Ok(None) };
+        let folder = self.cache.path(Area::Packages, &id);
+        let damage = record.compare(&folder, if record.damaged { Depth::Content } else { Depth::Fingerprint })?;
+        if !damage.is_empty() {
+            warn(self.progress, format!("repairing {} ({})", folder.display(), text::list(damage.iter().take(5))));
+            return Ok(None);
+        }
+        record.damaged = false;
+        Ok(Some((id, record)))
+    }
+}
+
+/// The tier among `names` that would win here.
+fn best_tier(names: &[String]) -> Result<&'static Tier> {
+    let overrides = match Overrides::from_env() {
+        Ok(overrides) => overrides,
+        Err(cause) => fail!(Config, "{cause}"),
+    };
+    let tiers = names.iter().filter_map(|name| Tier::named(name));
+    let usable = tiers.filter(|tier| Cpu::current().runs(tier) && overrides.excludes(tier).is_none());
+    match usable.max_by_key(|tier| tier.score()) {
+        Some(tier) => Ok(tier),
+        None => fail!(Incompatible, "no tier of the archive ({}) can be chosen on this machine", text::list(names)),
+    }
+}
+
+fn open(path: &std::path::Path) -> Result<(File, std::fs::Metadata)> {
+    File::open(path).and_then(|file| file.metadata().map(|metadata| (file, metadata))).cannot("open", path)
+}

@@ -1,0 +1,58 @@
+//! Work that runs in a child process, because it may crash, panic, print or leave libraries loaded.
+//!
+//! The child is the `ggml-fat` program, called as `ggml-fat errand FILE`. The file holds the errand, and then its
+//! outcome. Both ends are of one release, so the form is private.
+
+use super::{host, project};
+use crate::error::{IoContext, error, fail};
+use crate::{Error, ErrorKind, Result, check};
+use ggml_fat_tiers::Overrides;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{fs, io};
+
+#[derive(Serialize, Deserialize)]
+pub enum Errand {
+    Build(project::Build),
+    AskHost(host::Question),
+    Check(PathBuf),
+}
+
+impl Errand {
+    /// Has `program` do it, with more variables. What it prints goes to stderr.
+    pub fn run<T: DeserializeOwned>(&self, program: &Path, work: &Path, variables: &[(&str, &OsStr)]) -> Result<T> {
+        let (kind, what) = match self {
+            Self::Build(_) => (ErrorKind::Build, "building the CMake project"),
+            Self::AskHost(_) => (ErrorKind::Incompatible, "loading the app's ggml"),
+            Self::Check(_) => (ErrorKind::Check, "checking the best variant"),
+        };
+        let file = work.join("errand.json");
+        let request = serde_json::to_vec(self).map_err(|cause| error!(Config, "{what}: {cause}"))?;
+        fs::write(&file, request).cannot("write", &file)?;
+        let mut command = Command::new(program);
+        command.arg("errand").arg(&file).stdin(Stdio::null()).stdout(io::stderr()).envs(variables.iter().copied());
+        for name in [Overrides::FORCE, Overrides::MAX, Overrides::DISABLE] {
+            command.env_remove(name);
+        }
+        let status = command.status().cannot("run", program)?;
+        match serde_json::from_slice(&fs::read(&file).cannot("read", &file)?) {
+            Ok(outcome) if status.success() => outcome,
+            _ => Err(Error::new(kind, format_args!("{what} ended with {status}"))),
+        }
+    }
+}
+
+/// The child's side.
+pub fn serve_errand(file: &Path) -> Result<()> {
+    let Ok(errand) = serde_json::from_slice(&fs::read(file).cannot("read", file)?) else {
+        fail!(Config, "{} is not an errand of this release", file.display());
+    };
+    let outcome = match errand {
+        Errand::Build(build) => serde_json::to_vec(&build.run()),
+        Errand::AskHost(question) => serde_json::to_vec(&host::answer(&question)),
+        Errand::Check(folder) => serde_json::to_vec(&check(Some(&folder), true)),
+    };
+    fs::write(file, outcome.expect("outcomes hold only text and numbers")).cannot("write", file)
+}

@@ -1,0 +1,86 @@
+//! Building a CMake project so that it runs on any CPU, from any folder.
+
+use super::errand::Errand;
+use super::{CMake, Config, Origin};
+use crate::error::{IoContext, error};
+use crate::{Result, tree};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::{env, fs, panic, thread};
+
+const TARGET: &str = "x86_64-unknown-linux-gnu";
+
+#[derive(Serialize, Deserialize)]
+pub struct Build {
+    source: PathBuf,
+    folder: PathBuf,
+    targets: Vec<String>,
+    defines: BTreeMap<String, String>,
+}
+
+/// Builds the project, and returns the one folder that has all its programs and shared libraries.
+pub fn build(config: &Config, project: &CMake, program: &Path, work: &Path) -> Result<PathBuf> {
+    let folder = project.build_folder.clone().unwrap_or_else(|| work.join("cmake"));
+    fs::create_dir_all(&folder).cannot("create", &folder)?;
+    let real = |path: &Path| path.canonicalize().cannot("find", path);
+    let (source, folder) = (real(&project.source)?, real(&folder)?);
+    // ggml's projects send their output here themselves. Emptying it drops what earlier configs made, and costs a link.
+    let output = folder.join("build/bin");
+    tree::remove(&output)?;
+
+    let output_text = output.to_string_lossy();
+    let ours = [
+        ("BUILD_SHARED_LIBS", "ON"),
+        ("GGML_NATIVE", "OFF"),
+        ("GGML_BACKEND_DL", "ON"),
+        ("GGML_CPU_ALL_VARIANTS", if config.variants == Origin::Upstream { "ON" } else { "OFF" }),
+        ("CMAKE_BUILD_WITH_INSTALL_RPATH", "ON"),
+        ("CMAKE_INSTALL_RPATH", "$ORIGIN"),
+        ("CMAKE_POSITION_INDEPENDENT_CODE", "ON"),
+        ("CMAKE_LIBRARY_OUTPUT_DIRECTORY", &output_text),
+        ("CMAKE_RUNTIME_OUTPUT_DIRECTORY", &output_text),
+    ];
+    let mut defines: BTreeMap<String, String> = ours.iter().map(|&(key, value)| (key.into(), value.into())).collect();
+    defines.extend(config.flavour.backend().map(|backend| (format!("GGML_{}", backend.to_uppercase()), "ON".into())));
+    defines.extend(project.defines.clone());
+
+    // The cmake crate is made for build scripts: it prints to stdout, panics on failure and reads Cargo's variables.
+    let cores = || thread::available_parallelism().map_or(1, usize::from).to_string().into();
+    let jobs = env::var_os("CMAKE_BUILD_PARALLEL_LEVEL").unwrap_or_else(cores);
+    let build = Build { source, folder, targets: project.targets.clone(), defines };
+    Errand::Build(build).run::<()>(program, work, &[("NUM_JOBS", &jobs)])?;
+    Ok(output)
+}
+
+impl Build {
+    /// Runs in the child.
+    pub fn run(&self) -> Result<()> {
+        panic::set_hook(Box::new(|_| {}));
+        panic::catch_unwind(|| self.run_or_panic()).map_err(|payload| {
+            let said =
+                payload.downcast_ref::<String>().map_or("", |text| text.trim().lines().next().unwrap_or_default());
+            let cause = if said.contains("os error 2") { "cmake is not installed" } else { said };
+            error!(Build, "cannot build {}: {cause}", self.source.display())
+        })
+    }
+
+    fn run_or_panic(&self) {
+        let mut cmake = cmake::Config::new(&self.source);
+        cmake.target(TARGET).host(TARGET).out_dir(&self.folder).no_default_flags(true);
+        cmake.profile(self.defines.get("CMAKE_BUILD_TYPE").map_or("Release", String::as_str));
+        // Assertions record their file's path, which would tie the archive to this checkout.
+        for (from, to) in [(&self.source, "."), (&self.folder, "build")] {
+            let flag = format!("\"-ffile-prefix-map={}={to}\"", from.display());
+            cmake.cflag(&flag).cxxflag(&flag);
+        }
+        for (key, value) in &self.defines {
+            cmake.define(key, value);
+        }
+        let all = ["all".to_owned()];
+        for target in if self.targets.is_empty() { &all[..] } else { &self.targets } {
+            cmake.build_target(target).build();
+            cmake.always_configure(false);
+        }
+    }
+}
