@@ -1,8 +1,8 @@
-//! A subcommand.
+//! `ggml-fat export-ops`: write a model's or a program's operators to a case file.
 
-#[derive(clap::Args)]
-pub struct Args {}
+pub use ggml_fat_conformance::ExportArgs as Args;
+use std::process::ExitCode;
 
-pub fn run(_: &Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("not written yet")
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    crate::ops::exit_code(ggml_fat_conformance::export_ops(args).map(|()| true))
 }
