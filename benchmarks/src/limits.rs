@@ -1,6 +1,6 @@
 //! What the machine can do at best with one tier's instructions.
 
-use crate::fastest;
+use crate::{ROUNDS, seconds};
 use ggml_fat_simd::{Floats, Ints, Isa, Multiply};
 use ggml_fat_tiers::{Tier, Token, table, with_every_token};
 use std::hint::black_box;
@@ -61,11 +61,16 @@ fn measure<T: Isa>(isa: T, threads: usize) -> Limits {
     }
     // Each product takes its own sum as an operand, so that the optimiser cannot share it.
     let floats = rate!(T::Floats::LANES, isa.floats().splat(0.0), |sum, x| isa.floats().mul_add(*sum, x, x));
-    let words = rate!(2 * T::Ints::LANES, isa.ints().splat32(1), |sum, x| isa.ints().add32(x, isa.ints().mul_words(*sum, x)));
+    let words =
+        rate!(2 * T::Ints::LANES, isa.ints().splat32(1), |sum, x| isa.ints().add32(x, isa.ints().mul_words(*sum, x)));
     let bytes = match T::Ints::MULTIPLY {
         Multiply::Words => words,
-        Multiply::BytePairs => rate!(4 * T::Ints::LANES, isa.ints().splat32(1), |sum, x| isa.ints().add16(x, isa.ints().mul_byte_pairs(*sum, x))),
-        Multiply::ByteQuads => rate!(4 * T::Ints::LANES, isa.ints().splat32(1), |sum, x| isa.ints().add_byte_quads(*sum, x, x)),
+        Multiply::BytePairs => rate!(4 * T::Ints::LANES, isa.ints().splat32(1), |sum, x| isa
+            .ints()
+            .add16(x, isa.ints().mul_byte_pairs(*sum, x))),
+        Multiply::ByteQuads => {
+            rate!(4 * T::Ints::LANES, isa.ints().splat32(1), |sum, x| isa.ints().add_byte_quads(*sum, x, x))
+        }
     };
     Limits { floats, words, bytes, memory: memory(threads), exact_bytes: T::Ints::MULTIPLY == Multiply::ByteQuads }
 }
@@ -82,5 +87,5 @@ fn memory(threads: usize) -> f64 {
 
 fn on_threads(threads: usize, amount: usize, work: &(dyn Fn(usize) + Sync)) -> f64 {
     let all = || std::thread::scope(|scope| (0..threads).for_each(|thread| drop(scope.spawn(move || work(thread)))));
-    (threads * amount) as f64 / fastest(9, all)
+    (threads * amount) as f64 / (0..ROUNDS).map(|_| seconds(all)).fold(f64::INFINITY, f64::min)
 }

@@ -21,6 +21,9 @@ struct Options {
     /// A folder of variants [default: build the tier]
     #[arg(long)]
     dir: Option<PathBuf>,
+    /// Another folder of variants. Time it in turn, and show the median ratio in place of the share
+    #[arg(long, value_name = "DIR")]
+    against: Option<PathBuf>,
     /// Weight types [default: all]
     #[arg(long, value_delimiter = ',')]
     types: Vec<String>,
@@ -41,30 +44,41 @@ struct Options {
     cached: bool,
 }
 
-/// The types whose codes need all eight bits.
-const WIDE: [DType; 7] =
-    [DType::Q8_0, DType::IQ4_NL, DType::IQ4_XS, DType::IQ2_XXS, DType::IQ2_XS, DType::IQ2_S, DType::IQ3_XXS];
+/// The types that are multiplied in 16 bits, where byte products can saturate.
+const WIDE: [DType; 2] = [DType::Q8_0, DType::IQ4_NL];
+/// The best of these counts, since noise on a shared machine only ever slows a run.
+const ROUNDS: usize = 15;
 
 fn main() -> Result<()> {
     let options = Options::parse();
     ensure!(options.threads * options.rows * options.depth > 0, "threads, rows and depth must be above 0");
     let wanted = |name: &str| options.tier.as_ref().is_none_or(|wanted| wanted.eq_ignore_ascii_case(name));
-    let tier = *OURS.iter().rfind(|tier| wanted(tier.name) && Cpu::current().runs(tier)).context("no such tier runs here")?;
+    let tier =
+        *OURS.iter().rfind(|tier| wanted(tier.name) && Cpu::current().runs(tier)).context("no such tier runs here")?;
     let dir = options.dir.clone().map_or_else(|| ggml_fat_builder::fresh_tiers(&[tier]), Ok)?;
-    let mut context = Variant::open(dir.join(tier.file_name()))?.context(options.threads)?;
+    let open = |dir: &PathBuf| Variant::open(dir.join(tier.file_name()))?.context(options.threads);
+    let mut contexts = [&dir].into_iter().chain(&options.against).map(open).collect::<Result<Vec<_>, _>>()?;
     let named = |name: &String| DType::named(name).with_context(|| format!("{name} is not a type"));
     let mut types = options.types.iter().map(named).collect::<Result<Vec<_>>>()?;
     if types.is_empty() {
         let stores_weights = |dtype: &DType| dtype.is_quantized() && ![DType::Q8_1, DType::Q8_K].contains(dtype);
-        types = [DType::F32, DType::F16, DType::BF16].into_iter().chain(DType::ALL.iter().copied().filter(stores_weights)).collect();
+        types = [DType::F32, DType::F16, DType::BF16]
+            .into_iter()
+            .chain(DType::ALL.iter().copied().filter(stores_weights))
+            .collect();
     }
 
     let limits = Limits::measure(tier, options.threads).context("the tier does not run here")?;
-    let [floats, words, bytes, memory] = [limits.floats, limits.words, limits.bytes, limits.memory].map(|rate| rate / 1e9);
+    let [floats, words, bytes, memory] =
+        [limits.floats, limits.words, limits.bytes, limits.memory].map(|rate| rate / 1e9);
     println!("{tier} on {} threads", options.threads);
     println!("limits: {floats:.0} (f32), {words:.0} (16-bit), {bytes:.0} (8-bit) G multiply-adds/s; {memory:.1} GB/s");
     println!("G multiply-adds/s, and share of the memory (m) or arithmetic (a) limit");
-    println!("{:8}{}", "columns", options.columns.iter().map(|columns| format!("{columns:>13}")).collect::<Vec<_>>().concat());
+    println!(
+        "{:8}{}",
+        "columns",
+        options.columns.iter().map(|columns| format!("{columns:>13}")).collect::<Vec<_>>().concat()
+    );
     for dtype in types {
         let weights = weights(dtype, &options)?;
         let arithmetic = match dtype.is_quantized() {
@@ -74,9 +88,17 @@ fn main() -> Result<()> {
         };
         print!("{:8}", dtype.name());
         for &columns in &options.columns {
-            let rate = rate(&mut context, dtype, &weights, columns, &options)? / 1e9;
+            let rates = rates(&mut contexts, dtype, &weights, columns, &options)?;
+            let rate = rates[0].iter().copied().fold(0.0, f64::max) / 1e9;
+            if let [ours, theirs] = &rates[..] {
+                let mut ratios: Vec<_> = ours.iter().zip(theirs).map(|(ours, theirs)| ours / theirs).collect();
+                ratios.sort_by(f64::total_cmp);
+                print!("{rate:7.1} {:4.2}x", ratios[ratios.len() / 2]);
+                continue;
+            }
             let streaming = memory * (columns * dtype.block_len()) as f64 / dtype.block_bytes() as f64;
-            let (limit, kind) = if streaming < arithmetic && !options.cached { (streaming, 'm') } else { (arithmetic, 'a') };
+            let (limit, kind) =
+                if streaming < arithmetic && !options.cached { (streaming, 'm') } else { (arithmetic, 'a') };
             print!("{rate:7.1} {:3.0}%{kind}", 100.0 * rate / limit);
         }
         println!();
@@ -84,14 +106,10 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// The seconds that the fastest of some runs took. Noise on a shared machine only ever slows a run.
-fn fastest(runs: usize, mut work: impl FnMut()) -> f64 {
-    let mut time = |_| {
-        let start = Instant::now();
-        work();
-        start.elapsed().as_secs_f64()
-    };
-    (0..runs).map(&mut time).fold(f64::INFINITY, f64::min)
+fn seconds(work: impl FnOnce()) -> f64 {
+    let start = Instant::now();
+    work();
+    start.elapsed().as_secs_f64()
 }
 
 fn values(len: usize) -> Vec<f32> {
@@ -107,8 +125,14 @@ fn weights(dtype: DType, options: &Options) -> Result<Vec<u8>> {
     Ok(row.repeat(options.rows * matrices))
 }
 
-/// Multiply-adds a second.
-fn rate(context: &mut Context, dtype: DType, weights: &[u8], columns: usize, options: &Options) -> Result<f64> {
+/// For each context, the multiply-adds a second of each round.
+fn rates(
+    contexts: &mut [Context],
+    dtype: DType,
+    weights: &[u8],
+    columns: usize,
+    options: &Options,
+) -> Result<Vec<Vec<f64>>> {
     let (x, mut out) = (values(options.depth * columns), vec![0.0; options.rows * columns]);
     let x = Tensor::contiguous(DType::F32, &[options.depth, columns], &x)?;
     let shape = [options.depth, options.rows];
@@ -116,12 +140,15 @@ fn rate(context: &mut Context, dtype: DType, weights: &[u8], columns: usize, opt
     let matrices = matrices.map(|matrix| Tensor::contiguous(dtype, &shape, matrix)).collect::<Result<Vec<_>, _>>()?;
     let (mut matrices, mut outcome) = (matrices.iter().cycle(), Ok(()));
     let work = options.rows * options.depth * columns;
-    let count = (200_000_000 / work.max(1)).max(1);
-    let seconds = fastest(if columns < 32 { 20 } else { 5 }, || {
-        if outcome.is_ok() {
-            outcome = matrices.by_ref().take(count).try_for_each(|&matrix| context.mul_mat(matrix, x, &mut out));
+    let count = (100_000_000 / work.max(1)).max(1);
+    let mut rates = vec![Vec::new(); contexts.len()];
+    for _ in 0..ROUNDS {
+        for (context, rates) in contexts.iter_mut().zip(&mut rates) {
+            let mut multiply = |&matrix| context.mul_mat(matrix, x, &mut out);
+            let took = seconds(|| outcome = matrices.by_ref().take(count).try_for_each(&mut multiply));
+            std::mem::replace(&mut outcome, Ok(()))?;
+            rates.push((count * work) as f64 / took);
         }
-    });
-    outcome?;
-    Ok((count * work) as f64 / seconds)
+    }
+    Ok(rates)
 }

@@ -2,11 +2,8 @@
 
 use super::product::{Part, Product};
 use crate::{Result, Scratch};
-use ggml_fat_kernels::product::{BLOCK_PANELS, Rows, SPAN, Streams};
+use ggml_fat_kernels::product::{BLOCK_PANELS, Block, COLUMN_UNIT, Lookahead, Rows, SPAN, Streams};
 use std::ops::Range;
-
-/// How many columns ahead of its writing a result is prefetched.
-const WRITE_AHEAD: usize = 6;
 
 /// The dot form. The matrix is as many streams of rows, and `rows` counts within each.
 pub fn dot(product: &Product, part: &Part, rows: Range<usize>, records: &[f32], scratch: &mut Scratch) -> Result {
@@ -33,8 +30,9 @@ pub fn tile(product: &Product, part: &Part, rows: Range<usize>, records: &[f32],
         (rows.len().div_ceil(panel_rows), if product.weights.has_packed_rows() { 0 } else { panel_len });
     let [panels, staging, sums, gathered] =
         scratch.floats([count * panel_len, panel_len, columns * BLOCK_PANELS * panel_rows, gathered])?;
-    sums.fill(0.0);
-    for (i0, records) in (0..depth).step_by(SPAN).zip(records.chunks(columns * plan.record_len())) {
+    let (record_len, stride) = (plan.record_len(), BLOCK_PANELS * panel_rows);
+    let mut places = [[0; 4]; COLUMN_UNIT];
+    for (i0, records) in (0..depth).step_by(SPAN).zip(records.chunks(columns * record_len)) {
         let depth = SPAN.min(depth - i0);
         for (first, panel) in rows.clone().step_by(panel_rows).zip(panels.chunks_exact_mut(panel_len)) {
             let count = panel_rows.min(rows.end - first);
@@ -48,16 +46,35 @@ pub fn tile(product: &Product, part: &Part, rows: Range<usize>, records: &[f32],
             };
             kernels.fill_panel(plan, source, count, staging, panel);
         }
-        kernels.multiply_panels(plan, panels, depth, records, sums);
-    }
-    for (column, sums) in part.columns.clone().zip(sums.chunks_exact(BLOCK_PANELS * panel_rows)) {
-        // Each column's results lie far from the last one's, where the hardware would not look.
-        if column + WRITE_AHEAD < part.columns.end {
-            let [_, i1, i2, i3] = (product.column)(column + WRITE_AHEAD).dst;
-            product.dst.prefetch(product.dst.offset([rows.start, i1, i2, i3]), 4 * rows.len());
+        let (first_span, last_span) = (i0 == 0, i0 + depth == product.weights.ne[0]);
+        // A thread's next task is most often the next block.
+        let next = if last_span {
+            [0, rows.end.min(product.weights.ne[1] - 1), i2, i3]
+        } else {
+            [i0 + SPAN, rows.start, i2, i3]
+        };
+        let (next, tiles) = (rows_from(product, next), count * columns.div_ceil(plan.tile_columns()));
+        let mut lookahead =
+            Lookahead::new(next, product.weights.dtype.row_bytes(next.depth.min(SPAN)), rows.len(), tiles);
+        // Sums are cleared and written out a tile at a time, while they are in the level 1 cache.
+        let width = if first_span || last_span { plan.tile_columns() } else { columns };
+        let tiles = records.chunks(width * record_len).zip(sums.chunks_mut(width * stride));
+        for (first, (records, sums)) in part.columns.clone().step_by(width).zip(tiles) {
+            if first_span {
+                sums.fill(0.0);
+            }
+            let places = &mut places[..if last_span { width.min(part.columns.end - first) } else { 0 }];
+            for (column, place) in (first..).zip(places.iter_mut()) {
+                let [_, i1, i2, i3] = (product.column)(column).dst;
+                *place = [rows.start, i1, i2, i3];
+                // Each column's results lie far from the last one's, where the hardware would not look.
+                product.dst.prefetch(product.dst.offset(*place), 4 * rows.len());
+            }
+            kernels.multiply_panels(plan, Block { panels, depth, records, lookahead: &mut lookahead }, sums);
+            for (index, &place) in places.iter().enumerate() {
+                product.context.write(product.dst, place, &sums[index * stride..][..rows.len()])?;
+            }
         }
-        let [_, i1, i2, i3] = (product.column)(column).dst;
-        product.context.write(product.dst, [rows.start, i1, i2, i3], &sums[..rows.len()])?;
     }
     Ok(())
 }

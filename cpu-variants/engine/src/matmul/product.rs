@@ -6,7 +6,7 @@
 use super::block;
 use crate::{Context, Result, Tensor};
 use ggml_fat_formats::DType;
-use ggml_fat_kernels::product::{BLOCK_PANELS, Form, Plan, SPAN, Streams};
+use ggml_fat_kernels::product::{BLOCK_PANELS, COLUMN_UNIT, Form, Plan, SPAN, Streams};
 use ggml_fat_tiers::Caches;
 use std::ops::Range;
 
@@ -14,8 +14,6 @@ use std::ops::Range;
 const FEW: usize = 3;
 /// The most columns in a part: enough to hide the cost of filling panels, with sums that stay in the level 2 cache.
 const PART_COLUMNS: usize = 288;
-/// Parts are cut at multiples of this, which every tile's width divides.
-const COLUMN_UNIT: usize = 24;
 /// The floats of encoded activations in a batch, for each thread. One part may exceed it.
 const BATCH_FLOATS: usize = 512 << 10;
 /// The bytes of weights in a task of the dot form: enough to hide its start, yet little to wait for at the end.
@@ -68,7 +66,9 @@ impl<'a> Product<'a> {
     /// Multiplies a matrix by all of its columns, now or later.
     pub fn add(&mut self, matrix: [usize; 2], columns: Range<usize>) -> Result {
         let (kernels, threads, [depth, rows, ..]) = (self.context.kernels, self.context.threads(), self.weights.ne);
-        let plan = if self.weights.has_packed_rows() {
+        let plan = if depth == 0 {
+            kernels.plan(DType::F32, Form::Dot, true)
+        } else if self.weights.has_packed_rows() {
             let form = if columns.len().min(rows) <= FEW { Form::Dot } else { Form::Tile };
             kernels.plan(self.weights.dtype, form, self.exact)
         } else {
@@ -152,9 +152,7 @@ impl<'a> Product<'a> {
         let plan = &self.parts.iter().find(|part| part.plan.form == Form::Tile).unwrap_or(&self.parts[0]).plan;
         let wanted = match plan.form {
             Form::Tile => {
-                // Integer panels are used up so fast that they must stay in the level 1 cache.
-                let caches = Caches::current();
-                let room = if plan.is_integer() { caches.l1 * 5 / 8 } else { caches.l2 / 4 };
+                let room = Caches::current().l2 / 4;
                 rows.div_ceil(plan.panel_rows() * (room / (4 * plan.panel_len())).clamp(1, BLOCK_PANELS))
             }
             Form::Dot => (self.weights.dtype.row_bytes(depth) * rows).div_ceil(DOT_BYTES).max(1),

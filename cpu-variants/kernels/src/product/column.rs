@@ -2,7 +2,7 @@
 
 use super::plan::{Elements, Plan, centre, record};
 use super::{SPAN, reduce};
-use crate::weights::{Shape, eight, four};
+use crate::weights::{Codes, Shape, eight, four};
 use crate::{enter, inlined, row};
 use bytemuck::cast;
 use ggml_fat_formats::DType;
@@ -30,21 +30,63 @@ pub fn encode<T: Isa>(isa: T, plan: &Plan, part: &[f32], record: &mut [f32]) {
     }
 }
 
-/// The step of each 32 values that makes the greatest `top` steps, and its reciprocal.
+/// The magnitudes of the 32 values from `32 * g` on.
 #[inline(always)]
-fn steps<E: Eight>(e: E, x: &[f32; SPAN], top: f32) -> (E::F, [f32; 8]) {
-    let peak = inlined!(|g: usize| {
-        let [a, b, c, d] = four!(|n| e.abs(e.load(&x[32 * g + 8 * n..])));
-        cast(e.max(e.max(a, b), e.max(c, d)))
+fn magnitudes<E: Eight>(e: E, x: &[f32; SPAN], g: usize) -> [E::F; 4] {
+    four!(|n| e.abs(e.load(&x[32 * g + 8 * n..])))
+}
+
+#[inline(always)]
+fn greatest<E: Eight>(e: E, [a, b, c, d]: [E::F; 4]) -> E::F {
+    e.max(e.max(a, b), e.max(c, d))
+}
+
+/// Lane `g` is the greatest lane of `vector(g)`, after its two quads are merged.
+#[inline(always)]
+fn greatest_of_each<E: Eight>(e: E, vector: impl Fn(usize) -> E::F, merge: impl Fn(E::F, E::F) -> E::F) -> E::F {
+    let merged = inlined!(|j: usize| {
+        let [low, high] = e.zip128(cast(vector(j)), cast(vector(j + 4)));
+        cast(merge(cast(low), cast(high)))
     });
-    let max = inlined!(|a, b| cast(e.max(cast(a), cast(b))));
-    let pair = inlined!(|j: usize| {
-        let [low, high] = e.zip128(peak(j), peak(j + 4));
-        max(low, high)
-    });
-    let peaks = cast(reduce::quads(e, pair, max));
-    let reciprocals = e.if_less(peaks, e.splat(LEAST_PEAK), e.splat(0.0), e.div(e.splat(top), peaks));
-    (e.div(peaks, e.splat(top)), cast(reciprocals))
+    cast(reduce::quads(e, merged, inlined!(|a, b| cast(e.max(cast(a), cast(b))))))
+}
+
+/// The greatest magnitude of each 32 values.
+#[inline(always)]
+fn peaks<E: Eight>(e: E, x: &[f32; SPAN]) -> E::F {
+    greatest_of_each(e, inlined!(|g| greatest(e, magnitudes(e, x, g))), inlined!(|a, b| e.max(a, b)))
+}
+
+/// How many steps each peak may have, so that codes around `centre` overflow neither a pair of products nor the 16-bit
+/// sum of every other pair in a group.
+#[inline(always)]
+fn safe_steps<E: Eight>(e: E, x: &[f32; SPAN], peaks: E::F, centre: u8, halves: bool) -> E::F {
+    let mut pairs = [[peaks; 4]; 8];
+    for g in 0..8 {
+        let single = magnitudes(e, x, g);
+        pairs[g] = four!(|n| e.add(single[n], e.swap_pairs(single[n])));
+    }
+    let (add, max) = (inlined!(|a, b| e.add(a, b)), inlined!(|a, b| e.max(a, b)));
+    let sum = inlined!(|g: usize, half: usize| add(pairs[g][2 * half], pairs[g][2 * half + 1]));
+    let (sums, terms) = if halves {
+        (max(greatest_of_each(e, inlined!(|g| sum(g, 0)), add), greatest_of_each(e, inlined!(|g| sum(g, 1)), add)), 8.0)
+    } else {
+        (greatest_of_each(e, inlined!(|g| add(sum(g, 0), sum(g, 1))), add), 16.0)
+    };
+    // Rounding can add half a step to each term.
+    let room = f32::from(i16::MAX / i16::from(centre));
+    let for_sums = e.div(sums, e.splat(room - terms / 2.0));
+    let for_pairs =
+        e.div(greatest_of_each(e, inlined!(|g: usize| greatest(e, pairs[g])), max), e.splat(room / 2.0 - 1.0));
+    // A whole number of steps keeps the peak exact.
+    let steps = e.min(e.div(peaks, max(for_sums, for_pairs)), e.splat(127.0));
+    e.to_floats(e.round(e.sub(steps, e.splat(0.499))))
+}
+
+/// The steps that make `peaks` as many as `counts`, and their reciprocals.
+#[inline(always)]
+fn steps<E: Eight>(e: E, peaks: E::F, counts: E::F) -> (E::F, [f32; 8]) {
+    (e.div(peaks, counts), cast(e.if_less(peaks, e.splat(LEAST_PEAK), e.splat(0.0), e.div(counts, peaks))))
 }
 
 /// The 32 values that meet code vector `v`, rounded to steps.
@@ -59,7 +101,13 @@ fn round<E: Eight>(e: E, x: &[f32; SPAN], v: usize, reciprocals: &[f32; 8]) -> [
 #[inline(always)]
 fn bytes<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN], record: &mut [f32]) {
     let record = &mut record[..record::CODES + Elements::Bytes.span_words()];
-    let (scales, reciprocals) = steps(e, x, 127.0);
+    let (mut peaks, mut counts, centre) = (peaks(e, x), e.splat(127.0), centre(E::MULTIPLY, shape.codes));
+    if shape.factored {
+        peaks = e.splat(e.greatest(peaks));
+    } else if E::MULTIPLY == Multiply::BytePairs && centre > if shape.halves { 32 } else { 16 } {
+        counts = safe_steps(e, x, peaks, centre, shape.halves);
+    }
+    let (scales, reciprocals) = steps(e, peaks, counts);
     e.store(scales, &mut record[record::SCALES..]);
     let codes = eight!(|v| e.narrow_to_bytes(round(e, x, v, &reciprocals)));
     for v in 0..8 {
@@ -67,7 +115,7 @@ fn bytes<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN], record: &mut [f32]) {
     }
     // Byte pairs are summed in the two halves of a lane, so each half needs its own offset.
     let pairs = reduce::groups(e, shape.halves, true, inlined!(|v: usize| e.mul_byte_pairs(e.splat8(1), codes[v])));
-    let negated = e.splat32(u32::from(-i16::from(centre(E::MULTIPLY, shape.codes)) as u16) * 0x1_0001);
+    let negated = e.splat32(u32::from(-i16::from(centre) as u16) * 0x1_0001);
     for half in 0..2 {
         let sums = e.mul(scales, e.to_floats(reduce::widen(e, pairs[half])));
         e.store(sums, &mut record[record::SUMS + 8 * half..]);
@@ -80,7 +128,7 @@ fn bytes<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN], record: &mut [f32]) {
 #[inline(always)]
 fn words<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN], record: &mut [f32]) {
     let record = &mut record[..record::CODES + Elements::Words.span_words()];
-    let (scales, reciprocals) = steps(e, x, 16383.0);
+    let (scales, reciprocals) = steps(e, peaks(e, x), e.splat(16383.0));
     e.store(scales, &mut record[record::SCALES..]);
     let mut lane_sums = [e.splat32(0); 8];
     for v in 0..8 {
@@ -108,5 +156,5 @@ pub fn split_codes<E: Eight>(e: E, shape: Shape, codes: E::I) -> [E::I; 2] {
 /// A code vector as the unsigned bytes that [`Elements::Bytes`] multiplies.
 #[inline(always)]
 pub fn unsigned_codes<E: Eight>(e: E, shape: Shape, codes: E::I) -> E::I {
-    e.xor(codes, e.splat8(centre(Multiply::ByteQuads, shape.codes) & 128))
+    if shape.codes == Codes::Wide { e.xor(codes, e.splat8(128)) } else { codes }
 }

@@ -64,6 +64,11 @@ fn dot_lines<S: Floats, const SIZE: usize>(
     streams.fill(rows, out, dots);
 }
 
+/// The columns in the widest tile.
+pub const fn width<T: Isa>() -> usize {
+    if T::REGISTERS == 32 { 12 } else { 6 }
+}
+
 pub fn multiply<T: Isa>(isa: T, plan: &Plan, mut block: Block, sums: &mut [f32]) {
     let depth = block.depth;
     macro_rules! tiles {
@@ -72,10 +77,10 @@ pub fn multiply<T: Isa>(isa: T, plan: &Plan, mut block: Block, sums: &mut [f32])
             let tile = inlined!(|panel: &[f32], records: &[f32], sums: &mut [f32]| {
                 run::<_, $width, { $record }>($s, panel, $steps, records, sums, $add);
             });
-            enter!(isa, block.tiles([$width, $record, MR * lanes($s)], sums, tile))
+            enter!(isa, block.tiles([$width, $record, MR * lanes($s), $record * MR * lanes($s)], sums, tile))
         }};
         ($s:ident, $steps:expr, $record:expr, $add:ident) => {{
-            let rest = if const { T::REGISTERS == 32 } {
+            let rest = if const { width::<T>() == 12 } {
                 tiles!($s, $steps, $record, $add, sums, 12)
             } else {
                 tiles!($s, $steps, $record, $add, sums, 6)

@@ -7,6 +7,7 @@
 //! - The *tile* form decodes a span of a few rows into a *panel*, with the rows in the lanes, and runs every column
 //!   past that. No copy of the weights outlives a panel.
 
+mod block;
 mod column;
 mod dot;
 mod float;
@@ -16,10 +17,12 @@ mod plan;
 mod reduce;
 
 pub use crate::weights::SPAN;
+pub use block::{BLOCK_PANELS, Block, COLUMN_UNIT, Lookahead};
 pub use plan::{Form, Plan};
 
 use crate::Tiered;
 use crate::weights::four;
+use block::MR;
 use ggml_fat_formats::DType;
 use ggml_fat_simd::Isa;
 
@@ -73,9 +76,9 @@ pub trait ProductKernels {
     /// Decodes the first span of `count` rows into a panel, which has room for [`Plan::panel_rows`]. `staging` is as
     /// long as the panel.
     fn fill_panel(&self, plan: &Plan, rows: Rows, count: usize, staging: &mut [f32], panel: &mut [f32]);
-    /// The tile form: adds the first `depth` elements of each panel times each record to `sums`, which holds, for each
-    /// column, the rows of [`BLOCK_PANELS`] panels.
-    fn multiply_panels(&self, plan: &Plan, panels: &[f32], depth: usize, records: &[f32], sums: &mut [f32]);
+    /// The tile form: adds each panel times each record to `sums`, which holds, for each column, the rows of
+    /// [`BLOCK_PANELS`] panels.
+    fn multiply_panels(&self, plan: &Plan, block: Block, sums: &mut [f32]);
 }
 
 impl<T: Isa> ProductKernels for Tiered<T> {
@@ -99,52 +102,11 @@ impl<T: Isa> ProductKernels for Tiered<T> {
         panel::fill(self.0, plan, rows, count, staging, panel);
     }
 
-    fn multiply_panels(&self, plan: &Plan, panels: &[f32], depth: usize, records: &[f32], sums: &mut [f32]) {
-        let block = Block { panels, panel_len: plan.panel_len(), depth, records };
+    fn multiply_panels(&self, plan: &Plan, block: Block, sums: &mut [f32]) {
         if plan.is_integer() {
             integer::multiply(self.0, plan, block, sums);
         } else {
             float::multiply(self.0, plan, block, sums);
         }
-    }
-}
-
-/// The vectors of rows in a panel.
-const MR: usize = 2;
-/// The most panels in a block.
-pub const BLOCK_PANELS: usize = 4;
-
-/// The operands of the tile form.
-#[derive(Clone, Copy)]
-struct Block<'a> {
-    panels: &'a [f32],
-    panel_len: usize,
-    depth: usize,
-    records: &'a [f32],
-}
-
-impl Block<'_> {
-    /// Calls `tile(panel, records, sums)` for every panel with each `width` columns, and drops those columns. `sums`
-    /// starts at the tile's first. Returns the other columns' sums.
-    #[inline(always)]
-    fn tiles<'s>(
-        &mut self,
-        [width, record_len, panel_rows]: [usize; 3],
-        mut sums: &'s mut [f32],
-        tile: impl Fn(&[f32], &[f32], &mut [f32]),
-    ) -> &'s mut [f32] {
-        let Self { panels, panel_len, mut records, .. } = *self;
-        while let Some((these, later)) = records.split_at_checked(width * record_len) {
-            let (these_sums, later_sums) = sums.split_at_mut(width * BLOCK_PANELS * panel_rows);
-            let mut rest = panels;
-            for index in 0..BLOCK_PANELS {
-                let Some((panel, after)) = rest.split_at_checked(panel_len) else { break };
-                tile(panel, these, &mut these_sums[index * panel_rows..]);
-                rest = after;
-            }
-            (records, sums) = (later, later_sums);
-        }
-        self.records = records;
-        sums
     }
 }

@@ -1,11 +1,11 @@
 //! Filling a panel: each row is decoded into staging memory, and that is transposed word by word.
 
 use super::column::{split_codes, unsigned_codes};
-use super::plan::{Elements, Form, Plan, groups};
+use super::plan::{Elements, Form, Plan, RowLayout, as_used};
 use super::{MR, Rows, SPAN};
 use crate::weights::{Format, Spare, eight, four, span_at, with_format};
 use crate::{enter, row};
-use ggml_fat_simd::{Eight, Floats, Isa, prefetch_far};
+use ggml_fat_simd::{Eight, Floats, Isa};
 
 pub fn fill<T: Isa>(isa: T, plan: &Plan, rows: Rows, count: usize, staging: &mut [f32], panel: &mut [f32]) {
     let (dtype, row_len, depth) = (plan.dtype, plan.row_len(), rows.depth.min(SPAN));
@@ -19,7 +19,6 @@ pub fn fill<T: Isa>(isa: T, plan: &Plan, rows: Rows, count: usize, staging: &mut
         let len = dtype.row_bytes(depth);
         for (row, to) in used.chunks_exact_mut(row_len).enumerate() {
             let from = &rows.bytes[row * rows.stride..][..len];
-            ask_for_next(from);
             if plan.elements == Elements::Bf16 {
                 let (to, padding) = bytemuck::cast_slice_mut(to).split_at_mut(len);
                 to.copy_from_slice(from);
@@ -37,28 +36,25 @@ pub fn fill<T: Isa>(isa: T, plan: &Plan, rows: Rows, count: usize, staging: &mut
     }
 }
 
-/// Prefetches the row's next span. Rows are read in too many places at once for the hardware to follow.
-#[inline(always)]
-fn ask_for_next(span: &[u8]) {
-    for line in 0..span.len().div_ceil(64) {
-        prefetch_far(span, 2 * span.len() - 1 - 64 * line);
-    }
-}
-
 #[inline(always)]
 fn stage<E: Eight, F: Format>(e: E, rows: Rows, staging: &mut [f32]) {
-    let (shape, elements) = (F::SHAPE, const { Elements::for_codes(E::MULTIPLY, F::SHAPE.codes, Form::Tile) });
-    let (scales, biases) = (elements.span_words(), elements.span_words() + groups(shape));
+    let shape = const { as_used(E::MULTIPLY, F::SHAPE, Form::Tile) };
+    let layout = RowLayout::new(Elements::for_codes(E::MULTIPLY, shape.codes, Form::Tile), shape);
     let (mut spare, mut at) = (Spare::new(), 0);
-    for to in staging.chunks_exact_mut(if shape.biased { biases + groups(shape) } else { biases }) {
+    for to in staging.chunks_exact_mut(layout.len) {
         let span = span_at::<F>(rows.bytes, at, &mut spare);
         at += rows.stride;
-        ask_for_next(span);
         let head = F::head(e, span);
         for half in 0..=usize::from(shape.halves) {
-            e.store(head.scales[half], &mut to[scales + 8 * half..]);
+            let (scales, multiples) = (&mut to[layout.scales + 8 * half..], head.multiples[half]);
+            if shape.factored {
+                e.store_ints(e.or(e.and(multiples, e.splat32(0xffff)), e.shl32(multiples, 16)), scales);
+                to[layout.unit] = bytemuck::cast::<_, [f32; 8]>(head.unit)[0];
+            } else {
+                e.store(head.scales[half], scales);
+            }
             if shape.biased {
-                e.store(head.biases[half], &mut to[biases + 8 * half..]);
+                e.store(head.biases[half], &mut to[layout.biases + 8 * half..]);
             }
         }
         eight!(|v| store_codes::<E, F>(e, F::codes(e, span, &head, v), v, to));

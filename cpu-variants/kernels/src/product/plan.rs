@@ -1,6 +1,6 @@
 //! Choosing the arithmetic for a type, and the layouts that follow from it.
 
-use super::{MR, SPAN};
+use super::{MR, SPAN, float, integer};
 use crate::weights::{self, Codes, Shape};
 use ggml_fat_formats::DType;
 use ggml_fat_simd::{Floats, Ints, Isa, Multiply};
@@ -69,11 +69,12 @@ pub struct Plan {
     /// Present for integer arithmetic.
     pub(super) shape: Option<Shape>,
     panel_rows: usize,
+    tile_columns: usize,
 }
 
 impl Plan {
     pub(super) fn new<T: Isa>(dtype: DType, wanted: Form, exact: bool) -> Self {
-        let shape = weights::shape(dtype).filter(|_| !exact);
+        let shape = weights::shape(dtype).filter(|_| !exact).map(|shape| as_used(T::Ints::MULTIPLY, shape, wanted));
         let has_dot = shape.is_some() || matches!(dtype, DType::F32 | DType::F16 | DType::BF16);
         let form = if has_dot { wanted } else { Form::Tile };
         let (elements, lanes) = match shape {
@@ -83,7 +84,8 @@ impl Plan {
             }
             None => (Elements::Floats, T::Floats::LANES),
         };
-        Self { form, dtype, elements, shape, panel_rows: MR * lanes }
+        let tile_columns = shape.map_or(float::width::<T>(), |shape| integer::width::<T>(shape.factored));
+        Self { form, dtype, elements, shape, panel_rows: MR * lanes, tile_columns }
     }
 
     /// Whether the weights stay quantised, and the activations are quantised to meet them.
@@ -104,23 +106,52 @@ impl Plan {
         self.panel_rows
     }
 
+    /// The columns in the widest tile. They divide [`COLUMN_UNIT`](super::COLUMN_UNIT).
+    #[inline]
+    pub fn tile_columns(&self) -> usize {
+        self.tile_columns
+    }
+
     /// The length of a panel.
     #[inline]
     pub fn panel_len(&self) -> usize {
         self.panel_rows * self.row_len()
     }
 
-    /// The words that one row has in a panel: its elements, then any scales, then any biases.
+    /// The words that one row has in a panel.
     #[inline]
     pub(super) fn row_len(&self) -> usize {
-        self.elements.span_words() + self.shape.map_or(0, |shape| groups(shape) * (1 + usize::from(shape.biased)))
+        self.shape.map_or(self.elements.span_words(), |shape| RowLayout::new(self.elements, shape).len)
     }
 }
 
-/// The groups in a span.
+/// Where the parts of a row of an integer panel start, in words. The codes come first.
+pub(super) struct RowLayout {
+    /// A float for each group, or if the shape is factored, its multiple in both halves of a word.
+    pub scales: usize,
+    /// A float, if the shape is factored.
+    pub unit: usize,
+    /// A float for each group, if the shape is biased.
+    pub biases: usize,
+    pub len: usize,
+}
+
+impl RowLayout {
+    #[inline(always)]
+    pub const fn new(elements: Elements, shape: Shape) -> Self {
+        let (scales, groups) = (elements.span_words(), if shape.halves { 16 } else { 8 });
+        let unit = scales + groups;
+        // Rows are transposed four words at a time.
+        let biases = if shape.factored { unit + 4 } else { unit };
+        Self { scales, unit, biases, len: if shape.biased { biases + groups } else { biases } }
+    }
+}
+
+/// A format's shape, factored only where that pays. With one step for a whole span of activations, as upstream has for
+/// these formats, the multiply that widens byte pairs can scale them too.
 #[inline(always)]
-pub(super) const fn groups(shape: Shape) -> usize {
-    if shape.halves { 16 } else { 8 }
+pub(super) const fn as_used(multiply: Multiply, shape: Shape, form: Form) -> Shape {
+    Shape { factored: shape.factored && matches!((multiply, form), (Multiply::BytePairs, Form::Tile)), ..shape }
 }
 
 /// What is added to a code to make the unsigned byte that is multiplied, if any is.

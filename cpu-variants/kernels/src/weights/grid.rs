@@ -40,11 +40,16 @@ fn signs_and_scales<E: Eight>(e: E, d: E::F, words: E::I) -> Head<E> {
     Head { flags: complete_signs(e, e.or(e.or(a, b), e.or(c, last))), ..Head::scaled(odd_multiples(e, d, scales)) }
 }
 
-/// Negates the weights of code vector `v` that are flagged.
+/// The greatest magnitudes in the grids.
+const IQ2_CENTRE: u8 = 43;
+const IQ3_XXS_CENTRE: u8 = 62;
+const IQ3_S_CENTRE: u8 = 15;
+
+/// `centre` minus the magnitudes of code vector `v` that are flagged, and plus the others.
 #[inline(always)]
-fn signed<E: Eight>(e: E, head: &Head<E>, v: usize, magnitudes: E::I) -> E::I {
+fn signed<E: Eight>(e: E, head: &Head<E>, v: usize, centre: u8, magnitudes: E::I) -> E::I {
     let negative = head.flagged(e, v);
-    e.sub8(e.xor(magnitudes, negative), negative)
+    e.add8(e.xor(magnitudes, negative), e.sub8(e.splat8(centre), negative))
 }
 
 /// Code vector `v` from a grid of octets, given the index of the span's octet `k`.
@@ -108,37 +113,37 @@ format!(IQ1_M: Shape::around(9).in_halves();
     }
 );
 
-format!(IQ2_XXS: Shape::WIDE;
+format!(IQ2_XXS: Shape::around(IQ2_CENTRE);
     |e, span| signs_and_scales(e, unit(e, span, 8.0), e.load_ints(&eight!(|g| read::<u32>(span, 6 + 8 * g))));
-    |head, v| signed(e, head, v, octets!(e, grids::IQ2_XXS, v, |k| usize::from(span[2 + k / 4 * 8 + k % 4])))
+    |head, v| signed(e, head, v, IQ2_CENTRE, octets!(e, grids::IQ2_XXS, v, |k| usize::from(span[2 + k / 4 * 8 + k % 4])))
 );
 
-format!(IQ2_XS: Shape::WIDE.in_halves();
+format!(IQ2_XS: Shape::around(IQ2_CENTRE).in_halves();
     |e, span| {
         let stored = four!(|n| e.shr16(e.widen16(&span[2 + 16 * n..]), 9));
         let flags = complete_signs(e, e.narrow_to_bytes(stored));
         Head { flags, ..nibble_scales(e, unit(e, span, 8.0), read(span, 66)) }
     };
-    |head, v| signed(e, head, v, octets!(e, grids::IQ2_XS, v, |k| usize::from(read::<u16>(span, 2 + 2 * k))))
+    |head, v| signed(e, head, v, IQ2_CENTRE, octets!(e, grids::IQ2_XS, v, |k| usize::from(read::<u16>(span, 2 + 2 * k))))
 );
 
-format!(IQ2_S: Shape::WIDE.in_halves();
+format!(IQ2_S: Shape::around(IQ2_CENTRE).in_halves();
     |e, span| Head { flags: e.load_ints(&span[34..]), ..nibble_scales(e, unit(e, span, 8.0), read(span, 74)) };
-    |head, v| signed(e, head, v, octets!(e, grids::IQ2_S, v, |k| index(span[2 + k], span[66 + k / 4], k % 4 * 2)))
+    |head, v| signed(e, head, v, IQ2_CENTRE, octets!(e, grids::IQ2_S, v, |k| index(span[2 + k], span[66 + k / 4], k % 4 * 2)))
 );
 
-format!(IQ3_XXS: Shape::WIDE;
+format!(IQ3_XXS: Shape::around(IQ3_XXS_CENTRE);
     |e, span| signs_and_scales(e, unit(e, span, 4.0), e.load_ints(&span[66..]));
-    |head, v| signed(e, head, v, quads!(e, grids::IQ3_XXS, v, |k| usize::from(span[2 + k])))
+    |head, v| signed(e, head, v, IQ3_XXS_CENTRE, quads!(e, grids::IQ3_XXS, v, |k| usize::from(span[2 + k])))
 );
 
-format!(IQ3_S: Shape::around(16);
+format!(IQ3_S: Shape::around(IQ3_S_CENTRE);
     |e, span| Head {
         flags: e.load_ints(&span[74..]),
         ..Head::scaled(odd_multiples(e, half(e, span, 0), spread(e, read(span, 106), 4, 4)))
     };
     |head, v| {
         let magnitudes = quads!(e, grids::IQ3_S, v, |k| index(span[2 + k], span[66 + k / 8], k % 8));
-        e.add8(signed(e, head, v, magnitudes), e.splat8(16))
+        signed(e, head, v, IQ3_S_CENTRE, magnitudes)
     }
 );

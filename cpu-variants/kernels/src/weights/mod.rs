@@ -22,8 +22,9 @@ pub const SPAN: usize = 256;
 /// How a format's codes are to be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Codes {
-    /// Unsigned, around this centre. No code is further from it than 512 over the group's length, so that half of a
-    /// group's products with 8-bit activations sum within 16 bits.
+    /// Unsigned, and no further from this centre than it is from 0; with a centre of 0, below 16. Half of a group's
+    /// products are summed in 16 bits. Where the centre times the group's length is above 512, that sets a limit on
+    /// the activations.
     Narrow(u8),
     /// Signed, in the whole range.
     Wide,
@@ -37,10 +38,12 @@ pub struct Shape {
     pub halves: bool,
     /// Whether there are biases.
     pub biased: bool,
+    /// Whether the scales are small multiples of one unit, which the head gives too.
+    pub factored: bool,
 }
 
 impl Shape {
-    const WIDE: Self = Self { codes: Codes::Wide, halves: false, biased: false };
+    pub const WIDE: Self = Self { codes: Codes::Wide, halves: false, biased: false, factored: false };
 
     const fn around(centre: u8) -> Self {
         Self { codes: Codes::Narrow(centre), ..Self::WIDE }
@@ -48,6 +51,10 @@ impl Shape {
 
     const fn in_halves(self) -> Self {
         Self { halves: true, ..self }
+    }
+
+    const fn factored(self) -> Self {
+        Self { factored: true, ..self }
     }
 
     const fn with_bias(self) -> Self {
@@ -60,6 +67,10 @@ impl Shape {
 pub struct Head<E: Eight> {
     pub scales: [E::F; 2],
     pub biases: [E::F; 2],
+    /// The scales' common factor, in every lane.
+    pub unit: E::F,
+    /// The scales over the unit.
+    pub multiples: [E::I; 2],
     /// A bit for each weight, in order, for the format's own use.
     flags: E::I,
 }
@@ -72,7 +83,13 @@ impl<E: Eight> Head<E> {
 
     #[inline(always)]
     fn in_halves(scales: [E::F; 2]) -> Self {
-        Self { scales, biases: scales, flags: bytemuck::Zeroable::zeroed() }
+        let zero = bytemuck::Zeroable::zeroed();
+        Self { scales, biases: scales, unit: scales[0], multiples: [zero; 2], flags: zero }
+    }
+
+    #[inline(always)]
+    fn factored(e: E, unit: E::F, multiples: [E::I; 2]) -> Self {
+        Self { unit, multiples, ..Self::in_halves([times(e, unit, multiples[0]), times(e, unit, multiples[1])]) }
     }
 
     /// All ones for each weight of code vector `v` whose flag is set, else zero.

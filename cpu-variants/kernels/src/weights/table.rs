@@ -5,6 +5,8 @@ use ggml_fat_formats::codebook::{FP4, IQ4};
 use ggml_fat_formats::float::{e8m0_to_f32_half, ue4m3_to_f32_half};
 use ggml_fat_simd::Eight;
 
+/// The greatest magnitude in [`IQ4`].
+const IQ4_CENTRE: u8 = 127;
 /// The greatest magnitude in [`FP4`].
 const FP4_CENTRE: u8 = 12;
 
@@ -23,33 +25,30 @@ macro_rules! every_scale {
 static E8M0: [f32; 256] = every_scale!(e8m0_to_f32_half);
 static UE4M3: [f32; 256] = every_scale!(ue4m3_to_f32_half);
 
+/// The values of `indices`, plus `centre`.
 #[inline(always)]
-fn iq4<E: Eight>(e: E, indices: E::I) -> E::I {
-    e.lookup8(e.repeat_quad(bytemuck::bytes_of(&IQ4)), indices)
-}
-
-#[inline(always)]
-fn fp4<E: Eight>(e: E, indices: E::I) -> E::I {
-    e.lookup8(e.add8(e.repeat_quad(bytemuck::bytes_of(&FP4)), e.splat8(FP4_CENTRE)), indices)
+fn look_up<E: Eight>(e: E, table: &[i8; 16], centre: u8, indices: E::I) -> E::I {
+    e.lookup8(e.add8(e.repeat_quad(bytemuck::bytes_of(table)), e.splat8(centre)), indices)
 }
 
 format!(IQ4_NL: Shape::WIDE;
     |e, span| Head::scaled(half_of_each(e, span, 0));
-    |_, v| iq4(e, nibbles(e, span, 2, v))
+    |_, v| look_up(e, &IQ4, 0, nibbles(e, span, 2, v))
 );
 
-format!(IQ4_XS: Shape::WIDE;
+// Both halves have the same scale. Summing them apart keeps the limit on activations loose.
+format!(IQ4_XS: Shape::around(IQ4_CENTRE).in_halves();
     |e, span| {
         let high = e.shl32(spread(e, read::<u32>(span, 2), 2, 2), 4);
         let scales = e.add32(e.or(spread(e, read(span, 4), 4, 4), high), e.splat32(-32_i32 as u32));
         Head::scaled(times(e, half(e, span, 0), scales))
     };
-    |_, v| iq4(e, plane::<E, 4, 16>(e, span, 8, v, 0))
+    |_, v| look_up(e, &IQ4, IQ4_CENTRE, plane::<E, 4, 16>(e, span, 8, v, 0))
 );
 
 format!(MXFP4: Shape::around(FP4_CENTRE);
     |e, span| Head::scaled(e.load(&eight!(|g| E8M0[usize::from(span[17 * g])])));
-    |_, v| fp4(e, nibbles(e, span, 1, v))
+    |_, v| look_up(e, &FP4, FP4_CENTRE, nibbles(e, span, 1, v))
 );
 
 format!(NVFP4: Shape::around(FP4_CENTRE).in_halves();
@@ -59,6 +58,6 @@ format!(NVFP4: Shape::around(FP4_CENTRE).in_halves();
     ]);
     |_, v| {
         let bytes = quads(e, span, v / 4 * 36 + v / 2 % 2 * 16 + 4, 2 * 36);
-        fp4(e, e.and(e.zip64(bytes, e.shr16(bytes, 4))[v % 2], e.splat8(15)))
+        look_up(e, &FP4, FP4_CENTRE, e.and(e.zip64(bytes, e.shr16(bytes, 4))[v % 2], e.splat8(15)))
     }
 );
