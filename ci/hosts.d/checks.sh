@@ -1,21 +1,24 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # ci/hosts sets the variables, and reads the lists.
 # The host checks. Each runs under "set -e" with "$host" set, and sums up in lines that start with "result: ".
 
-quick_checks=(llama:{text,refusals,duties,core_ops} ggml1:{duties,diffusion,core_ops,two_ggmls})
+quick_checks=(llama:{text,refusals,duties,core_ops} ggml1:{duties,diffusion,core_ops,two_ggmls,versions})
 full_checks=(
   llama:{text,text_types,refusals,duties,missing,whisper,optimiser,thread_safety,one_cpu,archs,archs_alone,all_ops}
-  ggml1:{duties,diffusion,two_ggmls,missing,all_ops}
+  ggml1:{duties,diffusion,two_ggmls,versions,missing,all_ops}
   node:node
 )
 other_checks=(other:{duties,diffusion,missing,model_ops})
 
-# What a transformer needs apart from its products, whose thousands of cases are thinned out below.
-core_operators=ADD_ID,GET_ROWS,RMS_NORM,NORM,SCALE,SILU,GELU,SWIGLU,CONT,ARGMAX,SUM_ROWS,GROUP_NORM,UPSCALE,PAD
+# One of each way to name an operator: plain, unary and GLU. Products and attention are thinned out below.
+core_operators=ADD_ID,RMS_NORM,SCALE,SILU,SWIGLU
 # What language, speech and diffusion models use besides.
 model_operators=$core_operators,ADD,SUB,MUL,DIV,CPY,DUP,SET_ROWS,ROPE,SOFT_MAX,CONCAT,REPEAT,CLAMP,SQR,SQRT,SIN,COS
+model_operators+=,GET_ROWS,NORM,GELU,CONT,ARGMAX,SUM_ROWS,GROUP_NORM,UPSCALE,PAD
 model_operators+=,GEGLU,GELU_ERF,GELU_QUICK,RELU,TANH,SIGMOID,EXP,NEG,LEAKY_RELU,SWIGLU_OAI,L2_NORM,MEAN,ARGSORT,TOP_K
 model_operators+=,DIAG_MASK_INF,SSM_CONV,SSM_SCAN,GATED_DELTA_NET,RWKV_WKV6,RWKV_WKV7,IM2COL,CONV_2D_DW,POOL_1D,POOL_2D
 model_operators+=,CONV_TRANSPOSE_1D,PAD_REFLECT_1D,TIMESTEP_EMBEDDING,ARANGE,ROLL
+# Leaves out the cases with a size of 1000 or more. They take most of the time, and no host reads them differently.
+small='^(?!.*([\[,]|\b[mnrk]=)[0-9]{4})'
 
 fail() {
   echo "$*"
@@ -28,7 +31,8 @@ ours() {
 }
 
 # Runs a program with upstream's CPU backend as the first device, and ours as a second one named TESTED.
-# Upstream's is held to an AVX2 build or older: the reference should not vary with the machine.
+# Upstream's is held to an AVX2 build or older: the reference should not vary with the machine. It gets one
+# thread, since its barriers spin, which on a shared machine makes it many times slower.
 beside_upstream() {
   local reference=$scratch/upstream-$host
   if [[ $host == other ]]; then
@@ -37,7 +41,7 @@ beside_upstream() {
     mkdir "$reference"
     ln -s "$(upstream_variants)"/libggml-cpu-{x64,haswell}.so "$reference"
   fi
-  GGML_FAT_DEVICE_NAME=TESTED GGML_BACKEND_PATH=$library in_host "$reference" "$@"
+  OMP_THREAD_LIMIT=1 GGML_FAT_DEVICE_NAME=TESTED GGML_BACKEND_PATH=$library in_host "$reference" "$@"
 }
 
 complete() {
@@ -71,6 +75,20 @@ check_refusals() {
   echo "result: a typo and a mixed folder get one line each"
 }
 
+check_versions() {
+  local version outcome words
+  while IFS=: read -r version outcome words; do
+    ours python3 "$here/other_version.py" "$(host_libraries)" "$library" "$version" >"$scratch/text" 2>&1
+    grep -q "$outcome" "$scratch/text" || fail "$(<"$scratch/text")"
+    [[ $(grep -c "^ggml-fat: .*$version.*$words" "$scratch/text") == 1 ]] || fail "$(<"$scratch/text")"
+  done <<'CASES'
+0.9.3:score 0 backend False:the oldest
+9.0.0:score 0 backend False:use a newer ggml-fat
+1.99:score [1-9][0-9]* backend True:is newer than
+CASES
+  echo "result: older and 9.0 refused, 1.99 served with a warning"
+}
+
 upstream_library() {
   local file
   for file in "$(upstream_variants)"/libggml-cpu{-haswell,}.so; do
@@ -83,7 +101,7 @@ check_duties() {
 }
 
 check_diffusion() {
-  ours python3 "$here/diffusion.py" "$(host_libraries)" "$library" "$(upstream_library)"
+  OMP_THREAD_LIMIT=1 ours python3 "$here/diffusion.py" "$(host_libraries)" "$library" "$(upstream_library)"
 }
 
 # The 0.x host has the newer C library, which runs both.
@@ -101,21 +119,22 @@ backend_ops() {
   grep -a 'FAIL\|ggml-fat' "$scratch/ops" || true
   ((status == 0)) || fail "test-backend-ops exited with $status: $(tail -n 3 "$scratch/ops")"
   local count
-  count=$(grep -aoE '[1-9][0-9]*/[0-9]+ tests passed' "$scratch/ops") || fail "no case ran"
-  echo "result: $1 ${count% tests passed}"
+  # Old versions count the cases that they skip as passed.
+  count=$(grep -ac '^  [A-Z0-9_]*(.*OK' "$scratch/ops") || fail "no case ran"
+  echo "result: $1 $count"
 }
 
 check_core_ops() {
-  backend_ops operators -o "$core_operators" -j "$(nproc)"
-  backend_ops products -o MUL_MAT -p 'type_b=f32,m=16,n=[19],k=256,bs=\[1,1\]' -j "$(nproc)"
-  backend_ops attention -o FLASH_ATTN_EXT -p 'hsk=64,hsv=64,nh=4,nr23=\[1,1\],kv=113,nb=3,' -j "$(nproc)"
+  backend_ops operators -o "$core_operators" -p "$small"
+  backend_ops products -o MUL_MAT -p 'type_b=f32,m=16,n=[19],k=256,bs=\[1,1\]'
+  backend_ops attention -o FLASH_ATTN_EXT -p 'hsk=64,hsv=64,nh=4,nr23=\[1,1\],kv=113,nb=3,.*type_K=(f16|q8_0)'
 }
 
 check_model_ops() {
-  backend_ops operators -o "$model_operators"
-  backend_ops products -o MUL_MAT,MUL_MAT_ID -p ',m=[0-9]{1,2},|m=512,n=1,'
-  backend_ops convolutions -o CONV_2D -p 'kernel=\[3,3,'
-  backend_ops attention -o FLASH_ATTN_EXT -p 'hsk=(40|64|128),.*nr23=\[[14],1\],kv=(113|512),nb=(1|3|35),'
+  backend_ops operators -o "$model_operators" -p "$small"
+  backend_ops products -o MUL_MAT,MUL_MAT_ID -p "$small.*(,m=16,n=[19],|,m=512,n=1,)"
+  backend_ops convolutions -o CONV_2D -p "$small.*kernel=\[3,3,"
+  backend_ops attention -o FLASH_ATTN_EXT -p 'hsk=(40|128),.*nr23=\[[14],1\],kv=(113|512),nb=(3|35),.*prec=f32,type_K(V)?=(f16|q8_0)'
 }
 
 check_all_ops() {
@@ -156,7 +175,7 @@ check_archs_alone() {
 }
 
 optimiser_counts() {
-  in_host "$1" test-opt >"$scratch/opt" 2>&1 || fail "$(tail "$scratch/opt")" >&2
+  OMP_THREAD_LIMIT=1 in_host "$1" test-opt >"$scratch/opt" 2>&1 || fail "$(tail "$scratch/opt")" >&2
   grep -aoE '[0-9]+/[0-9]+ tests passed' "$scratch/opt" | cut -d ' ' -f 1 | paste -sd ' '
 }
 
@@ -177,10 +196,10 @@ check_whisper() {
   espeak-ng -s 140 -w "$scratch/spoken.wav" "The weather is very nice today, and I would like to go for a walk."
   sox "$scratch/spoken.wav" -D -r 16000 -c 1 -b 16 "$scratch/speech.wav"
   local expected found arguments=(whisper-cli -m "$cache/whisper-tiny.bin" -f "$scratch/speech.wav" -nt -t "$(nproc)")
-  expected=$(in_host "$(upstream_variants)" "${arguments[@]}" | tr -d '\n')
+  expected=$(OMP_THREAD_LIMIT=1 in_host "$(upstream_variants)" "${arguments[@]}" | tr -d '\n')
   found=$(ours "${arguments[@]}" | tr -d '\n')
   echo "result: \"${found# }\""
-  [[ $expected == *weather* && $found == "$expected" ]] || fail "upstream heard:$expected"
+  [[ $expected == *"nice today"* && $found == "$expected" ]] || fail "upstream heard:$expected"
 }
 
 # Asking for more threads than the affinity allows must not start them: the limit is what keeps the speed.

@@ -1,6 +1,7 @@
 """What hosts expect of a CPU backend besides arithmetic: duties.py HOST VARIANT [TEST...]."""
 
 import ctypes as c
+import itertools
 import math
 import os
 import sys
@@ -82,9 +83,10 @@ class Duties(unittest.TestCase):
         for worker in threads() - self.before:
             self.assertEqual(len(os.sched_getaffinity(worker)), 1)
             self.assertEqual(os.sched_getscheduler(worker), os.SCHED_BATCH)
-        self.assertEqual(os.sched_getaffinity(0), CPUS)
+        self.assertEqual(os.sched_getaffinity(0), {min(CPUS)})
         # llama.cpp frees its pools while its backends still name them.
         variant.service("ggml_threadpool_free", pool)
+        self.assertEqual(os.sched_getaffinity(0), CPUS)
         self.assertEqual(self.result(self.backend), first)
 
     def test_the_abort_callback_stops_a_graph(self) -> None:
@@ -133,7 +135,7 @@ class Duties(unittest.TestCase):
 
     def test_the_other_services_answer(self) -> None:
         features = variant.service("ggml_backend_get_features", variant.registry, result=c.POINTER(c.c_char_p))
-        names = list(iter(iter(features[2 * i] for i in range(64)).__next__, None))
+        names = list(itertools.takewhile(bool, (features[i] for i in itertools.count(step=2))))
         self.assertIn(b"GGML_FAT", names)
         self.assertIsNone(variant.service("ggml_backend_dev_get_extra_bufts", variant.device, result=c.POINTER(c.c_void_p))[0])
         variant.service("ggml_backend_cpu_numa_init", 0)

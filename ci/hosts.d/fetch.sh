@@ -22,7 +22,9 @@ fetch_debian() {
   case $1 in
     llama) suites=(forky) packages=(llama.cpp-{tools,tools-extra,tests} whisper.cpp-tools libggml-dev) ;;
     ggml1) suites=(trixie-backports trixie) packages=(libggml1 libggml-dev) ;;
-    bochs) suites=(trixie) packages=(bochs bochs-term bochsbios vgabios busybox-static isolinux syslinux-common linux-image-cloud-amd64) ;;
+    # Trixie's kernel does not boot in Bochs.
+    bochs) suites=(trixie bookworm) packages=(bochs{,-term,bios} vgabios busybox-static isolinux syslinux-common
+      linux-image-cloud-amd64/bookworm) ;;
   esac
   # shellcheck disable=SC2016 # The field is apt's.
   mirror=${DEBIAN_MIRROR:-$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | sed -n '\|/debian/$|h;${x;p}')}
@@ -125,7 +127,7 @@ print(version().decode())'
 
 # Whether a host is newer than the newest of its major version that docs/hosts.md lists.
 is_drift() {
-  local major minor newest=([0]=27 [1]=1)
+  local major minor newest=([0]=29 [1]=1)
   IFS=.- read -r major minor _ < <(ggml_version "$1") || return 1
   ((minor > ${newest[major]:--1}))
 }
