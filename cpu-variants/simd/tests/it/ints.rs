@@ -1,0 +1,50 @@
+//! [`Ints`].
+
+use crate::lanes::{Bytes, integer_inputs, lane, near_sum, same};
+use bytemuck::bytes_of;
+use ggml_fat_formats::float::bf16_to_f32;
+use ggml_fat_simd::Ints;
+use std::array::from_fn;
+
+#[inline(always)]
+pub fn check<U: Ints>(u: U) {
+    assert_eq!(size_of::<U::I>(), 4 * U::LANES);
+    for input in &integer_inputs() {
+        integers(u, input);
+        bfloats(u, input);
+    }
+}
+
+#[inline(always)]
+fn integers<U: Ints>(u: U, input @ [a, b, c, _]: &[Bytes; 4]) {
+    let (va, vb, vc) = (u.load_ints(a), u.load_ints(b), u.load_ints(c));
+    same("load_ints", u.load_ints(&input.as_flattened()[1..]), &|i| input.as_flattened()[1 + i]);
+    let mut stored = [7_u8; 66];
+    u.store_ints(va, &mut stored[1..]);
+    same("store_ints", stored, &|i| if (1..=4 * U::LANES).contains(&i) { a[i - 1] } else { 7 });
+    same("splat32", u.splat32(lane(a, 0)), &|i| a[i % 4]);
+    same("splat8", u.splat8(a[0]), &|_| a[0]);
+    same("pin", u.pin(va), &|i| a[i]);
+    same("add16", u.add16(va, vb), &|i| lane::<u16>(a, i).wrapping_add(lane(b, i)));
+    same("add32", u.add32(va, vb), &|i| lane::<u32>(a, i).wrapping_add(lane(b, i)));
+    same("to_floats", u.to_floats(va), &|i| lane::<i32>(a, i) as f32);
+
+    let words = |i: usize| i64::from(lane::<i16>(a, i)) * i64::from(lane::<i16>(b, i));
+    same("mul_words", u.mul_words(va, vb), &|i| (words(2 * i) + words(2 * i + 1)) as i32);
+    let pair = |i: usize| (2 * i..2 * i + 2).map(|j| i32::from(a[j]) * i32::from(b[j] as i8)).sum::<i32>();
+    same("mul_byte_pairs", u.mul_byte_pairs(va, vb), &|i| pair(i).clamp(-32768, 32767) as i16);
+    let quad = |i: usize| lane::<i32>(c, i).wrapping_add(pair(2 * i) + pair(2 * i + 1));
+    same("add_byte_quads", u.add_byte_quads(vc, va, vb), &quad);
+}
+
+#[inline(always)]
+fn bfloats<U: Ints>(u: U, input: &[Bytes; 4]) {
+    // Signs and fractions are kept, and exponents brought to where nothing overflows or is subnormal.
+    let [a, b, c]: [[u16; 32]; 3] = from_fn(|n| from_fn(|i| lane::<u16>(&input[n], i) & 0x83ff | 0x3c00));
+    let sums: [f32; 16] = from_fn(|i| bf16_to_f32(c[i]));
+    let got = u.add_bf16_pairs(u.load(&sums), u.load_ints(&a), u.load_ints(&b));
+    let product = |i: usize| bf16_to_f32(a[i]) * bf16_to_f32(b[i]);
+    for i in 0..U::LANES {
+        near_sum("add_bf16_pairs", lane(bytes_of(&got), i), &[sums[i], product(2 * i), product(2 * i + 1)]);
+    }
+}

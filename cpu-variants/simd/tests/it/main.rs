@@ -1,0 +1,56 @@
+//! Every primitive of every unit against scalar arithmetic, on each tier that this CPU runs.
+
+mod eight;
+mod floats;
+mod ints;
+mod lanes;
+
+use ggml_fat_simd::{Eight, Floats, Ints, Isa, PortableTier};
+use ggml_fat_tiers::{Token, table, with_every_token};
+use std::io::Write;
+
+/// Defines functions that check a unit inside a tier. Where a tier's units are one type, it is compiled once.
+macro_rules! entries {
+    ($($name:ident: $unit:ident),*) => {$(
+        fn $name(isa: impl Isa, unit: impl $unit) {
+            isa.run(
+                #[inline(always)]
+                || $name::check(unit),
+            );
+        }
+    )*};
+}
+
+entries!(floats: Floats, ints: Ints, eight: Eight);
+
+fn check(isa: impl Isa) {
+    floats(isa, isa.floats());
+    floats(isa, isa.ints());
+    floats(isa, isa.eight());
+    ints(isa, isa.ints());
+    ints(isa, isa.eight());
+    eight(isa, isa.eight());
+}
+
+fn check_or_skip<T: Token + Isa>() {
+    // The test harness would swallow `eprintln!`.
+    let mut stderr = std::io::stderr();
+    T::detect().map_or_else(|| writeln!(stderr, "skipped: this CPU cannot run {}", T::TIER).unwrap(), check);
+}
+
+macro_rules! tests {
+    ($($token:ident)*) => {$(
+        #[test]
+        #[allow(non_snake_case, reason = "a test is named after its token")]
+        fn $token() {
+            check_or_skip::<table::$token>();
+        }
+    )*};
+}
+
+with_every_token!(tests);
+
+#[test]
+fn portable() {
+    check(PortableTier);
+}
