@@ -44,16 +44,7 @@ impl Input {
                 row.fill_with(|| random.between(-magnitude, magnitude));
             }
             Self::Between(low, high) => row.fill_with(|| random.between(low, high)),
-            Self::Peaks(magnitude) => {
-                for run in row.chunks_mut(random.choose(&[32, 256])) {
-                    match random.below(6) {
-                        0 => run.fill(0.0),
-                        1 | 2 => run.fill(magnitude * random.sign()),
-                        3 => run.fill_with(|| magnitude * random.sign()),
-                        _ => run.fill_with(|| random.between(-magnitude, magnitude)),
-                    }
-                }
-            }
+            Self::Peaks(magnitude) => row.chunks_mut(256).for_each(|block| peaks(magnitude, random, block)),
             Self::Wide => row.fill_with(|| wide(dtype, random)),
             Self::WidePositive => row.fill_with(|| wide(dtype, random).abs().max(1e-7)),
             Self::Index(from, to) => row.fill_with(|| from as f64 + random.below(span(from, to)) as f64),
@@ -62,6 +53,21 @@ impl Input {
                 row.iter_mut().zip(order.iter().cycle()).for_each(|(value, &n)| *value = from as f64 + n as f64);
             }
             Self::Rows(fill) => fill(case, random, at, row),
+        }
+    }
+}
+
+/// Up to 256 values of [`Input::Peaks`], which are never all zero.
+fn peaks(magnitude: f64, random: &mut Random, block: &mut [f64]) {
+    if block.len() == 256 && random.one_in(3) {
+        return block.fill(magnitude * random.sign());
+    }
+    for (n, run) in block.chunks_mut(32).enumerate() {
+        match random.below(6) {
+            0 if n > 0 => run.fill(0.0),
+            1 | 2 => run.fill(magnitude * random.sign()),
+            3 => run.fill_with(|| magnitude * random.sign()),
+            _ => run.fill_with(|| random.between(-magnitude, magnitude)),
         }
     }
 }

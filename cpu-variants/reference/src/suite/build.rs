@@ -128,6 +128,10 @@ impl Draft {
     /// A mistake is left in the case, for [`Case::validate`] to report.
     pub fn finish(self) -> Case {
         let mut case = self.0;
+        // A stride along an axis of one element means nothing, and must not tell two cases apart.
+        for source in case.src.iter_mut().flatten().filter(|source| source.is_contiguous()) {
+            *source = Operand::contiguous(source.dtype, source.ne);
+        }
         if let Some(target) = case.overwrites() {
             case.dst = case.source(target);
         } else if let Some(ne) = (case.operator().shape)(&case).ok().filter(|&ne| ne != case.dst.ne) {

@@ -36,11 +36,15 @@ fn every_type(suite: &mut Suite) {
             suite.add(sized(64, n, 512));
             suite.add(sized(45, n, shallow).extreme());
         }
-        for n in [1, 3, 17] {
+        for n in [1, 3, 25] {
             suite.add_small(sized(35, n, odd_depth(dtype, 150)).extreme());
         }
         suite.add_small(sized(19, 1, odd_depth(dtype, 600)));
         suite.add(sized(1031, 1, shallow));
+        // The activations may not be rounded.
+        for n in [2, 30] {
+            suite.add_small_if(dtype == Q4_0, sized(19, n, shallow).ints(3, [10]));
+        }
         suite.add(sized(261, 270, odd_depth(dtype, 90)));
         suite.add(sized(1, 40, shallow));
         suite.add(sized(23, 9, dtype.block_len()));
@@ -73,6 +77,10 @@ fn layouts(suite: &mut Suite) {
         }
         suite.add(product(tensor(Q4_0, [288, 37]), tensor(Q8_0, [288, n])));
         suite.add(product(floats([128, 128]), floats([128, n, 2])).ints(1, [1]));
+    }
+    // More activations than a backend would encode at once.
+    for dtype in [F16, Q8_0, Q4_K] {
+        suite.add(product(tensor(dtype, [odd_depth(dtype, 4200), 21]), floats([odd_depth(dtype, 4200), 1100])));
     }
     suite.add(product(floats([64, 8]), floats([64, 0])));
 }

@@ -6,12 +6,13 @@ use std::collections::{BTreeSet, HashSet};
 
 #[test]
 fn every_case_is_valid_and_has_its_own_description() {
-    let mut seen = HashSet::new();
+    let (mut seen, mut faults) = (HashSet::new(), Vec::new());
     for case in builtin_cases(Profile::Full) {
         let text = format!("{}({})", case.op, case.describe());
-        assert_eq!(case.validate(), Ok(()), "{text}");
-        assert!(seen.insert(text.clone()), "two cases are {text}");
+        faults.extend(case.validate().err().map(|invalid| format!("{text}: {invalid}")));
+        faults.extend(seen.replace(text).map(|text| format!("two cases are {text}")));
     }
+    assert!(faults.is_empty(), "{faults:#?}");
 }
 
 #[test]
@@ -31,7 +32,7 @@ fn the_small_profile_is_a_cheap_part_of_the_full_one() {
     assert!(small.iter().all(|case| full.contains(case)));
     let flops: u64 = small.iter().map(|case| case.work().flops).sum();
     let bytes: u64 = small.iter().map(|case| case.work().bytes).sum();
-    assert!(flops < 30_000_000 && bytes < 8_000_000, "{flops} flops, {bytes} bytes");
+    assert!(flops < 40_000_000 && bytes < 8_000_000, "{flops} flops, {bytes} bytes");
 }
 
 #[test]
