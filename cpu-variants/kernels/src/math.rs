@@ -1,11 +1,11 @@
 //! Elementary functions on vectors.
 
-use crate::row::{Clamping, Lanewise};
+use ggml_fat_simd::Floats;
 use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E, TAU};
 
 /// Evaluates a polynomial whose coefficients start at the highest power.
 #[inline(always)]
-pub fn polynomial<S: Lanewise, const N: usize>(s: S, x: S::V, coefficients: [f32; N]) -> S::V {
+pub fn polynomial<S: Floats, const N: usize>(s: S, x: S::F, coefficients: [f32; N]) -> S::F {
     let mut sum = s.splat(coefficients[0]);
     for i in 1..N {
         sum = s.mul_add(sum, x, s.splat(coefficients[i]));
@@ -15,13 +15,13 @@ pub fn polynomial<S: Lanewise, const N: usize>(s: S, x: S::V, coefficients: [f32
 
 /// `e^x` within 3 ULP. Results below 2^-125 may become 0, so none is subnormal. NaN stays NaN.
 #[inline(always)]
-pub fn exp<S: Lanewise>(s: S, x: S::V) -> S::V {
+pub fn exp<S: Floats>(s: S, x: S::F) -> S::F {
     exp_of_bounded(s, s.min(s.splat(89.0), x))
 }
 
 /// [`exp`] for `x <= 89`.
 #[inline(always)]
-pub fn exp_of_bounded<S: Lanewise>(s: S, x: S::V) -> S::V {
+pub fn exp_of_bounded<S: Floats>(s: S, x: S::F) -> S::F {
     // Adding this rounds to an integer n, and leaves the exponent field of 2^(n-1) in the low bits.
     const ROUNDER: f32 = 12_582_912.0 + 126.0;
     // ln 2 in two parts, the first so short that its product with n is exact.
@@ -37,37 +37,37 @@ pub fn exp_of_bounded<S: Lanewise>(s: S, x: S::V) -> S::V {
 
 /// `value / (1 + e^minus_x)`, which is `value` times the logistic function of `x`.
 #[inline(always)]
-pub fn times_logistic<S: Lanewise>(s: S, value: S::V, minus_x: S::V) -> S::V {
+pub fn times_logistic<S: Floats>(s: S, value: S::F, minus_x: S::F) -> S::F {
     s.div(value, s.add(s.splat(1.0), exp(s, minus_x)))
 }
 
 /// `max(x, 0)`
 #[inline(always)]
-pub fn relu<S: Lanewise>(s: S, x: S::V) -> S::V {
+pub fn relu<S: Floats>(s: S, x: S::F) -> S::F {
     s.max(x, s.splat(0.0))
 }
 
 /// The logistic function.
 #[inline(always)]
-pub fn sigmoid<S: Lanewise>(s: S, x: S::V) -> S::V {
+pub fn sigmoid<S: Floats>(s: S, x: S::F) -> S::F {
     times_logistic(s, s.splat(1.0), s.mul(x, s.splat(-1.0)))
 }
 
 /// `x * sigmoid(x)`
 #[inline(always)]
-pub fn silu<S: Lanewise>(s: S, x: S::V) -> S::V {
+pub fn silu<S: Floats>(s: S, x: S::F) -> S::F {
     times_logistic(s, x, s.mul(x, s.splat(-1.0)))
 }
 
 /// `x * sigmoid(1.702 x)`
 #[inline(always)]
-pub fn gelu_quick<S: Lanewise>(s: S, x: S::V) -> S::V {
+pub fn gelu_quick<S: Floats>(s: S, x: S::F) -> S::F {
     times_logistic(s, x, s.mul(x, s.splat(-1.702)))
 }
 
 /// `sin(2 pi x)` for `|x| <= 1/4`, by Taylor's series.
 #[inline(always)]
-fn sin_quarter_turn<S: Lanewise>(s: S, x: S::V) -> S::V {
+fn sin_quarter_turn<S: Floats>(s: S, x: S::F) -> S::F {
     const SERIES: [f32; 7] =
         [1.0 / 6_227_020_800.0, -1.0 / 39_916_800.0, 1.0 / 362_880.0, -1.0 / 5040.0, 1.0 / 120.0, -1.0 / 6.0, 1.0];
     let angle = s.mul(x, s.splat(TAU));
@@ -76,19 +76,19 @@ fn sin_quarter_turn<S: Lanewise>(s: S, x: S::V) -> S::V {
 
 /// `sin(2 pi x)` for `|x| <= 1/2`, within 3e-7.
 #[inline(always)]
-pub fn sin_turns<S: Lanewise>(s: S, x: S::V) -> S::V {
+pub fn sin_turns<S: Floats>(s: S, x: S::F) -> S::F {
     sin_quarter_turn(s, s.max(s.sub(s.splat(-0.5), x), s.min(s.sub(s.splat(0.5), x), x)))
 }
 
 /// `cos(2 pi x)` for `|x| <= 1/2`, within 3e-7.
 #[inline(always)]
-pub fn cos_turns<S: Lanewise>(s: S, x: S::V) -> S::V {
+pub fn cos_turns<S: Floats>(s: S, x: S::F) -> S::F {
     sin_quarter_turn(s, s.sub(s.splat(0.25), s.abs(x)))
 }
 
 /// `tanh x`, with a relative error below 1e-6.
 #[inline(always)]
-pub fn tanh<S: Lanewise>(s: S, x: S::V) -> S::V {
+pub fn tanh<S: Floats>(s: S, x: S::F) -> S::F {
     let series = polynomial(s, s.mul(x, x), [62.0 / 2835.0, -17.0 / 315.0, 2.0 / 15.0, -1.0 / 3.0, 1.0]);
     let large = s.sub(s.splat(1.0), times_logistic(s, s.splat(2.0), s.add(x, x)));
     s.if_less(s.abs(x), s.splat(0.3), s.mul(x, series), large)
@@ -96,7 +96,7 @@ pub fn tanh<S: Lanewise>(s: S, x: S::V) -> S::V {
 
 /// GELU in its tanh form, using `(1 + tanh u) / 2 = logistic(2u)`.
 #[inline(always)]
-pub fn gelu<S: Lanewise>(s: S, x: S::V) -> S::V {
+pub fn gelu<S: Floats>(s: S, x: S::F) -> S::F {
     const MINUS_TWO_ROOT: f32 = -1.595_769_2;
     let factor = s.mul_add(s.mul(x, x), s.splat(0.044_715 * MINUS_TWO_ROOT), s.splat(MINUS_TWO_ROOT));
     times_logistic(s, x, s.mul(x, factor))
@@ -104,30 +104,11 @@ pub fn gelu<S: Lanewise>(s: S, x: S::V) -> S::V {
 
 /// GELU in its exact form. The normal tail is Abramowitz and Stegun's 7.1.26, which is within 1e-7.
 #[inline(always)]
-pub fn gelu_erf<S: Lanewise>(s: S, x: S::V) -> S::V {
+pub fn gelu_erf<S: Floats>(s: S, x: S::F) -> S::F {
     let (zero, one) = (s.splat(0.0), s.splat(1.0));
     let t = s.div(one, s.mul_add(s.abs(x), s.splat(0.327_591_1 * FRAC_1_SQRT_2), one));
     let series = polynomial(s, t, [1.061_405_4, -1.453_152, 1.421_413_8, -0.284_496_72, 0.254_829_6]);
     let gaussian = exp_of_bounded(s, s.mul(s.mul(x, x), s.splat(-0.5)));
     let tail = s.mul(s.mul(series, s.mul(t, s.splat(0.5))), gaussian);
     s.mul(x, s.if_less(x, zero, tail, s.sub(one, tail)))
-}
-
-/// `a * b`, for code that is written once for one vector and for two.
-#[inline(always)]
-pub fn times<S: Lanewise>(s: S, a: S::V, b: S::V) -> S::V {
-    s.mul(a, b)
-}
-
-/// `e^(x - shift)`
-#[inline(always)]
-pub fn shifted_exp<S: Lanewise>(s: S, x: S::V, shift: f32) -> S::V {
-    exp(s, s.sub(x, s.splat(shift)))
-}
-
-/// See [`RowKernels::clamped_swiglu`](crate::RowKernels::clamped_swiglu).
-#[inline(always)]
-pub fn clamped_swiglu<S: Lanewise>(s: S, Clamping { limit, slope, bias }: Clamping, x: S::V, gate: S::V) -> S::V {
-    let (x, gate) = (s.min(s.splat(limit), x), s.max(s.splat(-limit), s.min(s.splat(limit), gate)));
-    s.mul(times_logistic(s, x, s.mul(x, s.splat(-slope))), s.add(gate, s.splat(bias)))
 }

@@ -29,22 +29,23 @@ fn pad(node: &Node, context: &Context) -> Result {
 
 /// Fills `to` with as much of `from` as fits once moved by `before`, and with zeros around it.
 pub fn pad_with_zeros(context: &Context, from: &Tensor, to: &Tensor, before: At) -> Result {
-    // Fills `out`, which holds zeros and starts at `at`, with what the source has for it.
-    let place = |at: At, out: &mut [f32]| {
-        let mut source: At = from_fn(|axis| at[axis].wrapping_sub(before[axis]));
-        let [start, end] = [before[0], before[0] + from.ne[0]].map(|edge| edge.saturating_sub(at[0]).min(out.len()));
-        source[0] = at[0].saturating_sub(before[0]);
-        if start < end && (1..4).all(|axis| source[axis] < from.ne[axis]) {
-            match from.floats(source, end - start) {
-                Some(values) => out[start..end].copy_from_slice(values),
-                None => context.read(from, source, &mut out[start..end]),
-            }
-        }
-    };
     let fill = |at: At, buffer: &mut [f32]| {
+        let len = buffer.len().min(to.ne[0]);
+        let [start, end] = [before[0], before[0] + from.ne[0]].map(|edge| edge.saturating_sub(at[0]).min(len));
+        let mut source: At = from_fn(|axis| at[axis].wrapping_sub(before[axis]));
+        source[0] = at[0].saturating_sub(before[0]);
+        let inside = start < end && source[2] < from.ne[2] && source[3] < from.ne[3];
         context.produce(to, at, buffer, |out| {
             out.fill(0.0);
-            (at[1]..).zip(out.chunks_mut(to.ne[0])).for_each(|(row, out)| place([at[0], row, at[2], at[3]], out));
+            for row in out.chunks_mut(len) {
+                if inside && source[1] < from.ne[1] {
+                    match from.floats(source, end - start) {
+                        Some(values) => row[start..end].copy_from_slice(values),
+                        None => context.read(from, source, &mut row[start..end]),
+                    }
+                }
+                source[1] = source[1].wrapping_add(1);
+            }
         })
     };
     match rows_together([to]) {

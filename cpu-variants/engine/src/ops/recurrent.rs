@@ -105,17 +105,27 @@ fn wkv7(node: &Node, context: &Context) -> Result {
     })
 }
 
+/// The state for the first token to read where it is. With no token, it is copied to `state`.
+fn first_state<'a>(start: &'a Tensor, [head, sequence]: [usize; 2], tokens: usize, state: &mut [f32]) -> &'a [f32] {
+    let first = span(start, [0, head, sequence, 0], state.len());
+    if tokens == 0 {
+        state.copy_from_slice(first);
+    }
+    first
+}
+
 /// Unlike the others, this operator and the next keep a row of state for each element of the key.
 fn gated_attention(node: &Node, context: &Context) -> Result {
     let (packed, [k, v, q, g, start]) = prepare(node, context, None)?;
     let ([size, _, tokens, _], kernels) = (packed.outputs.ne, context.kernels);
-    packed.each_head(context, [size], |[head, sequence], state, [out]| {
-        context.read(&start, [0, head, sequence, 0], state);
+    packed.each_head(context, [size; 2], |[head, sequence], state, [decayed, out]| {
+        let mut old = Some(first_state(&start, [head, sequence], tokens, state));
         (0..tokens).map(|token| [0, head, token, sequence]).try_for_each(|at| {
             let [key, values, query, decay] = [&k, &v, &q, &g].map(|all| span(all, at, size));
-            kernels.decay_rows(decay, key, values, state);
-            out.fill(0.0);
-            kernels.add_weighted(query, state, size, out);
+            // Reading the new state is reading the old one through the decay, plus what the token writes.
+            kernels.binary(Binary::Mul, query, decay, decayed);
+            kernels.binary_scalar(Binary::Mul, values, kernels.dot(query, key), out);
+            kernels.recur_by_key([decay, key, decayed], values, old.take(), state, out);
             kernels.scale_in_place(out, node.float(0), 0.0);
             packed.record(context, at, out, state)
         })
@@ -127,13 +137,12 @@ fn wkv6(node: &Node, context: &Context) -> Result {
     let (packed, [k, v, r, bonus, w, start]) = prepare(node, context, Some(3))?;
     let ([size, _, tokens, _], kernels) = (packed.outputs.ne, context.kernels);
     packed.each_head(context, [size], |[head, sequence], state, [out]| {
-        context.read(&start, [0, head, sequence, 0], state);
+        let mut old = Some(first_state(&start, [head, sequence], tokens, state));
         (0..tokens).map(|token| [0, head, token, sequence]).try_for_each(|at| {
             let [key, values, receptance, decay] = [&k, &v, &r, &w].map(|all| span(all, at, size));
             kernels.binary(Binary::Mul, key, span(&bonus, [0, head, 0, 0], size), out);
             kernels.binary_scalar(Binary::Mul, values, kernels.dot(out, receptance), out);
-            kernels.add_weighted(receptance, state, size, out);
-            kernels.decay_rows(decay, key, values, state);
+            kernels.recur_by_key([decay, key, receptance], values, old.take(), state, out);
             packed.record(context, at, out, state)
         })
     })

@@ -68,30 +68,6 @@ pub fn map<S: Floats, const N: usize>(s: S, rows: [&[f32]; N], out: &mut [f32], 
     s.store(end, &mut out[last..]);
 }
 
-/// [`map`] on two vectors at a time. It leaves at least a vector's worth, and returns where that starts.
-#[inline(always)]
-pub fn map_pairs<S: Floats, const N: usize>(
-    s: S,
-    rows: [&[f32]; N],
-    out: &mut [f32],
-    f: impl Fn([[S::F; 2]; N], [S::F; 2]) -> [S::F; 2],
-) -> usize {
-    let mut at = 0;
-    while out.len() - at >= 3 * S::LANES {
-        let mut vectors = [[s.splat(0.0); 2]; N];
-        for i in 0..N {
-            let row = &rows[i][at..][..2 * S::LANES];
-            vectors[i] = [s.load(row), s.load(&row[S::LANES..])];
-        }
-        let (low, high) = out[at..].split_at_mut(S::LANES);
-        let [first, second] = f(vectors, [s.load(low), s.load(high)]);
-        s.store(first, low);
-        s.store(second, high);
-        at += 2 * S::LANES;
-    }
-    at
-}
-
 /// Folds `rows` into four independent accumulators that begin as `start`. Lanes past the end hold `padding`.
 #[inline(always)]
 pub fn fold<S: Floats, const N: usize>(

@@ -2,7 +2,6 @@
 
 mod convert;
 mod lanes;
-mod lanewise;
 mod q8;
 mod state;
 mod tiered;
@@ -10,7 +9,6 @@ mod transpose;
 mod weighted;
 
 pub(crate) use convert::{decode, encode};
-pub(crate) use lanewise::Lanewise;
 pub use state::Step;
 pub(crate) use transpose::transpose;
 
@@ -92,8 +90,16 @@ pub trait RowKernels {
     fn add_weighted(&self, weights: &[f32], rows: &[f32], stride: usize, out: &mut [f32]);
     /// Updates each row `i` of `state` with `values[i]`, and sets `out[i]` to its product with the query.
     fn recur(&self, step: &Step, values: &[f32], state: &mut [f32], out: &mut [f32]);
-    /// Row `i` of `state` becomes `row * decay[i] + key[i] * values`.
-    fn decay_rows(&self, decay: &[f32], key: &[f32], values: &[f32], state: &mut [f32]);
+    /// With `vectors = [decay, key, query]`, adds `query[i]` times row `i` of the state to `out`, and sets that row of
+    /// `state` to `row * decay[i] + key[i] * values`. The rows are read from `old` if it is given.
+    fn recur_by_key(
+        &self,
+        vectors: [&[f32]; 3],
+        values: &[f32],
+        old: Option<&[f32]>,
+        state: &mut [f32],
+        out: &mut [f32],
+    );
     /// `out[i] = x[i] * cos[i] + x[i ^ 1] * sin[i]`, for an even length.
     fn rotate_pairs(&self, x: &[f32], cos: &[f32], sin: &[f32], out: &mut [f32]);
     /// The sum of `x`.

@@ -2,8 +2,6 @@
 //!
 //! Registers: for each of four rows a value, a feedback and a sum, and the step's four vectors.
 
-use super::lanes::map;
-use crate::inlined;
 use ggml_fat_simd::Floats;
 
 /// The vectors of a step, each as long as a row of the state. A row becomes
@@ -99,12 +97,62 @@ fn some_rows<S: Floats, const FEEDS: bool, const N: usize>(
     }
 }
 
-/// See [`RowKernels::decay_rows`](super::RowKernels::decay_rows).
+/// See [`RowKernels::recur_by_key`](super::RowKernels::recur_by_key).
 #[inline(always)]
-pub fn decay_rows<S: Floats>(s: S, decay: &[f32], key: &[f32], values: &[f32], state: &mut [f32]) {
-    assert!(state.len() == key.len() * values.len() && decay.len() == key.len(), "the state does not match the step");
-    for (i, (&decay, &key)) in decay.iter().zip(key).enumerate() {
-        let row = &mut state[i * values.len()..][..values.len()];
-        map(s, [values], row, inlined!(|[x]: [_; 1], old| s.mul_add(x, s.splat(key), s.mul(old, s.splat(decay)))));
+pub fn recur_by_key<S: Floats>(
+    s: S,
+    vectors: [&[f32]; 3],
+    values: &[f32],
+    old: Option<&[f32]>,
+    state: &mut [f32],
+    out: &mut [f32],
+) {
+    let ([decay, key, query], len) = (vectors, values.len());
+    assert!(decay.len() == key.len() && query.len() == key.len(), "the step's vectors differ in length");
+    assert!(state.len() == key.len() * len && out.len() == len, "the state does not match the step");
+    let done = some_columns::<S, 4>(s, vectors, values, old, state, out, 0);
+    for at in some_columns::<S, 1>(s, vectors, values, old, state, out, done)..len {
+        for i in 0..key.len() {
+            let cell = old.unwrap_or(state)[i * len + at];
+            out[at] += cell * query[i];
+            state[i * len + at] = cell * decay[i] + key[i] * values[at];
+        }
     }
+}
+
+/// Does as many bands of `N` vectors as fit from `at` on, and returns where they end.
+#[inline(always)]
+fn some_columns<S: Floats, const N: usize>(
+    s: S,
+    [decay, key, query]: [&[f32]; 3],
+    values: &[f32],
+    old: Option<&[f32]>,
+    state: &mut [f32],
+    out: &mut [f32],
+    mut at: usize,
+) -> usize {
+    while values.len() - at >= N * S::LANES {
+        let (mut sums, mut written) = ([s.splat(0.0); N], [s.splat(0.0); N]);
+        for j in 0..N {
+            (sums[j], written[j]) = (s.load(&out[at + j * S::LANES..]), s.load(&values[at + j * S::LANES..]));
+        }
+        for i in 0..key.len() {
+            let (start, mut cells) = (i * values.len() + at, [s.splat(0.0); N]);
+            let band = &old.unwrap_or(state)[start..][..N * S::LANES];
+            for j in 0..N {
+                cells[j] = s.load(&band[j * S::LANES..]);
+            }
+            let band = &mut state[start..][..N * S::LANES];
+            for j in 0..N {
+                sums[j] = s.mul_add(cells[j], s.splat(query[i]), sums[j]);
+                let new = s.mul_add(written[j], s.splat(key[i]), s.mul(cells[j], s.splat(decay[i])));
+                s.store(new, &mut band[j * S::LANES..]);
+            }
+        }
+        for j in 0..N {
+            s.store(sums[j], &mut out[at + j * S::LANES..]);
+        }
+        at += N * S::LANES;
+    }
+    at
 }

@@ -1,7 +1,6 @@
 //! The row kernels, for any tier.
 
-use super::lanes::{self, fold, map, map_pairs};
-use super::lanewise::Pair;
+use super::lanes::{self, fold, map};
 use super::{Binary, Clamping, RowKernels, Step, Unary, convert, state, transpose, weighted};
 use crate::{Tiered, enter, inlined, math};
 use ggml_fat_formats::DType;
@@ -38,17 +37,6 @@ macro_rules! with_unary {
     };
 }
 
-/// [`map`] for a long formula. It is expanded twice: with `$s` as a [`Pair`], then as itself for the rest of the row.
-macro_rules! map_long {
-    ($s:ident, [$($row:ident),*], $out:ident, |$old:pat_param| $formula:expr) => {{
-        let done = map_pairs($s, [$($row),*], $out, inlined!(|[$($row),*]: [_; _], $old| {
-            let $s = Pair($s);
-            $formula
-        }));
-        map($s, [$(&$row[done..]),*], &mut $out[done..], inlined!(|[$($row),*]: [_; _], $old| $formula));
-    }};
-}
-
 /// Long sums are taken in runs of this many values, and the runs added in `f64`.
 const RUN: usize = 2048;
 
@@ -73,17 +61,21 @@ impl<T: Isa> RowKernels for Tiered<T> {
 
     fn unary(&self, f: Unary, x: &[f32], out: &mut [f32]) {
         let s = self.0.floats();
-        enter!(self.0, with_unary!(f, |function| map_long!(s, [x], out, |_| function(s, x))));
+        enter!(self.0, with_unary!(f, |function| map(s, [x], out, inlined!(|[x]: [_; 1], _| function(s, x)))));
     }
 
     fn gated(&self, f: Unary, x: &[f32], gate: &[f32], out: &mut [f32]) {
         let s = self.0.floats();
-        enter!(self.0, with_unary!(f, |unit| map_long!(s, [x, gate], out, |_| math::times(s, unit(s, x), gate))));
+        enter!(self.0, with_unary!(f, |f| map(s, [x, gate], out, inlined!(|[x, g]: [_; 2], _| s.mul(f(s, x), g)))));
     }
 
-    fn clamped_swiglu(&self, clamping: Clamping, x: &[f32], gate: &[f32], out: &mut [f32]) {
+    fn clamped_swiglu(&self, Clamping { limit, slope, bias }: Clamping, x: &[f32], gate: &[f32], out: &mut [f32]) {
         let s = self.0.floats();
-        enter!(self.0, map_long!(s, [x, gate], out, |_| math::clamped_swiglu(s, clamping, x, gate)));
+        let unit = inlined!(move |[x, gate]: [_; 2], _| {
+            let (x, gate) = (s.min(s.splat(limit), x), s.max(s.splat(-limit), s.min(s.splat(limit), gate)));
+            s.mul(math::times_logistic(s, x, s.mul(x, s.splat(-slope))), s.add(gate, s.splat(bias)))
+        });
+        enter!(self.0, map(s, [x, gate], out, unit));
     }
 
     fn sin_cos(&self, turns: &[f32], scale: f32, sin: &mut [f32], cos: &mut [f32]) {
@@ -137,9 +129,16 @@ impl<T: Isa> RowKernels for Tiered<T> {
         enter!(self.0, state::recur(s, step, values, state, out));
     }
 
-    fn decay_rows(&self, decay: &[f32], key: &[f32], values: &[f32], state: &mut [f32]) {
+    fn recur_by_key(
+        &self,
+        vectors: [&[f32]; 3],
+        values: &[f32],
+        old: Option<&[f32]>,
+        state: &mut [f32],
+        out: &mut [f32],
+    ) {
         let s = self.0.floats();
-        enter!(self.0, state::decay_rows(s, decay, key, values, state));
+        enter!(self.0, state::recur_by_key(s, vectors, values, old, state, out));
     }
 
     fn rotate_pairs(&self, x: &[f32], cos: &[f32], sin: &[f32], out: &mut [f32]) {
@@ -181,7 +180,7 @@ impl<T: Isa> RowKernels for Tiered<T> {
         let s = self.0.floats();
         let run = |x: &mut [f32]| {
             let values = &mut *x;
-            enter!(self.0, map_long!(s, [], values, |x| math::shifted_exp(s, x, shift)));
+            enter!(self.0, map(s, [], values, inlined!(|[]: [_; 0], x| math::exp(s, s.sub(x, s.splat(shift))))));
             self.sum(x)
         };
         x.chunks_mut(RUN).map(run).sum()
