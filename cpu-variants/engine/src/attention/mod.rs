@@ -3,6 +3,7 @@
 //! The heads that share a key head and a value head form a *group*. A group's queries are numbered by token, then by
 //! head, so that neighbours have the same mask. A task takes a run of them through a run of keys.
 
+mod cache;
 mod mask;
 mod plan;
 mod problem;

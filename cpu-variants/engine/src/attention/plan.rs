@@ -1,22 +1,26 @@
 //! Which kernel a node gets, and how it is cut into tasks.
 //!
-//! Cutting the keys changes the order of sums, so it follows from the shape alone. Cutting the queries changes nothing.
+//! Cutting the keys changes the order of sums, so it never depends on the threads. Cutting the queries changes nothing.
 
+use super::mask;
 use super::problem::{Problem, Query};
 use crate::Context;
 use ggml_fat_kernels::attention::{ROW_STEP, TILE};
 use ggml_fat_kernels::panel::PANEL_STEP;
 use std::ops::Range;
 
-/// The fewest keys that are worth a task and a merge of their own.
-const CHUNK: usize = 4 * TILE;
-/// Keys are cut until there are about this many tasks.
+/// Keys are not cut beyond about this many tasks.
 const ENOUGH_TASKS: usize = 64;
+/// The keys in a panel's tile. Its scores and queries then stay in a 32 KiB cache.
+const PANEL_TILE: usize = 96;
 /// The most panels that share a decoded tile. With this many, decoding costs about 1%.
-pub const MAX_PANELS: usize = 16;
+const MAX_PANELS: usize = 32;
 /// A task's queries and sums stay below this many floats if they can: half of a 512 KiB level 2 cache.
 const TASK_FLOATS: usize = 64 << 10;
+/// For rows, the keys and values of a tile's heads stay below this many bytes if they can, since two tiles are cached.
+const TILE_BYTES: usize = 64 << 10;
 
+/// A task calls the kernel for some panels of one group, or for the rows of some groups.
 pub struct Plan {
     /// Whether queries go in panels, rather than rows.
     pub panels: bool,
@@ -24,80 +28,128 @@ pub struct Plan {
     pub width: usize,
     /// The lengths of a key and a value, padded for the kernel.
     pub lens: [usize; 2],
+    /// The keys in a tile.
+    pub tile: usize,
     /// The runs that the keys are cut into.
     pub chunks: usize,
-    chunk_keys: usize,
+    /// The most groups in a task.
+    pub task_groups: usize,
+    /// The keys up to the last that any query sees.
     keys: usize,
-    /// The runs that a group's queries are cut into.
+    /// The most queries in a task, and the tasks that share a chunk and a batch.
+    task_queries: usize,
     blocks: usize,
-    block_queries: usize,
+    /// The queries of a group, and its heads.
     queries: usize,
     group: usize,
     groups: usize,
     batches: usize,
 }
 
-/// A run of one group's queries, and a run of keys.
+/// A run of queries, and a run of keys.
 pub struct Task {
     pub chunk: usize,
     pub keys: Range<usize>,
     pub len: usize,
-    first: usize,
-    first_head: usize,
+    pub first: Query,
+    tokens: usize,
     group: usize,
-    batch: usize,
 }
 
 impl Plan {
     pub fn new(problem: &Problem, context: &Context) -> Self {
         let [key_len, tokens, heads, batches] = problem.q.ne;
-        let (value_len, keys, group) = (problem.v.ne[0], problem.keys, problem.group);
+        let (value_len, group, threads) = (problem.v.ne[0], problem.group, context.threads());
         let (queries, groups) = (tokens * group, heads / group);
         let panel = context.kernels.panel_width();
         // Rows are about two thirds as fast as a full panel, and need no decoding.
         let panels = 3 * queries > 2 * panel;
-        let (width, lens) = if panels {
-            (panel, [key_len, value_len.next_multiple_of(PANEL_STEP)])
+        let keys = if panels { problem.keys } else { mask::keys_in_use(problem) };
+        let evenly = |len: usize, most: usize| len.div_ceil(len.div_ceil(most.max(1)).max(1));
+        // Merging grows with the chunks and waiting with their length. A power of two suits most thread counts.
+        let cut = |others: usize| 1 << (keys / 24).isqrt().clamp(1, ENOUGH_TASKS.div_ceil(others)).ilog2();
+        let (width, lens, chunks, tile, task_groups, task_queries, blocks);
+        if panels {
+            (width, lens, tile, task_groups) =
+                (panel, [key_len, value_len.next_multiple_of(PANEL_STEP)], PANEL_TILE, 1);
+            let per_group = queries.div_ceil(width);
+            chunks = cut(per_group * groups * batches);
+            let fitting = (TASK_FLOATS / (width * (lens[0] + lens[1]))).clamp(4, MAX_PANELS);
+            task_queries =
+                width * evenly(per_group, fitting.min(per_group * groups * batches * chunks / (6 * threads)));
+            blocks = queries.div_ceil(task_queries) * groups;
         } else {
-            (queries, [key_len, value_len].map(|len| len.next_multiple_of(ROW_STEP)))
-        };
-        let per_group = queries.div_ceil(width);
-        let calls = per_group * groups * batches;
-        let chunk_keys = keys.div_ceil(ENOUGH_TASKS.div_ceil(calls)).next_multiple_of(TILE).max(CHUNK);
-        let chunks = keys.div_ceil(chunk_keys).max(1);
-        let fitting = (TASK_FLOATS / (width * (lens[0] + lens[1]))).clamp(4, MAX_PANELS);
-        let balanced = (calls * chunks / (6 * context.threads())).clamp(1, fitting);
-        let block_queries = per_group.div_ceil(per_group.div_ceil(balanced)) * width;
-        let blocks = queries.div_ceil(block_queries);
-        Self { panels, width, lens, chunks, chunk_keys, keys, blocks, block_queries, queries, group, groups, batches }
+            (width, lens) = (queries, [key_len, value_len].map(|len| len.next_multiple_of(ROW_STEP)));
+            chunks = cut(batches);
+            let key_bytes = groups * (problem.k.dtype.row_bytes(key_len) + problem.v.dtype.row_bytes(value_len));
+            tile =
+                evenly(keys.div_ceil(chunks), (TILE_BYTES / key_bytes).clamp(16, TILE) & !3).max(1).next_multiple_of(4);
+            task_groups = evenly(groups, groups / threads.div_ceil(chunks * batches));
+            (task_queries, blocks) = (task_groups * width, groups.div_ceil(task_groups));
+        }
+        Self {
+            panels,
+            width,
+            lens,
+            tile,
+            chunks,
+            task_groups,
+            keys,
+            task_queries,
+            blocks,
+            queries,
+            group,
+            groups,
+            batches,
+        }
     }
 
     pub fn tasks(&self) -> usize {
-        self.blocks * self.groups * self.chunks * self.batches
+        self.blocks * self.chunks * self.batches
     }
 
     /// Neighbouring tasks read neighbouring memory. Late tokens come first, since a causal mask leaves them most work.
     pub fn task(&self, index: usize) -> Task {
-        let (block, index) = (self.blocks - 1 - index % self.blocks, index / self.blocks);
-        let (group, index) = (index % self.groups, index / self.groups);
-        let (chunk, batch) = (index % self.chunks, index / self.chunks);
-        let (first, first_key) = (block * self.block_queries, chunk * self.chunk_keys);
+        let (block, chunk, batch) =
+            (index % self.blocks, index / self.blocks % self.chunks, index / self.blocks / self.chunks);
+        let (group, first, len) = if self.panels {
+            let per_group = self.blocks / self.groups;
+            let first = (per_group - 1 - block % per_group) * self.task_queries;
+            (block / per_group, first, self.task_queries.min(self.queries - first))
+        } else {
+            let group = block * self.task_groups;
+            (group, 0, self.task_groups.min(self.groups - group) * self.queries)
+        };
         Task {
             chunk,
-            keys: first_key..self.keys.min(first_key + self.chunk_keys),
-            len: self.block_queries.min(self.queries - first),
-            first,
-            first_head: group * self.group,
+            keys: self.keys * chunk / self.chunks..self.keys * (chunk + 1) / self.chunks,
+            len,
+            first: Query { token: first / self.group, head: group * self.group + first % self.group, batch },
+            tokens: self.queries / self.group,
             group: self.group,
-            batch,
         }
     }
 }
 
 impl Task {
-    /// The task's query number `index`.
-    pub fn query(&self, index: usize) -> Query {
-        let index = self.first + index;
-        Query { token: index / self.group, head: self.first_head + index % self.group, batch: self.batch }
+    /// The task's queries, as `[token, head]`.
+    pub fn list(&self, queries: &mut [[usize; 2]]) {
+        let Query { mut token, mut head, .. } = self.first;
+        let mut end = (head / self.group + 1) * self.group;
+        for query in queries {
+            *query = [token, head];
+            head += 1;
+            if head == end {
+                (token, head) = (token + 1, head - self.group);
+            }
+            if token == self.tokens {
+                (token, head, end) = (0, end, end + self.group);
+            }
+        }
+    }
+
+    /// A query from the list.
+    pub fn query(&self, [token, head]: [usize; 2]) -> Query {
+        Query { token, head, batch: self.first.batch }
     }
 }

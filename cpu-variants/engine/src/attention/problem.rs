@@ -1,5 +1,6 @@
 //! The sources and parameters of an attention node, checked.
 
+use crate::ops::softmax::alibi_slope;
 use crate::{Node, Result, Tensor, require};
 use ggml_fat_formats::DType;
 use std::f32::consts::LOG2_E;
@@ -92,17 +93,7 @@ impl<'a> Problem<'a> {
 
     /// The factor for a head's mask: its ALiBi slope, times `log2 e`.
     pub fn slope(&self, head: usize) -> f32 {
-        if self.max_bias <= 0.0 {
-            return LOG2_E;
-        }
-        let whole = 1 << self.q.ne[2].ilog2();
-        let steps = if head < whole { (head + 1) as f32 } else { (head - whole) as f32 + 0.5 };
-        (-self.max_bias * steps / whole as f32).exp2() * LOG2_E
-    }
-
-    /// The head and batch of `cache` (`k` or `v`) that a query uses.
-    pub fn plane(&self, cache: &Tensor, query: Query) -> [usize; 2] {
-        [query.head / (self.q.ne[2] / cache.ne[2]), query.batch / (self.q.ne[3] / cache.ne[3])]
+        alibi_slope(self.max_bias, head, self.q.ne[2]) * LOG2_E
     }
 }
 

@@ -35,7 +35,7 @@ impl Axis {
         let (input, output, taps) = (image.ne[axis], node.dst.ne[axis], filter.ne[axis]);
         // The division rounds towards zero, as ggml's does.
         let room = input as i128 + 2 * i128::from(padding) - i128::from(dilation) * (taps as i128 - 1) - 1;
-        require(taps > 0 && room / i128::from(stride) + 1 == output as i128, "a result of the convolution's size")?;
+        require(room / i128::from(stride) + 1 == output as i128, "a result of the convolution's size")?;
         let [stride, padding, dilation] = [stride, padding, dilation].map(|param| param as usize);
         Ok(Self { input, output, taps, stride, padding, dilation, step: image.nb[axis] / 4 })
     }
@@ -100,7 +100,6 @@ impl<'a> Conv<'a> {
         )?;
         require(image.dtype == DType::F32 && image.nb.iter().all(|nb| nb % 4 == 0), "an aligned f32 image")?;
         require(node.dst.dtype == DType::F32 && node.dst.is_contiguous(), "a contiguous f32 result")?;
-        require(!image.is_empty() || node.dst.is_empty(), "an image that is not empty")?;
         let reshape = |tensor: &Tensor, ne| tensor.view(0, tensor.dtype, ne, Tensor::packed_strides(tensor.dtype, ne));
         let weights =
             reshape(filter, [axes.iter().map(|axis| axis.taps).product::<usize>() * channels, filters, 1, 1])?;
@@ -111,6 +110,10 @@ impl<'a> Conv<'a> {
     fn run(&self, context: &Context) -> Result {
         if context.in_place {
             return Err(Error::Invalid("the result of a convolution overlaps a source"));
+        }
+        if self.weights.is_empty() || self.image.is_empty() {
+            self.dst.bytes_mut(0, self.dst.extent()).fill(0);
+            return Ok(());
         }
         let image = bytemuck::try_cast_slice(self.image.bytes(0, self.image.extent()))
             .map_err(|_| Error::Invalid("the image of a convolution is not aligned"))?;

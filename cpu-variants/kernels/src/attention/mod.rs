@@ -12,10 +12,10 @@ mod source;
 use crate::Tiered;
 use crate::panel::{MR, with_nr};
 use ggml_fat_formats::DType;
-use ggml_fat_simd::{Floats, Isa};
+use ggml_fat_simd::{Floats, Isa, prefetch_far};
 
-/// The most keys in a tile. A panel's scores and queries then stay in a 32 KiB cache.
-pub const TILE: usize = 64;
+/// The most keys in a tile.
+pub const TILE: usize = 144;
 /// In rows, the lengths of keys and values are multiples of this.
 pub const ROW_STEP: usize = 32;
 /// The types that [`AttentionKernels::attend_rows`] reads.
@@ -32,6 +32,17 @@ pub struct Rows<'a> {
     pub len: usize,
     /// The bytes from one row to the next.
     pub stride: usize,
+    /// Where to prefetch as many bytes as are read, in order. Without it, the rows that follow are prefetched.
+    pub ahead: Option<usize>,
+}
+
+/// Asks for `bytes` to be brought into the level 2 cache.
+#[inline]
+pub fn fetch(bytes: &[u8]) {
+    let skew = bytes.as_ptr().addr() % 64;
+    for line in 0..(skew + bytes.len()).div_ceil(64) {
+        prefetch_far(bytes, (64 * line).wrapping_sub(skew));
+    }
 }
 
 /// The keys and values of one step, and how their scores are adjusted.

@@ -14,7 +14,7 @@ pub fn attend<T: Isa, const NR: usize>(isa: T, queries: Queries, tile: &Tile, sc
     let padded = &mut scores[..tile.count.next_multiple_of(NR) * width];
     enter!(isa, score::<_, NR>(s, q, &tile.keys, padded));
     let scores = &mut scores[..tile.count * width];
-    adjust(isa, tile, scores);
+    adjust(isa, tile.cap, tile.bias, scores);
     let mut keep = [s.splat(0.0); MR];
     let (weights, kept) = (&mut *scores, &mut keep);
     enter!(isa, *kept = weigh(s, weights, max, sum));

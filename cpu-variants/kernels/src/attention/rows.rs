@@ -1,14 +1,14 @@
 //! Attention for a few queries, which share each vector of the cache once it is widened.
 //!
 //! Both products hold four sums and an operand for each of up to three queries, and one vector of the cache: 16
-//! registers. The first fetches the values for the second, and the second the next tile's keys.
+//! registers. Each prefetches its next tile as it goes.
 
 use super::softmax::{adjust, exp2};
 use super::source::{F16, F32, Q8, Source};
 use super::{Queries, ROW_STEP, Rows, TILE, Tile};
 use crate::enter;
 use ggml_fat_formats::DType;
-use ggml_fat_simd::{Floats, Isa, prefetch};
+use ggml_fat_simd::{Floats, Isa, prefetch_far};
 
 /// Calls `$kernel::<_, Source, QUERIES>` for a type and a number of queries.
 macro_rules! dispatch {
@@ -37,10 +37,16 @@ pub fn attend<T: Isa>(isa: T, queries: Queries, tile: &Tile, scores: &mut [f32])
         let (q, scores) = (&q[first * tile.keys.len..], &mut scores[first * TILE..]);
         dispatch!(isa, tile.keys.dtype, count, score(s, q, tile, scores));
     }
-    adjust(isa, tile, scores);
+    if tile.cap != 0.0 || tile.bias.is_some() {
+        for (i, scores) in scores.chunks_exact_mut(TILE).enumerate() {
+            let used = &mut scores[..tile.count.next_multiple_of(T::Floats::LANES)];
+            adjust(isa, tile.cap, tile.bias.map(|bias| &bias[i * TILE..]), used);
+        }
+    }
     let (weights, sums) = (&mut *scores, &mut *out);
     enter!(isa, {
         for (i, scores) in weights.chunks_exact_mut(TILE).enumerate() {
+            let scores = &mut scores[..tile.count.next_multiple_of(T::Floats::LANES)];
             scores[tile.count..].fill(f32::NEG_INFINITY);
             weigh(s, scores, &mut max[i], &mut sum[i], &mut sums[i * tile.values.len..][..tile.values.len]);
         }
@@ -64,19 +70,28 @@ fn teams(queries: usize) -> impl Iterator<Item = (usize, usize)> {
 /// `scores[query][key] = q[query] . keys[key]`
 #[inline(always)]
 fn score<S: Floats, K: Source, const N: usize>(s: S, q: &[f32], tile: &Tile, scores: &mut [f32]) {
-    let Rows { bytes, len, stride, .. } = tile.keys;
-    let (blocks, values, scores) = (len / ROW_STEP, tile.values, &mut scores[..N * TILE]);
+    let Rows { bytes, len, stride, ahead, .. } = tile.keys;
+    let (blocks, scores) = (len / ROW_STEP, &mut scores[..N * TILE]);
     let mut queries = [q.as_chunks::<ROW_STEP>().0; N];
     for n in 0..N {
         queries[n] = &queries[n][n * blocks..][..blocks];
     }
-    let value_bytes = values.dtype.row_bytes(values.len);
-    for first in (0..tile.count.min(TILE)).step_by(4) {
-        let mut rows = [bytes; 4];
+    let (ahead, key_step, block_step) = match ahead {
+        Some(ahead) => (ahead, [blocks * K::BYTES, K::BYTES], 4 * K::BYTES),
+        None => (tile.count * stride, [stride; 2], K::BYTES),
+    };
+    // Keys go four at a time, and the last four overlap those before. If there are fewer, each goes four times.
+    let (together, apart) = if tile.count >= 4 { (4, stride) } else { (1, 0) };
+    let (last, mut next) = ((tile.count - together).min(TILE - 4), 0);
+    while next < tile.count {
+        let first = next.min(last);
+        next += together;
+        let window = &bytes[first * stride..][..3 * apart + blocks * K::BYTES];
+        let mut rows = [window; 4];
         for j in 0..4 {
-            rows[j] = &bytes[(first + j).min(tile.count - 1) * stride..][..blocks * K::BYTES];
-            fetch(values.bytes, (first + j) * values.stride, value_bytes);
+            rows[j] = &window[j * apart..][..blocks * K::BYTES];
         }
+        let mut ahead = ahead + first * key_step[0];
         let mut sums = [[s.splat(0.0); 4]; N];
         let [a, b, c, d] = rows;
         let (ab, cd) = (
@@ -88,6 +103,10 @@ fn score<S: Floats, K: Source, const N: usize>(s: S, q: &[f32], tile: &Tile, sco
             for n in 0..N {
                 q[n] = &queries[n][block];
             }
+            for j in 0..4 {
+                fetch::<K>(bytes, ahead + j * key_step[1]);
+            }
+            ahead += block_step;
             add_block::<S, K, N>(s, q, [a, b, c, d], &mut sums);
         }
         for n in 0..N {
@@ -131,24 +150,22 @@ fn add_block<S: Floats, K: Source, const N: usize>(
     }
 }
 
-/// Asks for `len` bytes from `offset` on.
+/// Asks for a block.
 #[inline(always)]
-fn fetch(bytes: &[u8], offset: usize, len: usize) {
-    let mut at = 0;
-    while at < len {
-        prefetch(bytes, offset + at);
-        at += 64;
+fn fetch<B: Source>(bytes: &[u8], offset: usize) {
+    for line in 0..B::BYTES.div_ceil(64) {
+        prefetch_far(bytes, offset + 64 * line);
     }
 }
 
 /// Turns one query's scores into weights, and brings its earlier sums to the new maximum.
 #[inline(always)]
 fn weigh<S: Floats>(s: S, scores: &mut [f32], max: &mut f32, sum: &mut f32, out: &mut [f32]) {
-    let mut greatest = s.splat(*max);
+    let mut greatest = [s.splat(*max); 2];
     for scores in scores.chunks_exact(S::LANES) {
-        greatest = s.max(s.load(scores), greatest);
+        greatest = [greatest[1], s.max(s.load(scores), greatest[0])];
     }
-    let new = s.greatest(greatest);
+    let new = s.greatest(s.max(greatest[0], greatest[1]));
     if new > *max {
         let keep = exp2(s, s.splat(*max - new));
         for out in out.chunks_exact_mut(S::LANES) {
@@ -168,22 +185,25 @@ fn weigh<S: Floats>(s: S, scores: &mut [f32], max: &mut f32, sum: &mut f32, out:
 /// `out[query] += weights[query] . values`
 #[inline(always)]
 fn gather<S: Floats, V: Source, const N: usize>(s: S, weights: &[f32], tile: &Tile, out: &mut [f32]) {
-    let Rows { bytes, len, stride, .. } = tile.values;
-    let (weights, keys) = (&weights[..N * TILE], tile.keys);
+    let Rows { bytes, len, stride, ahead, .. } = tile.values;
+    let weights = &weights[..N * TILE];
     // A pass covers four vectors, or a block if that is less.
     let (per_block, vectors) = (ROW_STEP / S::LANES, (ROW_STEP / S::LANES).min(4));
-    let key_bytes = keys.dtype.row_bytes(keys.len);
+    let (ahead, key_step, block_step) = match ahead {
+        Some(ahead) => (ahead, V::BYTES, tile.count * V::BYTES),
+        None => (tile.count * stride, stride, V::BYTES),
+    };
     for block in 0..len / ROW_STEP {
         for first in (0..per_block).step_by(vectors) {
             let mut sums = [[s.splat(0.0); 4]; N];
-            let (mut at, mut ahead) = (block * V::BYTES, TILE * keys.stride + (block * 64).min(key_bytes - 1));
+            let (mut at, mut ahead) = (block * V::BYTES, ahead + block * block_step);
             for key in 0..tile.count.min(TILE) {
                 let values = &bytes[at..at + V::BYTES];
-                prefetch(keys.bytes, ahead);
-                (at, ahead) = (at + stride, ahead + keys.stride);
+                fetch::<V>(bytes, ahead);
+                (at, ahead) = (at + stride, ahead + key_step);
                 let mut scaled = [V::scale(s, values); N];
                 for n in 0..N {
-                    scaled[n] = s.mul(scaled[n], s.splat(weights[n * TILE + key]));
+                    scaled[n] = s.settle(s.mul(scaled[n], s.splat(weights[n * TILE + key])));
                 }
                 for i in 0..vectors {
                     let value = V::load(s, values, first + i);

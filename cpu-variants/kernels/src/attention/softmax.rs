@@ -1,6 +1,5 @@
 //! What both forms do between their two products.
 
-use super::Tile;
 use crate::{enter, math};
 use ggml_fat_simd::{Floats, Isa};
 
@@ -18,17 +17,17 @@ pub fn exp2<S: Floats>(s: S, x: S::F) -> S::F {
 }
 
 /// Applies a tile's cap and bias to whole vectors of scores. A masked key's score is dropped, even if it is NaN.
-pub fn adjust<T: Isa>(isa: T, tile: &Tile, scores: &mut [f32]) {
+pub fn adjust<T: Isa>(isa: T, cap: f32, bias: Option<&[f32]>, scores: &mut [f32]) {
     let (s, lanes) = (isa.floats(), T::Floats::LANES);
-    if tile.cap != 0.0 {
-        let (scores, cap) = (&mut *scores, tile.cap);
+    if cap != 0.0 {
+        let scores = &mut *scores;
         enter!(isa, {
             for score in scores.chunks_exact_mut(T::Floats::LANES) {
                 s.store(s.mul(math::tanh(s, s.load(score)), s.splat(cap)), score);
             }
         });
     }
-    if let Some(bias) = tile.bias {
+    if let Some(bias) = bias {
         let bias = &bias[..scores.len() / lanes * lanes];
         enter!(isa, {
             for (score, bias) in scores.chunks_exact_mut(T::Floats::LANES).zip(bias.chunks_exact(T::Floats::LANES)) {
