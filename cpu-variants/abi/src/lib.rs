@@ -8,6 +8,8 @@ mod ggml;
 mod os;
 mod record;
 mod score;
+#[cfg(test)]
+mod tests;
 
 use ggml_fat_kernels::{Isa, Kernels};
 use ggml_fat_tiers::{Tier, Token};

@@ -7,25 +7,22 @@ use std::fmt::Write as _;
 use std::fs::OpenOptions;
 use std::io::Write as _;
 use std::path::PathBuf;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 const VARIABLE: &str = "GGML_FAT_RECORD";
 /// The case format's first line. Readers accept it again later in a file, and add up repeated cases.
 const HEADER: &str = "ggml-fat-ops 1\n";
-/// A program that is killed, or leaves through `_exit`, loses no more than this.
+/// A program that is killed, or leaves through `_exit`, loses no more than this of its counts.
 const FLUSH_INTERVAL: Duration = Duration::from_secs(2);
 
+#[derive(Default)]
 struct Tally {
-    /// Cases are written in the order in which they were first met.
-    order: usize,
     count: u64,
     time: Duration,
-    /// The first tensor's name.
-    name: String,
 }
 
-/// What has not been written yet.
+/// Every case met, with what has not been written of it yet.
 struct Pending {
     cases: BTreeMap<String, Tally>,
     since: Instant,
@@ -62,37 +59,51 @@ impl Recorder {
         }
     }
 
-    /// Counts a node. If it `is_kind`, parameter 0 is one host's number for it, and is left out.
-    pub fn add(&self, node: &Node, is_kind: bool, name: &str, time: Duration) {
+    /// Computes a node with `run`, and counts it. If it `is_kind`, parameter 0 is one host's number for it, and is
+    /// left out. A new case is written first, so that a program that dies in it still leaves it behind.
+    pub fn record<T>(&self, node: &Node, is_kind: bool, name: &str, run: impl FnOnce() -> T) -> T {
         // These call into the program, so they cannot be replayed, and their parameters are addresses.
         if node.op.name().contains("CUSTOM") {
-            return;
+            return run();
         }
         let case = case(node, is_kind);
-        let mut pending = self.pending.lock().unwrap_or_else(PoisonError::into_inner);
-        let order = pending.cases.len();
-        let first = || Tally { order, count: 0, time: Duration::ZERO, name: name.replace(char::is_control, " ") };
-        let tally = pending.cases.entry(case).or_insert_with(first);
+        self.pending().cases.entry(case.clone()).or_insert_with(|| {
+            self.append(&format!("{case} name={}\n", name.replace(char::is_control, " ")));
+            Tally::default()
+        });
+        let start = Instant::now();
+        let outcome = run();
+        let time = start.elapsed();
+        let mut pending = self.pending();
+        let tally = pending.cases.entry(case).or_default();
         (tally.count, tally.time) = (tally.count + 1, tally.time + time);
         if pending.since.elapsed() > FLUSH_INTERVAL {
             drop(pending);
             self.flush();
         }
+        outcome
     }
 
-    /// Appends what is pending in one write, so that processes can share the file.
+    /// Appends the counts and times since the last flush.
     pub fn flush(&self) {
-        let mut pending = self.pending.lock().unwrap_or_else(PoisonError::into_inner);
+        let (mut pending, mut lines) = (self.pending(), String::new());
         pending.since = Instant::now();
-        let mut cases: Vec<_> = std::mem::take(&mut pending.cases).into_iter().collect();
-        if cases.is_empty() {
-            return;
+        for (case, tally) in pending.cases.iter_mut().filter(|(_, tally)| tally.count > 0) {
+            let Tally { count, time } = std::mem::take(tally);
+            let _ = writeln!(lines, "{case} count={count} ns={}", time.as_nanos());
         }
-        cases.sort_by_key(|(_, tally)| tally.order);
-        let mut text = HEADER.to_owned();
-        for (case, Tally { count, time, name, .. }) in cases {
-            let _ = writeln!(text, "{case} count={count} ns={} name={name}", time.as_nanos());
+        if !lines.is_empty() {
+            self.append(&lines);
         }
+    }
+
+    fn pending(&self) -> MutexGuard<'_, Pending> {
+        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Makes one write, so that processes can share the file.
+    fn append(&self, lines: &str) {
+        let text = format!("{HEADER}{lines}");
         let file = OpenOptions::new().create(true).append(true).open(&self.path);
         if let Err(error) = file.and_then(|mut file| file.write_all(text.as_bytes())) {
             os::say_once(&format!("cannot write {}, which {VARIABLE} names: {error}", self.path.display()));

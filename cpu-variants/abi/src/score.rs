@@ -35,24 +35,27 @@ pub(crate) fn score(tier: &Tier) -> c_int {
     tier.score() as c_int
 }
 
-/// Upstream's variants obey no override and have tiers that we lack, so one that was left beside ours may win.
 fn warn_of_rivals(cpu: Cpu, overrides: &Overrides) {
-    let Some(path) = os::own_path() else { return };
-    let file = |tier: &Tier| path.with_file_name(tier.file_name());
+    let Some(folder) = os::own_path().and_then(|path| Some(path.parent()?.to_owned())) else { return };
+    let rivals = rivals(&folder, cpu, overrides).join(", ");
+    if !rivals.is_empty() {
+        os::say_once(&format!("another build's variant outranks ours in {}; remove {rivals}", folder.display()));
+    }
+}
+
+/// The files in `folder` that would win over ours. Upstream's obey no override, and have tiers that we lack.
+fn rivals(folder: &Path, cpu: Cpu, overrides: &Overrides) -> Vec<String> {
     let mut tiers: Vec<&Tier> = Tier::all().filter(|tier| cpu.runs(tier)).collect();
     tiers.sort_by_key(|tier| Reverse(tier.score()));
     let mut rivals = Vec::new();
     for tier in tiers {
-        match is_ours(&file(tier)) {
+        match is_ours(&folder.join(tier.file_name())) {
             Ok(true) if overrides.excludes(tier).is_none() => break,
             Ok(false) => rivals.push(tier.file_name()),
             _ => {}
         }
     }
-    if !rivals.is_empty() {
-        let folder = path.parent().unwrap_or(&path).display();
-        os::say_once(&format!("another project's variant outranks ours in {folder}; remove {}", rivals.join(", ")));
-    }
+    rivals
 }
 
 /// A library's exported names lie near its start.
@@ -60,4 +63,26 @@ fn is_ours(library: &Path) -> std::io::Result<bool> {
     let mut start = Vec::new();
     File::open(library)?.take(32 << 10).read_to_end(&mut start)?;
     Ok(start.windows(SYMBOL.len()).any(|window| window == SYMBOL))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use ggml_fat_tiers::table::HASWELL_TIER;
+
+    #[test]
+    fn only_foreign_files_that_would_win_are_rivals() {
+        let folder = tempfile::tempdir().unwrap();
+        for (tier, content) in
+            [("x64", SYMBOL), ("haswell", SYMBOL), ("piledriver", b"other"), ("cooperlake", b"other")]
+        {
+            std::fs::write(folder.path().join(Tier::named(tier).unwrap().file_name()), content).unwrap();
+        }
+        let cpu = Cpu { features: HASWELL_TIER.features, xcr0: 7 };
+        assert!(rivals(folder.path(), cpu, &Overrides::default()).is_empty());
+        assert_eq!(
+            rivals(folder.path(), cpu, &Overrides::parse("x64", "", "").unwrap()),
+            ["libggml-cpu-piledriver.so"]
+        );
+    }
 }

@@ -1,6 +1,7 @@
 //! `ggml-fat build`: stage the variants in a folder.
 
-use ggml_fat_builder::Builder;
+use crate::output::{note, print};
+use crate::variants::Variants;
 use ggml_fat_tiers::{OURS, Tier};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -27,7 +28,8 @@ fn our_tier(name: &str) -> Result<&'static Tier, String> {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let mut builder = Builder::new().tiers(&args.tiers);
+    let variants = Variants::find()?;
+    let mut builder = variants.builder.clone().tiers(&args.tiers);
     if let Some(sysroot) = &args.sysroot {
         builder = builder.sysroot(sysroot);
     }
@@ -37,11 +39,11 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         (builder.stage(&args.out)?, args.out.clone())
     };
     for path in &staged {
-        println!("{}", path.display());
+        print(path.display())?;
     }
     for other in Tier::all().map(|tier| folder.join(tier.file_name())) {
         if other.exists() && !staged.contains(&other) {
-            eprintln!("ggml-fat: {} is not from this build, and a host may choose it", other.display());
+            note(format_args!("ggml-fat: {} is not from this build, and a host may choose it", other.display()));
         }
     }
     Ok(ExitCode::SUCCESS)

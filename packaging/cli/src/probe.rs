@@ -1,10 +1,10 @@
 //! `ggml-fat probe`: which variant wins, and why each other does not.
 
+use crate::output::print;
 use anyhow::Context;
 use ggml_fat_loader::{Error, Loader, Report, Speed, Variant};
 use ggml_fat_tiers::Tier;
 use serde_json::{Value, json};
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -42,11 +42,11 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let report = args.cpu.as_ref().map_or_else(|| loader.probe(), |cpu| loader.probe_as(cpu))?;
     let speeds = args.bench.then(|| speeds(&report)).transpose()?;
     let text = if args.json { as_json(&report, speeds.as_deref())? } else { as_text(&report, speeds.as_deref()) };
-    match writeln!(io::stdout(), "{text}") {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ if report.selected().is_none() => Err(Error::NoVariant(report.into()).into()),
-        _ => Ok(ExitCode::SUCCESS),
+    print(text)?;
+    if report.selected().is_none() {
+        return Err(Error::NoVariant(report.into()).into());
     }
+    Ok(ExitCode::SUCCESS)
 }
 
 fn speeds(report: &Report) -> anyhow::Result<Vec<(&'static Tier, Speed)>> {
@@ -58,7 +58,10 @@ fn speeds(report: &Report) -> anyhow::Result<Vec<(&'static Tier, Speed)>> {
 fn as_json(report: &Report, speeds: Option<&[(&Tier, Speed)]>) -> anyhow::Result<String> {
     let mut json: Value = serde_json::from_str(&report.to_json())?;
     if let Some(speeds) = speeds {
-        let row = |(tier, speed): &(&Tier, Speed)| json!({ "tier": tier.name, "one_column_gflops": speed.one_column, "many_columns_gflops": speed.many_columns });
+        let row = |(tier, speed): &(&Tier, Speed)| {
+            let (one, many) = (speed.one_column, speed.many_columns);
+            json!({ "tier": tier.name, "one_column_gflops": one, "many_columns_gflops": many })
+        };
         json["bench"] = speeds.iter().map(row).collect();
     }
     Ok(format!("{json:#}"))

@@ -18,7 +18,7 @@ struct Job<'a> {
 /// Decodes source 0 of `from`, and computes `node` with it.
 pub(super) fn compute(
     from: &Tensor,
-    node: &mut Node,
+    mut node: Node,
     decoder: ToFloat,
     engine: &mut Engine,
     crew: &Crew,
@@ -41,7 +41,7 @@ pub(super) fn compute(
     crew.call(engine, decode, std::ptr::null_mut(), (&raw const job).cast_mut().cast())?;
     // SAFETY: the memory has the view's size, and outlives the node's run.
     node.set_source(0, unsafe { engine::Tensor::new(job.floats.cast(), DType::F32, weights.ne, shape.nb) }?);
-    crew.run(engine, std::slice::from_ref(node)).map_err(|failure| failure.error)
+    crew.run_one(engine, &node)
 }
 
 /// Which of `0..len` are among the indices. The engine reports any that is out of range.

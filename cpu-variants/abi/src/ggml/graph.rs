@@ -6,7 +6,6 @@ use super::{Host, foreign};
 use crate::record::Recorder;
 use ggml_fat_engine::{self as engine, Engine, Error, Failure, Kernels, Node, PARAMS, Pool};
 use ggml_fat_formats::DType;
-use std::time::Instant;
 
 /// The threads and callbacks with which one graph is computed.
 pub(super) struct Crew<'a> {
@@ -39,8 +38,12 @@ impl engine::Host for Crew<'_> {
 }
 
 impl Crew<'_> {
-    pub fn run(&self, engine: &mut Engine, nodes: &[Node]) -> Result<(), Failure> {
+    fn run(&self, engine: &mut Engine, nodes: &[Node]) -> Result<(), Failure> {
         engine.compute(nodes, self.pool, self.threads, self)
+    }
+
+    pub fn run_one(&self, engine: &mut Engine, node: &Node) -> Result<(), Error> {
+        self.run(engine, std::slice::from_ref(node)).map_err(|failure| failure.error)
     }
 
     /// Calls a custom operator's function once for each thread.
@@ -56,7 +59,7 @@ impl Crew<'_> {
         let mut dst = unsafe { engine::Tensor::new((&raw mut unused).cast(), DType::F32, [1; 4], [4; 4]) }?;
         dst.origin = if result.is_null() { (&raw mut unused).cast() } else { result };
         let node = Node::new(self.host.names.custom.ok_or(Error::Internal)?, params, dst);
-        self.run(engine, &[node]).map_err(|failure| failure.error)
+        self.run_one(engine, &node)
     }
 
     /// Logs why a node failed, and gives ggml's status for it.
@@ -123,18 +126,17 @@ impl Walker {
     }
 
     fn run_alone(&mut self, index: usize, from: &Tensor, chore: Chore, crew: &Crew) -> Result<(), Error> {
-        let (node, start) = (&mut self.nodes[index], Instant::now());
-        match chore {
-            Chore::Decode(decoder) => foreign::compute(from, node, decoder, &mut self.engine, crew)?,
-            _ => crew.run(&mut self.engine, std::slice::from_ref(node)).map_err(|failure| failure.error)?,
+        let (node, engine) = (&self.nodes[index], &mut self.engine);
+        let mut run = || match chore {
+            Chore::Decode(decoder) => foreign::compute(from, node.clone(), decoder, engine, crew),
+            Chore::ReverseSnapshots(count) => {
+                crew.run_one(engine, node).and_then(|()| translate::reverse_snapshots(node, count))
+            }
+            Chore::None => crew.run_one(engine, node),
+        };
+        match crew.recorder {
+            Some(recorder) => recorder.record(node, crew.host.is_kind(from), &from.name(), run),
+            None => run(),
         }
-        if let Chore::ReverseSnapshots(count) = chore {
-            translate::reverse_snapshots(node, count)?;
-        }
-        if let Some(recorder) = crew.recorder {
-            let took = start.elapsed();
-            recorder.add(node, crew.host.is_kind(from), &from.name(), took);
-        }
-        Ok(())
     }
 }

@@ -11,6 +11,8 @@ mod host;
 mod names;
 mod self_check;
 mod services;
+#[cfg(test)]
+mod tests;
 mod threads;
 mod translate;
 mod types;

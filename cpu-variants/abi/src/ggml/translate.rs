@@ -78,6 +78,9 @@ pub(super) fn translate<'a>(
         Rule::DeltaSnapshots if node.params[0] == 0 => return Ok(old_delta_net(node)?),
         Rule::Int8Product if node.source(0)?.dtype == DType::I8 => {
             node.op = host.names.int8_product.ok_or(Cause::UnknownOperator)?;
+            if node.source(1)?.dtype == DType::I8 && node.params[4] == 0 {
+                node.params[4] = node.params[2].max(1);
+            }
         }
         Rule::Extension if host.is_extension(from) => return Err(Cause::Extension),
         _ => {}

@@ -90,7 +90,7 @@ pub(super) enum Rule {
     /// `GATED_DELTA_NET` has counted its snapshots in parameter 0 since 0.15. Before, its state had another shape,
     /// and from 0.12 that shape gave the count, and the oldest snapshot came first.
     DeltaSnapshots,
-    /// `MUL_MAT` is `MUL_MAT_I8` if its weights are `I8`.
+    /// `MUL_MAT` is `MUL_MAT_I8` if its weights are `I8`. Only later forks mark packed activations in parameter 4.
     Int8Product,
     /// `CUSTOM` may stand for an operator that the application registered through `ggml-ext.h`.
     Extension,

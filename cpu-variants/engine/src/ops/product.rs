@@ -5,22 +5,21 @@ use super::transfer::{as_floats, copy};
 use super::walk::{grid, wrap};
 use crate::{Context, Error, Node, Op, PARAMS, Result, Tensor, require};
 use ggml_fat_formats::DType;
+use std::sync::Mutex;
 
 pub const OPS: &[Op] = &[
     Op::new(c"OUT_PROD", 2, 0, check_outer, outer_product),
     Op::new(c"LIGHTNING_INDEXER", 4, 0, check_indexer, indexer),
 ];
 
-/// Computes `MUL_MAT` as a step of another operator. `weights` are decoded first if it does not take their type.
+/// Computes `MUL_MAT` as a step of another operator. `dst` must not overlap the sources.
 pub fn multiply(context: &Context, weights: &Tensor, input: &Tensor, dst: &Tensor) -> Result {
     let mut node = Node::new(Op::named("MUL_MAT").ok_or(Error::Internal)?, [0; PARAMS], *dst);
     node.set_source(0, *weights);
     node.set_source(1, *input);
-    if node.check().is_err() {
-        node.set_source(0, as_floats(context, weights)?);
-        node.check()?;
-    }
-    (node.op.run)(&node, context)
+    node.check()?;
+    // The product releases its context's temporaries, and the caller's may hold these very operands.
+    (node.op.run)(&node, &Context { in_place: false, temporaries: Mutex::default(), ..*context })
 }
 
 fn check_outer(node: &Node) -> Result {

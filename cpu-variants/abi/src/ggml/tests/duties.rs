@@ -1,0 +1,153 @@
+//! What hosts expect besides arithmetic.
+
+use super::mock::{NEWEST, OLDEST, word};
+use super::session::{F32, Session, floats, leaf, node, noise, unary};
+use crate::ggml::backend::Backend;
+use crate::ggml::graph::Crew;
+use crate::ggml::types::status::{ABORTED, SUCCESS};
+use crate::ggml::types::{AbortCallback, CustomOp, Handle, PoolParams, Tensor};
+use crate::os;
+use crate::record::Recorder;
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::ffi::{CStr, c_char, c_int};
+use std::ptr;
+use std::sync::Mutex;
+
+thread_local! {
+    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+}
+
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
+        unsafe { System.dealloc(memory, layout) }
+    }
+}
+
+impl Session {
+    /// Each call that `ggml_ext_cpu_parallel_v1` makes: the thread's index, and the number of threads.
+    fn parallel_calls(&self) -> Vec<(c_int, c_int)> {
+        type Calls = Mutex<Vec<(c_int, c_int)>>;
+        unsafe extern "C" fn note(_: Handle, thread: c_int, threads: c_int, calls: Handle) {
+            unsafe { &*calls.cast::<Calls>() }.lock().unwrap().push((thread, threads));
+        }
+        let parallel: extern "C" fn(Handle, &Tensor, CustomOp, &Calls) -> i32 =
+            self.service(c"ggml_ext_cpu_parallel_v1");
+        let calls = Calls::default();
+        assert_eq!(parallel(self.backend, noise([1; 4]), note, &calls), SUCCESS);
+        let mut calls = calls.into_inner().unwrap();
+        calls.sort_unstable();
+        calls
+    }
+
+    fn set_threads(&self, threads: c_int) {
+        self.service::<extern "C" fn(Handle, c_int)>(c"ggml_backend_set_n_threads")(self.backend, threads);
+    }
+}
+
+#[test]
+fn a_graph_that_has_run_once_runs_again_with_no_allocation() {
+    let session = Session::new(NEWEST);
+    let graph: Vec<&Tensor> = (0..100).map(|_| &*unary(c"NEG", noise([8, 1, 1, 1]))).collect();
+    assert_eq!(session.compute(&graph), SUCCESS);
+    let before = ALLOCATIONS.get();
+    assert!(session.compute(&graph) == SUCCESS && session.supports(graph[0]));
+    assert_eq!(ALLOCATIONS.get(), before);
+}
+
+#[test]
+fn threads_are_as_many_as_asked_for_and_no_more_than_the_cpus() {
+    let (session, cpus) = (Session::new(NEWEST), ggml_fat_engine::os::usable_cpus() as c_int);
+    for (asked, used) in [(1, 1), (c_int::MAX, cpus), (-1, cpus.min(4))] {
+        session.set_threads(asked);
+        assert_eq!(session.parallel_calls(), (0..used).map(|thread| (thread, used)).collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn a_hosts_pool_pins_its_caller_until_it_is_freed_and_the_backend_outlives_it() {
+    let (session, allowed) = (Session::new(NEWEST), os::affinity());
+    let mask = std::array::from_fn(|cpu| cpu == allowed[0]);
+    let params = PoolParams { mask, threads: 8, priority: 0, poll: 0, strict: true, paused: true };
+    let pool = session.service::<extern "C" fn(&PoolParams) -> Handle>(c"ggml_threadpool_new")(&params);
+    session.service::<extern "C" fn(Handle, Handle)>(c"ggml_backend_cpu_set_threadpool")(session.backend, pool);
+    session.service::<extern "C" fn(Handle)>(c"ggml_threadpool_pause")(pool);
+    assert_eq!((session.parallel_calls(), os::affinity()), (vec![(0, 1)], vec![allowed[0]]));
+    session.service::<extern "C" fn(Handle)>(c"ggml_threadpool_free")(pool);
+    assert_eq!(os::affinity(), allowed);
+    assert_eq!(session.parallel_calls().len(), ggml_fat_engine::os::usable_cpus().min(4));
+}
+
+#[test]
+fn the_abort_callback_stops_a_graph_until_it_is_cleared() {
+    unsafe extern "C" fn stop(data: Handle) -> bool {
+        data as usize == 7
+    }
+    let session = Session::new(NEWEST);
+    let set: extern "C" fn(Handle, Option<AbortCallback>, usize) = session.service(c"ggml_backend_set_abort_callback");
+    let graph: Vec<&Tensor> = (0..20).map(|_| &*unary(c"NEG", leaf(F32, [1; 4], &[1_f32]))).collect();
+    set(session.backend, Some(stop), 7);
+    assert_eq!((session.compute(&graph), floats(graph[19])), (ABORTED, vec![0.0]));
+    set(session.backend, None, 7);
+    assert_eq!((session.compute(&graph), floats(graph[19])), (SUCCESS, vec![-1.0]));
+}
+
+#[test]
+fn a_plan_and_reference_mode_compute_the_same_graph() {
+    for build in [OLDEST, NEWEST] {
+        let session = Session::new(build);
+        let (backend, at) = (session.backend, session.compute_word);
+        session.service::<extern "C" fn(Handle, bool)>(c"ggml_backend_cpu_set_use_ref")(backend, true);
+        let first = unary(c"NEG", leaf(F32, [1; 4], &[3_f32]));
+        let second = node(c"SQR", [1; 4], &[first]);
+        let plan =
+            word::<extern "C" fn(Handle, &&[&Tensor]) -> Handle>(backend, at - 4)(backend, &&[&*first, second][..]);
+        assert_eq!(word::<extern "C" fn(Handle, Handle) -> i32>(backend, at - 1)(backend, plan), SUCCESS);
+        word::<extern "C" fn(Handle, Handle)>(backend, at - 3)(backend, plan);
+        assert_eq!(floats(second), [9.0]);
+    }
+}
+
+#[test]
+fn features_name_the_tier_and_another_backend_is_left_alone() {
+    let session = Session::new(NEWEST);
+    let features = session.service::<extern "C" fn(Handle) -> *const *const c_char>(c"ggml_backend_get_features");
+    let texts = unsafe { features(session.registry).cast::<[*const c_char; 5]>().read() };
+    let texts = texts.map(|text| (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }));
+    assert_eq!(texts, [Some(c"GGML_FAT"), Some(crate::RELEASE), Some(c"GGML_FAT_TIER"), Some(c"x64"), None]);
+    assert_eq!(*session.service::<extern "C" fn() -> &'static usize>(c"ggml_backend_dev_get_extra_bufts")(), 0);
+
+    let mut other = [0_usize; 256];
+    session.service::<extern "C" fn(Handle, c_int)>(c"ggml_backend_set_n_threads")(ptr::from_mut(&mut other).cast(), 3);
+    assert_eq!(other, [0; 256]);
+}
+
+#[test]
+fn the_recorder_appends_each_distinct_node_with_its_count() {
+    let (session, file) = (Session::new(NEWEST), tempfile::NamedTempFile::new().unwrap());
+    let (recorder, x) = (Recorder::new(file.path().into()), noise([4, 1, 1, 1]));
+    let graph: [&Tensor; 4] = [unary(c"NEG", x), node(c"VIEW", x.ne, &[x]), node(c"SQR", x.ne, &[x]), unary(c"NEG", x)];
+    let backend = unsafe { Backend::from_handle(session.backend) }.unwrap();
+    for _ in 0..2 {
+        backend
+            .with_crew(|walker, crew| walker.compute(graph.into_iter(), &Crew { recorder: Some(&recorder), ..*crew }));
+        recorder.flush();
+    }
+    let text = std::fs::read_to_string(file.path()).unwrap();
+    let untimed =
+        |line: &str| line.split(' ').filter(|word| !word.starts_with("ns=")).collect::<Vec<_>>().join(" ") + "\n";
+    let shapes = "dst=f32:4,1,1,1:4,16,16,16 src0=f32:4,1,1,1:4,16,16,16";
+    let first = format!("ggml-fat-ops 1\nNEG {shapes} name=it's me\nggml-fat-ops 1\nSQR {shapes} name=it's me\n");
+    let counts = format!("ggml-fat-ops 1\nNEG {shapes} count=2\nSQR {shapes} count=1\n");
+    assert_eq!(text.lines().map(untimed).collect::<String>(), first + &counts.repeat(2));
+}

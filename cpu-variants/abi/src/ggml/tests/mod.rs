@@ -1,0 +1,9 @@
+//! The backend, driven through its C tables by a stand-in for ggml. `ci/hosts` runs it in real ones.
+
+#![allow(clippy::undocumented_unsafe_blocks, reason = "the stand-in owns all that it points to, and frees nothing")]
+
+mod duties;
+mod mock;
+mod nodes;
+mod session;
+mod versions;
