@@ -5,7 +5,7 @@ use super::{Queries, Rows, Tile};
 use crate::panel::{MR, product, step};
 use crate::tile::{self, Sums};
 use crate::{enter, inlined};
-use bytemuck::cast_slice;
+use bytemuck::{Zeroable, cast_slice};
 use ggml_fat_simd::{Floats, Isa};
 
 pub fn attend<T: Isa, const NR: usize>(isa: T, queries: Queries, tile: &Tile, scores: &mut [f32]) {
@@ -15,7 +15,7 @@ pub fn attend<T: Isa, const NR: usize>(isa: T, queries: Queries, tile: &Tile, sc
     enter!(isa, score::<_, NR>(s, q, &tile.keys, padded));
     let scores = &mut scores[..tile.count * width];
     adjust(isa, tile.cap, tile.bias, scores);
-    let mut keep = [s.splat(0.0); MR];
+    let mut keep = [Zeroable::zeroed(); MR];
     let (weights, kept) = (&mut *scores, &mut keep);
     enter!(isa, *kept = weigh(s, weights, max, sum));
     enter!(isa, gather::<_, NR>(s, scores, &tile.values, &keep, out));

@@ -6,6 +6,7 @@ mod binary;
 mod conv;
 mod copy;
 mod hyper;
+mod int8;
 mod matmul;
 mod norm;
 mod recurrent;
@@ -30,6 +31,7 @@ pub const FAMILIES: &[&[Operator]] = &[
     conv::OPERATORS,
     copy::OPERATORS,
     hyper::OPERATORS,
+    int8::OPERATORS,
     matmul::OPERATORS,
     norm::OPERATORS,
     recurrent::OPERATORS,

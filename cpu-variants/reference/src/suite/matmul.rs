@@ -2,7 +2,7 @@
 
 use super::Suite;
 use super::build::{Draft, floats, ints, op, tensor, weight_types, whole_blocks};
-use crate::DType::{self, BF16, F16, F32, IQ4_XS, MXFP4, Q4_0, Q4_1, Q4_K, Q6_K, Q8_0};
+use crate::DType::{self, BF16, F16, F32, I8, IQ4_XS, MXFP4, Q4_0, Q4_1, Q4_K, Q6_K, Q8_0};
 use crate::Operand;
 
 /// One column, the few that share a pass over the weights, and enough for whole and partial tiles.
@@ -14,6 +14,7 @@ pub fn add(suite: &mut Suite) {
     every_type(suite);
     layouts(suite);
     experts(suite);
+    bytes(suite);
     others(suite);
 }
 
@@ -102,6 +103,18 @@ fn experts(suite: &mut Suite) {
         suite.add(routed([37, 1, shallow], 3, 3, 1).extreme());
         suite.add(routed([37, 33, shallow], 3, 2, 2).extreme());
         suite.add_small_if([F16, Q8_0, Q4_K].contains(&dtype), routed([19, 13, odd_depth(dtype, 90)], 3, 2, 1));
+    }
+}
+
+fn bytes(suite: &mut Suite) {
+    for (group, k, n) in [(4, 20, 7), (1, 37, 1), (16, 48, 33), (64, 320, 4), (256, 512, 9)] {
+        let (weights, x) = (tensor(I8, [k, 37]), floats([k, n, 2]));
+        let pack = op("QUANTIZE_I8_CONVROT", [x]).ints(0, [group]).result_type(I8);
+        let (packed, result) = (pack.clone().finish().dst, floats([37, n, 2]));
+        suite.add(pack);
+        suite.add(op("MUL_MAT_I8", [weights, x, floats([37])]).ints(2, [group]).result(result));
+        suite.add(op("MUL_MAT_I8", [weights, x.gapped()]).result(result));
+        suite.add(op("MUL_MAT_I8", [weights, packed, floats([37]), floats([37])]).ints(4, [group]).result(result));
     }
 }
 

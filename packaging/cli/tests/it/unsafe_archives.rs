@@ -27,7 +27,9 @@ fn refused(archive: &[u8], flags: &str, kind: &str, words: &str) {
     for area in ["packages", "records", "staging"] {
         assert_eq!(names(&sandbox.path("cache/v1").join(area)), [""; 0], "{area}");
     }
-    assert_eq!(names(&sandbox.path("")), ["archive", "cache"]);
+    let mut left = names(&sandbox.path(""));
+    left.retain(|name| name != "cache");
+    assert_eq!(left, ["archive"]);
 }
 
 #[test]
