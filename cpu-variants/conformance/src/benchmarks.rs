@@ -9,8 +9,8 @@ pub(crate) fn cases() -> Vec<Case> {
 
 /// Every weight type, as in generating and as in reading a prompt.
 fn weights() -> Vec<Case> {
-    let activations_only = [DType::Q8_1, DType::Q8_K];
-    let types = || DType::ALL.iter().filter(|dtype| !activations_only.contains(dtype));
+    let others = [DType::Q8_1, DType::Q8_K, DType::F64];
+    let types = || DType::ALL.iter().filter(|dtype| !dtype.is_integer() && !others.contains(dtype));
     let of_width =
         |columns| types().map(move |&dtype| product("weights", tensor(dtype, &[4096, 4096]), floats(&[4096, columns])));
     [1, 256].into_iter().flat_map(of_width).filter(|case| case.validate().is_ok()).collect()

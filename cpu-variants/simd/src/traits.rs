@@ -228,10 +228,12 @@ pub trait Eight: Ints {
     /// The 32-bit lanes of two vectors, in order, saturated to signed 16-bit words.
     fn narrow_to_words(self, a: [Self::I; 2]) -> Self::I;
 
-    /// Byte `i` holds bits `2 * i` and `2 * i + 1` of `bits`.
+    /// Byte `i` of each quad holds bits `2 * i` and `2 * i + 1` of that quad's word.
     #[inline(always)]
-    fn crumbs(self, bits: u64) -> Self::I {
-        spread_crumbs(self, bits)
+    fn crumbs(self, words: [u32; 2]) -> Self::I {
+        let bytes = self.and(self.widen8(bytemuck::cast(words)), self.splat32(0xff));
+        let nibbles = self.or(bytes, self.shl32(bytes, 12));
+        self.and(self.or(nibbles, self.shl32(nibbles, 6)), self.splat8(3))
     }
 }
 
@@ -241,12 +243,4 @@ pub(crate) fn look_up_pair<E: Eight>(e: E, a: E::I, pair: usize) -> E::I {
     const ONES: u64 = 0x0101_0101_0101_0101;
     let first = 2 * pair as u64 * ONES;
     e.lookup8(a, e.load_ints(&[first, first + ONES, first, first + ONES]))
-}
-
-/// [`Eight::crumbs`] by shifts.
-#[inline(always)]
-pub(crate) fn spread_crumbs<E: Eight>(e: E, bits: u64) -> E::I {
-    let bytes = e.and(e.widen8(bits), e.splat32(0xff));
-    let nibbles = e.or(bytes, e.shl32(bytes, 12));
-    e.and(e.or(nibbles, e.shl32(nibbles, 6)), e.splat8(3))
 }

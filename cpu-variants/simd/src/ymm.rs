@@ -4,7 +4,7 @@
 use std::arch::x86_64::*;
 
 use crate::isa::Avx2;
-use crate::traits::{read, spread_crumbs, write};
+use crate::traits::{read, write};
 use crate::{Eight, Floats, Ints, Multiply, Twice, Xmm, binary, has, methods};
 use bytemuck::cast;
 use ggml_fat_tiers::Token;
@@ -131,9 +131,9 @@ impl<T: Avx2> Ints for Ymm<T> {
     }
 }
 
-/// The bytes 0, 2, 4 and so on to 62.
-const EVEN_BYTES: [u64; 4] =
-    [0x0e0c_0a08_0604_0200, 0x1e1c_1a18_1614_1210, 0x2e2c_2a28_2624_2220, 0x3e3c_3a38_3634_3230];
+const EVEN_BYTES: [u8; 16] = [0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30];
+/// The shuffle that transposes a quad as 4 x 4 bytes.
+const TRANSPOSED: [u8; 16] = [0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15];
 
 impl<T: Avx2> Eight for Ymm<T> {
     binary!(__m256i: and = _mm256_and_si256, or = _mm256_or_si256, xor = _mm256_xor_si256, add8 = _mm256_add_epi8);
@@ -154,12 +154,14 @@ impl<T: Avx2> Eight for Ymm<T> {
         }
         fn repeat_quad(self, from: &[u8]) -> __m256i { _mm256_broadcastsi128_si256(read(from)) }
         fn join_quads(self, low: &[u8], high: &[u8]) -> __m256i { _mm256_set_m128i(read(high), read(low)) }
-        fn crumbs(self, bits: u64) -> __m256i {
-            if !has!(Avx512Vbmi) {
-                return spread_crumbs(self, bits);
-            }
-            let starts = cast(EVEN_BYTES);
-            self.and(_mm256_multishift_epi64_epi8(starts, _mm256_set1_epi64x(bits as i64)), self.splat8(3))
+        fn crumbs(self, words: [u32; 2]) -> __m256i {
+            let words = _mm256_blend_epi32::<0xf0>(opaque(self.splat32(words[0])), opaque(self.splat32(words[1])));
+            let spread = if has!(Avx512Vbmi) {
+                _mm256_multishift_epi64_epi8(cast([EVEN_BYTES; 2]), words)
+            } else {
+                self.lookup8(self.shr_each32(words, [0, 2, 4, 6, 0, 2, 4, 6]), cast([TRANSPOSED; 2]))
+            };
+            self.and(spread, self.splat8(3))
         }
         fn widen8(self, bytes: u64) -> __m256i { _mm256_cvtepi8_epi32(_mm_cvtsi64_si128(bytes as i64)) }
         fn widen16(self, from: &[u8]) -> __m256i { _mm256_cvtepu16_epi32(read(from)) }

@@ -41,6 +41,7 @@ pub enum Transform {
 }
 
 /// The lines that a [`Transform`] reads or writes.
+#[derive(Clone, Copy)]
 pub struct Lines<F> {
     /// The memory, from the first line on.
     pub floats: F,

@@ -56,7 +56,7 @@ fn result<S: Floats>(s: S, m: [S::F; 6]) -> [S::F; 4] {
 fn apply<S: Floats, const IN: usize, const OUT: usize>(
     s: S,
     from: Lines<&[f32]>,
-    to: Lines<&mut [f32]>,
+    Lines { floats: to, stride, step }: Lines<&mut [f32]>,
     [len, repeats]: [usize; 2],
     f: impl Fn([S::F; IN]) -> [S::F; OUT],
 ) {
@@ -66,7 +66,7 @@ fn apply<S: Floats, const IN: usize, const OUT: usize>(
         for i in 0..IN {
             inputs[i] = &from.floats[repeat * from.step + i * from.stride..][..vectors * S::LANES];
         }
-        let out = &mut to.floats[repeat * to.step..];
+        let out = &mut to[repeat * step..];
         for vector in 0..vectors {
             let (at, mut values) = (vector * S::LANES, [s.splat(0.0); IN]);
             for i in 0..IN {
@@ -74,7 +74,7 @@ fn apply<S: Floats, const IN: usize, const OUT: usize>(
             }
             let values = f(values);
             for i in 0..OUT {
-                s.store(values[i], &mut out[i * to.stride + at..]);
+                s.store(values[i], &mut out[i * stride + at..]);
             }
         }
     }

@@ -102,7 +102,7 @@ fn round<E: Eight>(e: E, x: &[f32; SPAN], v: usize, reciprocals: &[f32; 8]) -> [
 fn bytes<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN], record: &mut [f32]) {
     let record = &mut record[..record::CODES + Elements::Bytes.span_words()];
     let (mut peaks, mut counts, centre) = (peaks(e, x), e.splat(127.0), centre(E::MULTIPLY, shape.codes));
-    if shape.factored {
+    if shape.factored || shape.uniform {
         peaks = e.splat(e.greatest(peaks));
     } else if E::MULTIPLY == Multiply::BytePairs && centre > if shape.halves { 32 } else { 16 } {
         counts = safe_steps(e, x, peaks, centre, shape.halves);
@@ -128,7 +128,8 @@ fn bytes<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN], record: &mut [f32]) {
 #[inline(always)]
 fn words<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN], record: &mut [f32]) {
     let record = &mut record[..record::CODES + Elements::Words.span_words()];
-    let (scales, reciprocals) = steps(e, peaks(e, x), e.splat(16383.0));
+    let peaks = if shape.uniform { e.splat(e.greatest(peaks(e, x))) } else { peaks(e, x) };
+    let (scales, reciprocals) = steps(e, peaks, e.splat(16383.0));
     e.store(scales, &mut record[record::SCALES..]);
     let mut lane_sums = [e.splat32(0); 8];
     for v in 0..8 {

@@ -35,14 +35,13 @@ fn each_row<E: Eight, F: Format>(e: E, rows: Rows, streams: Streams, records: &[
                 let head = F::head(e, span);
                 let codes = eight!(|v| e.pin(F::codes(e, span, &head, v)));
                 let products = eight!(|v| e.pin(products::<E, F>(e, codes[v], &record[record::CODES..], v)));
-                let before = &mut sums[(i + Streams::COUNT - 1) % Streams::COUNT];
-                *before = waiting.add_to::<F>(e, *before);
+                sums[i] = waiting.add_to::<F>(e, sums[i]);
                 waiting = Waiting::new::<F>(e, &head, products, record, &masks[usize::from(later.is_empty())]);
             }
             (rest, at) = (later, at + F::BYTES);
         }
-        sums[Streams::COUNT - 1] = waiting.add_to::<F>(e, sums[Streams::COUNT - 1]);
-        e.sum4(sums)
+        // Each sum was added to in the turn of the stream after its own.
+        e.sum4([sums[1], sums[2], sums[3], waiting.add_to::<F>(e, sums[0])])
     });
     streams.fill(rows, out, dots);
 }
@@ -76,10 +75,12 @@ impl<E: Eight> Waiting<E> {
         let masked = inlined!(|x: E::F| {
             if F::TYPE.block_len() < SPAN { cast(e.and(cast(x), e.load_ints(mask))) } else { x }
         });
-        let mut new = Self {
-            totals: reduce::groups(e, shape.halves, short, inlined!(|v: usize| products[v])),
-            ..Self::nothing(e)
+        let totals = if shape.uniform {
+            [reduce::all(e, short, products); 2]
+        } else {
+            reduce::groups(e, shape.halves, short, inlined!(|v: usize| products[v]))
         };
+        let mut new = Self { totals, ..Self::nothing(e) };
         for half in 0..=usize::from(shape.halves) {
             if E::MULTIPLY != Multiply::Words && centre(E::MULTIPLY, shape.codes) != 0 {
                 let (total, offsets) = (new.totals[half], e.load_ints(&record[record::OFFSETS + 8 * half..]));

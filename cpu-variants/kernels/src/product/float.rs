@@ -14,10 +14,10 @@ pub fn dot<T: Isa>(isa: T, dtype: DType, rows: Rows, streams: Streams, x: &[f32]
     match dtype {
         DType::F32 => enter!(isa, dot_lines::<_, 4>(s, rows, streams, x, out, inlined!(|from: &[u8]| s.load(from)))),
         DType::F16 => {
-            enter!(isa, dot_lines::<_, 2>(s, rows, streams, x, out, inlined!(|from: &[u8]| s.load_f16(from))))
+            enter!(isa, dot_lines::<_, 2>(s, rows, streams, x, out, inlined!(|from: &[u8]| s.load_f16(from))));
         }
         DType::BF16 => {
-            enter!(isa, dot_lines::<_, 2>(s, rows, streams, x, out, inlined!(|from: &[u8]| s.load_bf16(from))))
+            enter!(isa, dot_lines::<_, 2>(s, rows, streams, x, out, inlined!(|from: &[u8]| s.load_bf16(from))));
         }
         _ => unreachable!(),
     }

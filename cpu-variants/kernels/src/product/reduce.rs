@@ -28,6 +28,13 @@ pub fn groups<E: Eight>(e: E, halves: bool, short: bool, vector: impl Fn(usize) 
     }
 }
 
+/// Sums eight vectors lane by lane, in 16 bits if `short`.
+#[inline(always)]
+pub fn all<E: Eight>(e: E, short: bool, [a, b, c, d, f, g, h, i]: [E::I; 8]) -> E::I {
+    let add = inlined!(|a, b| if short { e.add16(a, b) } else { e.add32(a, b) });
+    add(add(add(a, b), add(c, d)), add(add(f, g), add(h, i)))
+}
+
 /// Adds the two signed 16-bit halves of each 32-bit lane.
 #[inline(always)]
 pub fn widen<S: Ints>(s: S, a: S::I) -> S::I {

@@ -25,11 +25,11 @@ format!(Q2_0: Shape::around(1);
     |e, span| Head::scaled(e.halves_to_floats(eight!(|g| read(span, g / 2 * 18))));
     |_, v| {
         let at = v / 4 * 18 + v % 4 * 4 + 2;
-        e.crumbs(u64::from(read::<u32>(span, at)) | u64::from(read::<u32>(span, at + 2 * 18)) << 32)
+        e.crumbs([read(span, at), read(span, at + 2 * 18)])
     }
 );
 
-format!(TQ1_0: Shape::around(1);
+format!(TQ1_0: Shape::around(1).uniform();
     |e, span| Head::scaled(half(e, span, 52));
     |_, v| {
         let (first, low) = (&span[v % 2 * 16..], 3_u32.pow(v as u32 / 2));
@@ -42,7 +42,7 @@ format!(TQ1_0: Shape::around(1);
     }
 );
 
-format!(TQ2_0: Shape::around(1);
+format!(TQ2_0: Shape::around(1).uniform();
     |e, span| Head::scaled(half(e, span, 64));
     |_, v| plane::<E, 2, 32>(e, span, 0, v, 0)
 );

@@ -32,6 +32,7 @@ pub enum Codes {
 
 /// What holds for all spans of a format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(clippy::struct_excessive_bools, reason = "they are independent properties")]
 pub struct Shape {
     pub codes: Codes,
     /// Whether a scale serves 16 codes, not 32.
@@ -40,10 +41,12 @@ pub struct Shape {
     pub biased: bool,
     /// Whether the scales are small multiples of one unit, which the head gives too.
     pub factored: bool,
+    /// Whether one scale serves the whole span. The activations then have one step too, so groups need not be kept apart.
+    pub uniform: bool,
 }
 
 impl Shape {
-    pub const WIDE: Self = Self { codes: Codes::Wide, halves: false, biased: false, factored: false };
+    pub const WIDE: Self = Self { codes: Codes::Wide, halves: false, biased: false, factored: false, uniform: false };
 
     const fn around(centre: u8) -> Self {
         Self { codes: Codes::Narrow(centre), ..Self::WIDE }
@@ -55,6 +58,10 @@ impl Shape {
 
     const fn factored(self) -> Self {
         Self { factored: true, ..self }
+    }
+
+    const fn uniform(self) -> Self {
+        Self { uniform: true, ..self }
     }
 
     const fn with_bias(self) -> Self {

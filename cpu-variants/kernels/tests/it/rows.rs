@@ -42,7 +42,8 @@ const FEW_TERMS: [f64; 2] = [0.0, 1e-6];
 
 #[test]
 fn arithmetic_is_correctly_rounded() {
-    let ops: [(_, fn(f64, f64) -> f64); 4] = [
+    type Exact = fn(f64, f64) -> f64;
+    let ops: [(_, Exact); 4] = [
         (Binary::Add, |a, b| a + b),
         (Binary::Sub, |a, b| a - b),
         (Binary::Mul, |a, b| a * b),

@@ -63,7 +63,7 @@ fn shuffles<U: Eight>(u: U, [a, b, ..]: &[Bytes; 4]) {
 fn conversions<U: Eight>(u: U, input @ [a, ..]: &[Bytes; 4], round: usize) {
     let (bits, pair) = (lane::<u64>(a, 0), round % 8);
     same("spread_pair", u.spread_pair(u.load_ints(a), pair), &|i| a[i / 16 * 16 + 2 * pair + i / 8 % 2]);
-    same("crumbs", u.crumbs(bits), &|i| (bits >> (2 * i) & 3) as u8);
+    same("crumbs", u.crumbs(lane(a, 0)), &|i| (bits >> (2 * i) & 3) as u8);
     same("join_quads", u.join_quads(&a[16..], &a[..16]), &|i| a[i ^ 16]);
     same("widen8", u.widen8(bits), &|i| i32::from(a[i] as i8));
     same("widen16", u.widen16(&a[..16]), &|i| u32::from(lane::<u16>(a, i)));
