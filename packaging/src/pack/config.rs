@@ -196,6 +196,11 @@ impl Config {
 
     /// Refuses what would otherwise fail only after a long build.
     pub(crate) fn validate(&self) -> Result<()> {
+        for (key, value) in [("name", &self.name), ("version", &self.version)] {
+            if value.as_ref().is_some_and(|value| value.trim().is_empty()) {
+                fail!(Config, "{key} is empty; give one, or leave it out for the default");
+            }
+        }
         if self.from.is_some() && self.cmake.is_some() {
             fail!(Config, "the app comes from `from` or from [cmake], not from both");
         }

@@ -140,6 +140,7 @@ fn a_wrong_config_is_refused_with_its_cause() {
         ("tiers = ['x64', 'piledriver']", "only upstream builds piledriver"),
         ("config-version = 2\nnew-key = 1", "config-version is 2"),
         ("format = 'rar'", "the formats are zip"),
+        ("name = ' '", "name is empty"),
         ("name = '../a'", "cannot be the archive's name"),
         ("archive-name = '{nmae}'", "{nmae}"),
         ("licences = ['COPYING']", "COPYING does not exist"),
