@@ -9,13 +9,18 @@ use std::ops::Range;
 pub fn dot(product: &Product, part: &Part, rows: Range<usize>, records: &[f32], scratch: &mut Scratch) -> Result {
     let (total, [i2, i3], len) = (product.weights.ne[1], part.matrix, records.len() / part.columns.len());
     let (matrix, apart) = (rows_from(product, [0, 0, i2, i3]), total.div_ceil(Streams::COUNT));
-    let streams = Streams { first: rows.start, apart, last: total - 1 };
-    let [sums] = scratch.floats([Streams::COUNT * rows.len()])?;
-    for (index, column) in part.columns.clone().enumerate() {
-        product.context.kernels.dot_rows(&part.plan, matrix, streams, &records[index * len..][..len], sums);
-        let [_, i1, i2, i3] = (product.column)(column).dst;
-        for (first, sums) in (rows.start..total).step_by(apart).zip(sums.chunks_exact(rows.len())) {
-            product.context.write(product.dst, [first, i1, i2, i3], &sums[..sums.len().min(total - first)])?;
+    let streams = Streams { first: rows.start, len: rows.len(), apart, last: total - 1 };
+    let (width, run) = (part.plan.tile_columns(), Streams::COUNT * rows.len());
+    let [sums] = scratch.floats([width * run])?;
+    for first in part.columns.clone().step_by(width) {
+        let count = width.min(part.columns.end - first);
+        let (records, sums) = (&records[(first - part.columns.start) * len..][..count * len], &mut sums[..count * run]);
+        product.context.kernels.dot_rows(&part.plan, matrix, streams, records, sums);
+        for (column, sums) in (first..).zip(sums.chunks_exact(run)) {
+            let [_, i1, i2, i3] = (product.column)(column).dst;
+            for (first, sums) in (rows.start..total).step_by(apart).zip(sums.chunks_exact(rows.len())) {
+                product.context.write(product.dst, [first, i1, i2, i3], &sums[..sums.len().min(total - first)])?;
+            }
         }
     }
     Ok(())

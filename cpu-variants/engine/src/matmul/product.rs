@@ -10,8 +10,8 @@ use ggml_fat_kernels::product::{BLOCK_PANELS, COLUMN_UNIT, Form, Plan, SPAN, Str
 use ggml_fat_tiers::Caches;
 use std::ops::Range;
 
-/// With up to this many columns or rows, a panel costs more to fill than it saves.
-const FEW: usize = 3;
+/// With up to this many rows, most of a panel would be empty.
+const FEW_ROWS: usize = 3;
 /// The most columns in a part: enough to hide the cost of filling panels, with sums that stay in the level 2 cache.
 const PART_COLUMNS: usize = 288;
 /// The floats of encoded activations in a batch, for each thread. One part may exceed it.
@@ -69,7 +69,8 @@ impl<'a> Product<'a> {
         let plan = if depth == 0 {
             kernels.plan(DType::F32, Form::Dot, true)
         } else if self.weights.has_packed_rows() {
-            let form = if columns.len().min(rows) <= FEW { Form::Dot } else { Form::Tile };
+            let few = rows <= FEW_ROWS || columns.len() <= kernels.few_columns(self.weights.dtype, depth);
+            let form = if few { Form::Dot } else { Form::Tile };
             kernels.plan(self.weights.dtype, form, self.exact)
         } else {
             kernels.plan(DType::F32, Form::Tile, true)

@@ -9,23 +9,33 @@ use bytemuck::cast;
 use ggml_fat_formats::DType;
 use ggml_fat_simd::{Floats, Ints, Isa, prefetch};
 
+/// With four streams, three columns fill sixteen registers.
+pub const DOT_COLUMNS: usize = 3;
+
 pub fn dot<T: Isa>(isa: T, dtype: DType, rows: Rows, streams: Streams, x: &[f32], out: &mut [f32]) {
     let s = isa.floats();
+    macro_rules! lines {
+        ($load:ident, $size:literal) => {{
+            let load = inlined!(|from: &[u8]| s.$load(from));
+            match out.len() / (Streams::COUNT * streams.len) {
+                1 => enter!(isa, dot_lines::<_, $size, 1, 2>(s, rows, streams, x, out, load)),
+                2 => enter!(isa, dot_lines::<_, $size, 2, 1>(s, rows, streams, x, out, load)),
+                _ => enter!(isa, dot_lines::<_, $size, DOT_COLUMNS, 1>(s, rows, streams, x, out, load)),
+            }
+        }};
+    }
     match dtype {
-        DType::F32 => enter!(isa, dot_lines::<_, 4>(s, rows, streams, x, out, inlined!(|from: &[u8]| s.load(from)))),
-        DType::F16 => {
-            enter!(isa, dot_lines::<_, 2>(s, rows, streams, x, out, inlined!(|from: &[u8]| s.load_f16(from))));
-        }
-        DType::BF16 => {
-            enter!(isa, dot_lines::<_, 2>(s, rows, streams, x, out, inlined!(|from: &[u8]| s.load_bf16(from))));
-        }
+        DType::F32 => lines!(load, 4),
+        DType::F16 => lines!(load_f16, 2),
+        DType::BF16 => lines!(load_bf16, 2),
         _ => unreachable!(),
     }
 }
 
-/// A cache line of each stream at a step. `x` is padded with zeros; `SIZE` is a weight's.
+/// A cache line of each stream at a step, times `N` columns that are padded with zeros. `SIZE` is a weight's. Each
+/// product is summed in `CHAINS` parts, so that enough multiply-adds are in flight.
 #[inline(always)]
-fn dot_lines<S: Floats, const SIZE: usize>(
+fn dot_lines<S: Floats, const SIZE: usize, const N: usize, const CHAINS: usize>(
     s: S,
     rows: Rows,
     streams: Streams,
@@ -33,35 +43,51 @@ fn dot_lines<S: Floats, const SIZE: usize>(
     out: &mut [f32],
     load: impl Fn(&[u8]) -> S::F,
 ) {
-    let (line, len) = (64 / SIZE, rows.depth * SIZE);
-    let (whole, tail) = x.split_at(rows.depth - rows.depth % line);
-    let add_line = inlined!(|sums: &mut [[S::F; 2]; 4], lines: [&[u8; 64]; 4], x: &[f32]| {
+    let (line, len, mut columns) = (64 / SIZE, rows.depth * SIZE, [x; N]);
+    for n in 0..N {
+        columns[n] = &x[n * (x.len() / N)..][..x.len() / N];
+    }
+    let add_line = inlined!(|sums: &mut [[[S::F; 4]; CHAINS]; N], lines: [&[u8; 64]; 4], at: usize| {
+        let mut parts = columns;
+        for n in 0..N {
+            parts[n] = &columns[n][at * line..][..line];
+        }
         for vector in 0..line / S::LANES {
-            let x = s.load(&x[vector * S::LANES..]);
+            let mut x = [s.splat(0.0); N];
+            for n in 0..N {
+                x[n] = s.load(&parts[n][vector * S::LANES..]);
+            }
             for i in 0..4 {
-                let sum = &mut sums[i][vector % 2];
-                *sum = s.mul_add(load(&lines[i][vector * S::LANES * SIZE..]), x, *sum);
+                let weights = load(&lines[i][vector * S::LANES * SIZE..]);
+                for n in 0..N {
+                    let sum = &mut sums[n][vector % CHAINS][i];
+                    *sum = s.settle(s.mul_add(weights, x[n], *sum));
+                }
             }
         }
     });
-    let dots = inlined!(|offsets: [usize; Streams::COUNT]| {
+    for row in 0..streams.len {
+        let offsets = streams.offsets(rows, row);
         let parts = four!(|i| rows.bytes[offsets[i]..][..len].as_chunks::<64>());
-        let mut sums = [[s.splat(0.0); 2]; 4];
-        for (at, x) in whole.chunks_exact(line).enumerate() {
+        let mut sums = [[[s.splat(0.0); 4]; CHAINS]; N];
+        for at in 0..len / 64 {
             let lines = four!(|i| &parts[i].0[at]);
             four!(|i| prefetch(lines[i], AHEAD));
-            add_line(&mut sums, lines, x);
+            add_line(&mut sums, lines, at);
         }
         if len % 64 != 0 {
             let mut lines = [[0; 64]; 4];
             for i in 0..4 {
                 lines[i][..len % 64].copy_from_slice(parts[i].1);
             }
-            add_line(&mut sums, four!(|i| &lines[i]), &tail[..line]);
+            add_line(&mut sums, four!(|i| &lines[i]), len / 64);
         }
-        s.sum4(four!(|i| s.add(sums[i][0], sums[i][1])))
-    });
-    streams.fill(rows, out, dots);
+        for n in 0..N {
+            let sums =
+                four!(|i| if CHAINS == 1 { sums[n][0][i] } else { s.add(sums[n][0][i], sums[n][CHAINS - 1][i]) });
+            streams.store(s.sum4(sums), row, n, out);
+        }
+    }
 }
 
 /// The columns in the widest tile.

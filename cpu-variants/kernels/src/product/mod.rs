@@ -3,7 +3,7 @@
 //! Depth is cut into spans of [`SPAN`] elements. Activations are first encoded, one *record* for each span of each
 //! column. Then there are two forms:
 //!
-//! - The *dot* form streams the weights past one column, decoding them in registers.
+//! - The *dot* form streams the weights past a few columns, decoding them in registers.
 //! - The *tile* form decodes a span of a few rows into a *panel*, with the rows in the lanes, and runs every column
 //!   past that. No copy of the weights outlives a panel.
 
@@ -42,6 +42,8 @@ pub struct Rows<'a> {
 pub struct Streams {
     /// The first row of the first stream.
     pub first: usize,
+    /// The rows to take from each stream.
+    pub len: usize,
     /// The rows from one stream to the next.
     pub apart: usize,
     /// The matrix's last row. It stands in for any later one.
@@ -52,15 +54,17 @@ impl Streams {
     /// How many there are.
     pub const COUNT: usize = 4;
 
-    /// Calls `dots` with the byte offsets of each set of rows, and stores what it returns.
+    /// The byte offsets of each stream's row number `row`.
     #[inline(always)]
-    fn fill(self, rows: Rows, out: &mut [f32], mut dots: impl FnMut([usize; Self::COUNT]) -> [f32; Self::COUNT]) {
-        let len = out.len() / Self::COUNT;
-        for row in 0..len {
-            let sums = dots(four!(|i| (self.first + i * self.apart + row).min(self.last) * rows.stride));
-            for i in 0..Self::COUNT {
-                out[i * len + row] = sums[i];
-            }
+    fn offsets(self, rows: Rows, row: usize) -> [usize; Self::COUNT] {
+        four!(|i| (self.first + i * self.apart + row).min(self.last) * rows.stride)
+    }
+
+    /// Stores the sums of each stream's row number `row` with one column.
+    #[inline(always)]
+    fn store(self, sums: [f32; Self::COUNT], row: usize, column: usize, out: &mut [f32]) {
+        for i in 0..Self::COUNT {
+            out[(column * Self::COUNT + i) * self.len + row] = sums[i];
         }
     }
 }
@@ -69,9 +73,12 @@ impl Streams {
 pub trait ProductKernels {
     /// How weights of `dtype` are multiplied, in the `wanted` form if it has one. With `exact`, activations stay `f32`.
     fn plan(&self, dtype: DType, wanted: Form, exact: bool) -> Plan;
+    /// The most columns for which the dot form beats the tile form, whose panels cost much to fill.
+    fn few_columns(&self, dtype: DType, depth: usize) -> usize;
     /// Encodes up to a span of one column.
     fn encode_span(&self, plan: &Plan, x: &[f32], record: &mut [f32]);
-    /// The dot form: multiplies rows by the column whose records fill `records`. `out` has a run for each stream.
+    /// The dot form: multiplies rows by one to [`Plan::tile_columns`] columns, whose records fill `records` one column
+    /// after another. For each column, `out` has a run for each stream.
     fn dot_rows(&self, plan: &Plan, rows: Rows, streams: Streams, records: &[f32], out: &mut [f32]);
     /// Decodes the first span of `count` rows into a panel, which has room for [`Plan::panel_rows`]. `staging` is as
     /// long as the panel.
@@ -84,6 +91,10 @@ pub trait ProductKernels {
 impl<T: Isa> ProductKernels for Tiered<T> {
     fn plan(&self, dtype: DType, wanted: Form, exact: bool) -> Plan {
         Plan::new::<T>(dtype, wanted, exact)
+    }
+
+    fn few_columns(&self, dtype: DType, depth: usize) -> usize {
+        plan::few_columns::<T>(dtype, depth)
     }
 
     fn encode_span(&self, plan: &Plan, x: &[f32], record: &mut [f32]) {

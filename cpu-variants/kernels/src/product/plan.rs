@@ -1,6 +1,6 @@
 //! Choosing the arithmetic for a type, and the layouts that follow from it.
 
-use super::{MR, SPAN, float, integer};
+use super::{MR, SPAN, dot, float, integer};
 use crate::weights::{self, Codes, Shape};
 use ggml_fat_formats::DType;
 use ggml_fat_simd::{Floats, Ints, Isa, Multiply};
@@ -84,7 +84,12 @@ impl Plan {
             }
             None => (Elements::Floats, T::Floats::LANES),
         };
-        let tile_columns = shape.map_or(float::width::<T>(), |shape| integer::width::<T>(shape.factored));
+        let tile_columns = match (form, shape) {
+            (Form::Dot, Some(_)) => dot::COLUMNS,
+            (Form::Dot, None) => float::DOT_COLUMNS,
+            (Form::Tile, Some(shape)) => integer::width::<T>(shape.factored),
+            (Form::Tile, None) => float::width::<T>(),
+        };
         Self { form, dtype, elements, shape, panel_rows: MR * lanes, tile_columns }
     }
 
@@ -106,7 +111,7 @@ impl Plan {
         self.panel_rows
     }
 
-    /// The columns in the widest tile. They divide [`COLUMN_UNIT`](super::COLUMN_UNIT).
+    /// The most columns that are multiplied at once. They divide [`COLUMN_UNIT`](super::COLUMN_UNIT).
     #[inline]
     pub fn tile_columns(&self) -> usize {
         self.tile_columns
@@ -123,6 +128,19 @@ impl Plan {
     pub(super) fn row_len(&self) -> usize {
         self.shape.map_or(self.elements.span_words(), |shape| RowLayout::new(self.elements, shape).len)
     }
+}
+
+/// Measured on Zen 3. Tiles that are twice as wide are taken to pay off at half as many columns.
+pub(super) fn few_columns<T: Isa>(dtype: DType, depth: usize) -> usize {
+    let most = match (dtype.is_quantized(), T::Ints::LANES, T::Ints::MULTIPLY) {
+        (false, 4, _) => 6,
+        (false, 16, _) => 12,
+        (false, ..) => 24,
+        (true, 16, _) | (true, _, Multiply::Words) => 4,
+        (true, ..) => dot::COLUMNS,
+    };
+    // Each dot product ends in a sum across the lanes, which weighs on short rows.
+    (depth / (4 * T::Floats::LANES)).clamp(3, most)
 }
 
 /// Where the parts of a row of an integer panel start, in words. The codes come first.

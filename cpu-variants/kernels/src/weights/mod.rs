@@ -205,7 +205,10 @@ impl Spare {
     #[cold]
     #[inline(always)]
     fn fill(&mut self, bytes: &[u8]) -> &[u8; Self::BYTES] {
-        self.0[..bytes.len()].copy_from_slice(bytes);
+        // A call to `memcpy` here would make the loops around it keep their vectors on the stack.
+        for (to, from) in self.0.iter_mut().zip(bytes) {
+            *to = std::hint::black_box(*from);
+        }
         &self.0
     }
 }
