@@ -25,10 +25,10 @@ fn byte_product(unsigned: u8, signed: u8) -> i32 {
     i32::from(unsigned) * i32::from(signed as i8)
 }
 
-/// Defines methods from one expression each.
+/// Defines methods from one expression each. Inlined into the kernels, they would take long to compile.
 macro_rules! define {
     ($($name:ident($($arg:ident: $type:ty),*) -> $output:ty = $body:expr;)*) => {
-        $(fn $name(self $(, $arg: $type)*) -> $output { $body })*
+        $(#[inline(never)] fn $name(self $(, $arg: $type)*) -> $output { $body })*
     };
 }
 

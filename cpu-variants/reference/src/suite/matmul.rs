@@ -37,7 +37,8 @@ fn every_type(suite: &mut Suite) {
             suite.add(sized(64, n, 512));
             suite.add(sized(45, n, shallow).extreme());
         }
-        for n in [1, 3, 25] {
+        // 35 columns take a tile of every width.
+        for n in [1, 2, 3, 35] {
             suite.add_small(sized(35, n, odd_depth(dtype, 150)).extreme());
         }
         suite.add_small(sized(19, 1, odd_depth(dtype, 600)));
