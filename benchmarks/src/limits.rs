@@ -7,7 +7,8 @@ use std::hint::black_box;
 
 /// Independent sums: enough to hide any latency, in sixteen registers.
 const SUMS: usize = 12;
-const STEPS: usize = 1 << 20;
+/// Enough that the system has time to move new threads to cores of their own.
+const STEPS: usize = 1 << 23;
 /// More than any cache holds.
 pub const UNCACHED_BYTES: usize = 256 << 20;
 
