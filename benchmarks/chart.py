@@ -1,4 +1,4 @@
-"""Draws the first table of docs/performance.md, whose last column is a ratio: chart.py PAGE > chart.svg."""
+"""Draws the last column of the table of runs in docs/performance.md: chart.py PAGE > chart.svg."""
 
 import itertools
 import sys
@@ -9,7 +9,7 @@ ROW, LEFT, WIDTH, TOP = 19, 230, 440, 44
 
 
 def ratios(page: str) -> list[tuple[str, float]]:
-    lines = itertools.dropwhile(lambda line: not line.startswith("|"), page.splitlines())
+    lines = itertools.dropwhile(lambda line: not line.startswith("| Run |"), page.splitlines())
     rows = [line.strip("| ").split(" | ") for line in itertools.takewhile(lambda line: line.startswith("|"), lines)]
     return [(cells[0], float(cells[-1])) for cells in rows[2:]]
 

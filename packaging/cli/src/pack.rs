@@ -25,6 +25,9 @@ pub struct Args {
     /// Only these tiers, separated by commas [default: all]
     #[arg(long, value_name = "TIERS", value_delimiter = ',', value_parser = tier)]
     tiers: Vec<&'static Tier>,
+    /// Keep the app's own variant for these tiers that we do not build, such as sapphirerapids
+    #[arg(long, value_name = "TIERS", value_delimiter = ',', value_parser = tier)]
+    keep_tiers: Vec<&'static Tier>,
     /// The app's name
     #[arg(long)]
     name: Option<String>,
@@ -64,6 +67,7 @@ fn config(args: &Args) -> anyhow::Result<Config> {
     if !args.tiers.is_empty() {
         config.tiers.clone_from(&args.tiers);
     }
+    config.keep_tiers.extend_from_slice(&args.keep_tiers);
     config.name = args.name.clone().or(config.name);
     config.version = args.app_version.clone().or(config.version);
     config.format = args.format.unwrap_or(config.format);

@@ -30,6 +30,9 @@ pub struct Config {
     pub tiers: Vec<&'static Tier>,
     /// Whose CPU variants to pack.
     pub variants: Origin,
+    /// Tiers that we do not build, such as sapphirerapids, for which the app's own variant stays beside ours.
+    #[serde(deserialize_with = "tiers")]
+    pub keep_tiers: Vec<&'static Tier>,
     /// The folder in the package that they go in, if not where the app's own were.
     pub variants_folder: Option<String>,
     /// The archive's format.
@@ -194,6 +197,16 @@ impl Config {
         self.from.is_some() || self.cmake.is_some()
     }
 
+    /// Whose variant of a tier is packed.
+    pub(crate) fn origin(&self, tier: &Tier) -> Origin {
+        if self.keep_tiers.contains(&tier) { Origin::Upstream } else { self.variants }
+    }
+
+    /// Whether any of the app's own variants are packed.
+    pub(crate) fn keeps_variants(&self) -> bool {
+        self.variants == Origin::Upstream || !self.keep_tiers.is_empty()
+    }
+
     /// Refuses what would otherwise fail only after a long build.
     pub(crate) fn validate(&self) -> Result<()> {
         for (key, value) in [("name", &self.name), ("version", &self.version)] {
@@ -204,14 +217,17 @@ impl Config {
         if self.from.is_some() && self.cmake.is_some() {
             fail!(Config, "the app comes from `from` or from [cmake], not from both");
         }
-        if !self.has_app() && (self.variants == Origin::Upstream || self.flavour != Flavour::Cpu) {
+        if !self.has_app() && (self.keeps_variants() || self.flavour != Flavour::Cpu) {
             fail!(Config, "upstream's variants and GPU backends come with an app; give --from or [cmake]");
         }
         if !self.tiers.is_empty() && !self.tiers.contains(&X64_TIER) {
             fail!(Config, "the tiers must include x64, or the oldest CPUs have no backend");
         }
         if let Some(tier) = self.tiers.iter().find(|tier| self.variants == Origin::GgmlFat && !OURS.contains(tier)) {
-            fail!(Config, "only upstream builds {tier}; our tiers are {}", text::list(OURS));
+            fail!(Config, "only upstream builds {tier}, so list it under keep-tiers; ours are {}", text::list(OURS));
+        }
+        if let Some(tier) = self.keep_tiers.iter().find(|tier| OURS.contains(tier)) {
+            fail!(Config, "keep-tiers is for tiers that we do not build, and {tier} is one of ours");
         }
         let project = self.cmake.as_ref().map(|cmake| cmake.source.join("CMakeLists.txt"));
         let mut inputs = self.from.iter().chain(&project).chain(&self.licences).chain(self.extra_files.values());

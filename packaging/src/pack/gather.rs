@@ -68,7 +68,9 @@ impl Stage {
         let keeps_tier = |tier| config.tiers.is_empty() || config.tiers.contains(&tier);
         files.retain(|path| {
             let kept = if is_cpu_backend(path) {
-                config.variants == Origin::Upstream && variant_tier(path).is_none_or(keeps_tier)
+                let tier = variant_tier(path);
+                tier.is_some_and(|tier| config.keep_tiers.contains(&tier))
+                    || config.variants == Origin::Upstream && tier.is_none_or(keeps_tier)
             } else {
                 config.files.is_empty() || wanted.matches(path)
             };

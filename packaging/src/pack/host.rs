@@ -26,6 +26,8 @@ pub struct Question {
     /// The library with the tensors and their tables, then the one with the registry of backends.
     libraries: [PathBuf; 2],
     variants: PathBuf,
+    /// The app's own tiers there, which must not answer for ours.
+    kept: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -53,7 +55,8 @@ pub fn check(
         return Ok(None);
     };
     step(progress, "host", "Asking the app's ggml whether it accepts the variants");
-    let question = Question { libraries: [root.join(base), root.join(registry)], variants: root.join(folder) };
+    let kept = config.keep_tiers.iter().map(|tier| tier.name).collect::<Vec<_>>().join(",");
+    let question = Question { libraries: [root.join(base), root.join(registry)], variants: root.join(folder), kept };
     let answer: Answer = Errand::AskHost(question).run(program, work, &[])?;
 
     let accepted = Globs::new(&config.accept_missing.iter().map(|name| name.to_uppercase()).collect::<Vec<_>>())?;
@@ -85,7 +88,7 @@ pub fn answer(question: &Question) -> Result<Answer> {
     };
     let base = open(&question.libraries[0])?;
     open(&question.libraries[1])?;
-    let loaded = Loader::new().dir(&question.variants).register();
+    let loaded = Loader::new().dir(&question.variants).disable(&question.kept).register();
     let variant = loaded.map_err(|cause| error!(Incompatible, "the app's ggml refuses the variants: {cause}"))?.variant;
 
     let (known, mut operators, mut types) = (variant.operators(), operators(base), types(base));

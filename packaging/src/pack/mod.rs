@@ -169,13 +169,14 @@ impl Job<'_> {
 
     fn add_variants(&self, replaced: &BTreeSet<String>) -> Result<Ggml> {
         let (config, root) = (self.config, &self.stage.root);
+        let present: Vec<_> = tree::walk(root)?.keys().filter_map(|path| variant_tier(path)).collect();
+        let mut kept =
+            config.tiers.iter().chain(&config.keep_tiers).filter(|tier| config.origin(tier) == Origin::Upstream);
+        if let Some(tier) = kept.find(|tier| !present.contains(tier)) {
+            fail!(Config, "the app has no {}", tier.file_name());
+        }
         if config.variants == Origin::Upstream {
-            let present = tree::walk(root)?;
-            return match config.tiers.iter().find(|&&tier| !present.keys().any(|path| variant_tier(path) == Some(tier)))
-            {
-                Some(tier) => fail!(Config, "the app has no {}", tier.file_name()),
-                None => Ok(Ggml::default()),
-            };
+            return Ok(Ggml::default());
         }
         let binaries = Binaries::read(root)?;
         if let Some((path, _)) =
@@ -224,7 +225,7 @@ impl Job<'_> {
         for (path, metadata) in tree::walk(&self.stage.root)? {
             if let Some(tier) = variant_tier(&path) {
                 let features = tier.features.iter().map(|feature| feature.name().into()).collect();
-                let origin = config.variants.name().into();
+                let origin = config.origin(tier).name().into();
                 variants.push((
                     tier.score(),
                     VariantEntry { tier: tier.name.into(), path: path.clone(), origin, features },

@@ -1,7 +1,7 @@
 //! Building a CMake project so that it runs on any CPU, from any folder.
 
 use super::errand::Errand;
-use super::{CMake, Config, Origin};
+use super::{CMake, Config};
 use crate::error::{IoContext, error};
 use crate::{Result, tree};
 use serde::{Deserialize, Serialize};
@@ -34,7 +34,7 @@ pub fn build(config: &Config, project: &CMake, program: &Path, work: &Path) -> R
         ("BUILD_SHARED_LIBS", "ON"),
         ("GGML_NATIVE", "OFF"),
         ("GGML_BACKEND_DL", "ON"),
-        ("GGML_CPU_ALL_VARIANTS", if config.variants == Origin::Upstream { "ON" } else { "OFF" }),
+        ("GGML_CPU_ALL_VARIANTS", if config.keeps_variants() { "ON" } else { "OFF" }),
         ("CMAKE_BUILD_WITH_INSTALL_RPATH", "ON"),
         ("CMAKE_INSTALL_RPATH", "$ORIGIN"),
         ("CMAKE_POSITION_INDEPENDENT_CODE", "ON"),

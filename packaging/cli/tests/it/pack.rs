@@ -166,6 +166,21 @@ fn the_audit_stops_it() {
     assert!(!interrupted.exists());
 }
 
+#[test]
+fn a_tier_that_we_do_not_build_can_be_kept() {
+    let sandbox = Sandbox::new();
+    for tier in ["x64", "haswell", "sapphirerapids"] {
+        sandbox.cc(&format!("app/libggml-cpu-{tier}.so"), BACKEND, "");
+    }
+    refuses(&sandbox, "--from app --tiers x64 --keep-tiers haswell", "haswell is one of ours");
+    refuses(&sandbox, "--from app --tiers x64 --keep-tiers cooperlake", "no libggml-cpu-cooperlake.so");
+    let folder = install(&sandbox, &pack(&sandbox, "--from app --tiers x64 --keep-tiers sapphirerapids").path());
+    let packed: Vec<_> = manifest(&folder).variants.iter().map(|v| format!("{} {}", v.tier, v.origin)).collect();
+    assert_eq!(packed, ["x64 ggml-fat", "sapphirerapids upstream"]);
+    let kept = "libggml-cpu-sapphirerapids.so";
+    assert_eq!(fs::read(folder.join(kept)).unwrap(), fs::read(sandbox.path("app").join(kept)).unwrap());
+}
+
 /// A fork of ggml, with one operator and one type of its own.
 const FORK: &str = r#"
     static const char *tables[] = {"NONE", "ADD", "WARP", "SILU", "RELU", "not a name"};
