@@ -35,6 +35,8 @@ pub fn build(config: &Config, project: &CMake, program: &Path, work: &Path) -> R
         ("GGML_NATIVE", "OFF"),
         ("GGML_BACKEND_DL", "ON"),
         ("GGML_CPU_ALL_VARIANTS", if config.keeps_variants() { "ON" } else { "OFF" }),
+        // Only upstream's variants use it, yet it makes the rest of ggml need libgomp.
+        ("GGML_OPENMP", if config.keeps_variants() { "ON" } else { "OFF" }),
         ("CMAKE_BUILD_WITH_INSTALL_RPATH", "ON"),
         ("CMAKE_INSTALL_RPATH", "$ORIGIN"),
         ("CMAKE_POSITION_INDEPENDENT_CODE", "ON"),
