@@ -138,7 +138,10 @@ check_model_ops() {
 }
 
 check_all_ops() {
-  backend_ops operators -j "$(nproc)"
+  # The SUM of ggml 0.x ignores the stride within a row, so there it is no reference for a transposed tensor.
+  local cases=.
+  [[ $host != llama ]] || cases='^(?!type=f32,ne=\[33,256,1,1\],permute=\[1,0,2,3\]$)'
+  backend_ops operators -j "$(nproc)" -p "$cases"
 }
 
 supported_cases() {
