@@ -4,6 +4,7 @@
 //! instruction for a primitive, a constant condition picks an equivalent that it has. [`Portable`] defines what
 //! each primitive means, in plain Rust.
 
+mod indices;
 mod isa;
 mod portable;
 mod traits;
@@ -12,6 +13,7 @@ mod xmm;
 mod ymm;
 mod zmm;
 
+pub use indices::Indices;
 pub use isa::{Isa, PortableTier};
 pub use portable::Portable;
 pub use traits::{Eight, Floats, Ints, Multiply, prefetch, prefetch_far};

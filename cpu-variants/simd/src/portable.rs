@@ -103,6 +103,7 @@ impl Eight for Portable<8> {
         add8(a: Self::I, b: Self::I) -> Self::I = lanes(a, b, u8::wrapping_add);
         sub8(a: Self::I, b: Self::I) -> Self::I = lanes(a, b, u8::wrapping_sub);
         equal8(a: Self::I, b: Self::I) -> Self::I = lanes(a, b, |a: i8, b| -i8::from(a == b));
+        greater8(a: Self::I, b: Self::I) -> Self::I = lanes(a, b, |a: i8, b| -i8::from(a > b));
         abs8(a: Self::I) -> Self::I = lanes(a, a, |a: i8, _| a.wrapping_abs());
         times_sign8(a: Self::I, sign: Self::I) -> Self::I = lanes(a, sign, |a: i8, sign| a.wrapping_mul(sign.signum()));
         lookup8(table: Self::I, index: Self::I) -> Self::I =
@@ -114,6 +115,8 @@ impl Eight for Portable<8> {
         shl32(a: Self::I, bits: i32) -> Self::I = a.map(|a| a << bits);
         sar32(a: Self::I, bits: i32) -> Self::I = lanes(a, a, |a: i32, _| a >> bits);
         shr_each32(a: Self::I, bits: [u32; 8]) -> Self::I = from_fn(|i| a[i] >> bits[i]);
+        zip8(a: Self::I, b: Self::I) -> [Self::I; 2] =
+            [0, 8].map(|at| lanes(a, b, |a: [u8; 16], b| from_fn(|i| [a, b][i % 2][at + i / 2])));
         zip32(a: Self::I, b: Self::I) -> [Self::I; 2] = [0, 2].map(|at| from_fn(|i| [a, b][i % 2][(i & 4) + at + i / 2 % 2]));
         zip64(a: Self::I, b: Self::I) -> [Self::I; 2] = [0, 2].map(|at| from_fn(|i| [a, b][i / 2 % 2][(i & 4) + at + i % 2]));
         zip128(a: Self::I, b: Self::I) -> [Self::I; 2] = [0, 4].map(|at| from_fn(|i| [a, b][i / 4][at + i % 4]));

@@ -180,6 +180,8 @@ pub trait Eight: Ints {
     fn sub8(self, a: Self::I, b: Self::I) -> Self::I;
     /// All ones where equal, else zero.
     fn equal8(self, a: Self::I, b: Self::I) -> Self::I;
+    /// All ones where signed `a` is greater, else zero.
+    fn greater8(self, a: Self::I, b: Self::I) -> Self::I;
     /// Wrapping magnitude, so -128 gives 128 when read as unsigned.
     fn abs8(self, a: Self::I) -> Self::I;
     /// `a` times the sign (-1, 0 or 1) of `sign`, wrapping.
@@ -200,6 +202,8 @@ pub trait Eight: Ints {
     fn sar32(self, a: Self::I, bits: i32) -> Self::I;
     /// Logical right shift of each lane by its own count, below 32.
     fn shr_each32(self, a: Self::I, bits: [u32; 8]) -> Self::I;
+    /// In each quad, the first eight bytes of `a` and `b` in turn, and the last eight.
+    fn zip8(self, a: Self::I, b: Self::I) -> [Self::I; 2];
     /// In each quad, `[a0, b0, a1, b1]` and `[a2, b2, a3, b3]`.
     fn zip32(self, a: Self::I, b: Self::I) -> [Self::I; 2];
     /// In each quad, `[a0, b0]` and `[a1, b1]`.

@@ -110,7 +110,7 @@ impl<T: Token> Ints for Twice<T> {
 impl<T: Token> Eight for Twice<T> {
     intrinsics!(
         and = _mm_and_si128, or = _mm_or_si128, xor = _mm_xor_si128, add8 = _mm_add_epi8, sub8 = _mm_sub_epi8,
-        equal8 = _mm_cmpeq_epi8, mul16 = _mm_mullo_epi16;
+        equal8 = _mm_cmpeq_epi8, greater8 = _mm_cmpgt_epi8, mul16 = _mm_mullo_epi16;
         shl16 = _mm_sll_epi16, shr16 = _mm_srl_epi16, sar16 = _mm_sra_epi16, shl32 = _mm_sll_epi32, sar32 = _mm_sra_epi32
     );
     methods! {
@@ -125,10 +125,8 @@ impl<T: Token> Eight for Twice<T> {
             if has!(Ssse3) {
                 return [_mm_sign_epi8(a[0], sign[0]), _mm_sign_epi8(a[1], sign[1])];
             }
-            let zero = _mm_setzero_si128();
-            let positive = [_mm_cmpgt_epi8(sign[0], zero), _mm_cmpgt_epi8(sign[1], zero)];
-            let negative = [_mm_cmpgt_epi8(zero, sign[0]), _mm_cmpgt_epi8(zero, sign[1])];
-            self.sub8(self.and(a, positive), self.and(a, negative))
+            let zero = self.splat8(0);
+            self.sub8(self.and(a, self.greater8(sign, zero)), self.and(a, self.greater8(zero, sign)))
         }
         fn lookup8(self, table: I, index: I) -> I {
             if has!(Ssse3) {
@@ -146,6 +144,10 @@ impl<T: Token> Eight for Twice<T> {
                 lanes[i] >>= bits[i];
             }
             cast(lanes)
+        }
+        fn zip8(self, a: I, b: I) -> [I; 2] {
+            let low = [_mm_unpacklo_epi8(a[0], b[0]), _mm_unpacklo_epi8(a[1], b[1])];
+            [low, [_mm_unpackhi_epi8(a[0], b[0]), _mm_unpackhi_epi8(a[1], b[1])]]
         }
         fn zip32(self, a: I, b: I) -> [I; 2] {
             let low = [_mm_unpacklo_epi32(a[0], b[0]), _mm_unpacklo_epi32(a[1], b[1])];

@@ -138,7 +138,7 @@ const TRANSPOSED: [u8; 16] = [0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 
 impl<T: Avx2> Eight for Ymm<T> {
     binary!(__m256i: and = _mm256_and_si256, or = _mm256_or_si256, xor = _mm256_xor_si256, add8 = _mm256_add_epi8);
     binary!(__m256i: sub8 = _mm256_sub_epi8, equal8 = _mm256_cmpeq_epi8, times_sign8 = _mm256_sign_epi8);
-    binary!(__m256i: lookup8 = _mm256_shuffle_epi8, mul16 = _mm256_mullo_epi16);
+    binary!(__m256i: lookup8 = _mm256_shuffle_epi8, mul16 = _mm256_mullo_epi16, greater8 = _mm256_cmpgt_epi8);
     methods! {
         fn abs8(self, a: __m256i) -> __m256i { _mm256_abs_epi8(a) }
         fn shl16(self, a: __m256i, bits: i32) -> __m256i { _mm256_sll_epi16(a, _mm_cvtsi32_si128(bits)) }
@@ -147,6 +147,7 @@ impl<T: Avx2> Eight for Ymm<T> {
         fn shl32(self, a: __m256i, bits: i32) -> __m256i { _mm256_sll_epi32(a, _mm_cvtsi32_si128(bits)) }
         fn sar32(self, a: __m256i, bits: i32) -> __m256i { _mm256_sra_epi32(a, _mm_cvtsi32_si128(bits)) }
         fn shr_each32(self, a: __m256i, bits: [u32; 8]) -> __m256i { _mm256_srlv_epi32(a, cast(bits)) }
+        fn zip8(self, a: __m256i, b: __m256i) -> [__m256i; 2] { [_mm256_unpacklo_epi8(a, b), _mm256_unpackhi_epi8(a, b)] }
         fn zip32(self, a: __m256i, b: __m256i) -> [__m256i; 2] { [_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b)] }
         fn zip64(self, a: __m256i, b: __m256i) -> [__m256i; 2] { [_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b)] }
         fn zip128(self, a: __m256i, b: __m256i) -> [__m256i; 2] {

@@ -2,7 +2,7 @@
 
 use crate::{enter, inlined};
 use ggml_fat_formats::DType;
-use ggml_fat_simd::{Floats, Isa};
+use ggml_fat_simd::{Eight, Floats, Isa};
 
 pub fn decode<T: Isa>(isa: T, dtype: DType, bytes: &[u8], out: &mut [f32]) {
     assert_eq!(bytes.len(), dtype.row_bytes(out.len()));
@@ -13,6 +13,7 @@ pub fn decode<T: Isa>(isa: T, dtype: DType, bytes: &[u8], out: &mut [f32]) {
         DType::F16 => enter!(isa, widen(s, bytes, values, inlined!(|from| s.load_f16(from)))),
         DType::BF16 => enter!(isa, widen(s, bytes, values, inlined!(|from| s.load_bf16(from)))),
         DType::Q8_0 => enter!(isa, super::q8::decode(isa.eight(), bytes, values)),
+        DType::F8_E4M3 => enter!(isa, widen_e4m3(isa.eight(), bytes, values)),
         _ => 0,
     };
     if done < out.len() {
@@ -43,6 +44,25 @@ fn widen<'a, S: Floats>(s: S, bytes: &'a [u8], out: &mut [f32], load: impl Fn(&'
         s.store(load(from), to);
     }
     out.len() - out.len() % S::LANES
+}
+
+/// Widens E4M3 bytes by 32, and returns how many that was. With a bit put in after its sign, a byte is the top of the
+/// IEEE half of a 256th of its value.
+#[inline(always)]
+fn widen_e4m3<E: Eight>(e: E, bytes: &[u8], out: &mut [f32]) -> usize {
+    for (from, to) in bytes.chunks_exact(32).zip(out.chunks_exact_mut(32)) {
+        let (codes, magnitude) = (e.load_ints(from), e.splat8(0x7f));
+        let is_nan = e.equal8(e.and(codes, magnitude), magnitude);
+        let (tops, nans) = (e.zip8(e.splat8(0), codes), e.zip8(is_nan, is_nan));
+        for part in 0..2 {
+            let moved = e.and(e.sar16(tops[part], 1), e.splat32(0xbfff_bfff));
+            let halves: [[u16; 8]; 2] = bytemuck::cast(e.or(moved, nans[part]));
+            for quad in 0..2 {
+                e.store(e.mul(e.halves_to_floats(halves[quad]), e.splat(256.0)), &mut to[16 * quad + 8 * part..]);
+            }
+        }
+    }
+    out.len() - out.len() % 32
 }
 
 /// Narrows whole vectors to a 16-bit type, and returns how many values that was.

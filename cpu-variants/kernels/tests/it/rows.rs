@@ -275,6 +275,17 @@ fn q8_0_rounds_ties_to_even_and_decodes_as_the_format_does() {
 }
 
 #[test]
+fn every_e4m3_byte_decodes_as_the_format_does() {
+    // Each code comes in a whole vector, and some again in the tail.
+    let bytes: Vec<u8> = (0..=255).chain(120..131).collect();
+    let bits = |values: Vec<f32>| values.iter().map(|x| (!x.is_nan()).then(|| x.to_bits())).collect::<Vec<_>>();
+    let expected = bits(bytes.iter().map(|&code| ggml_fat_formats::float::e4m3_to_f32(code)).collect());
+    for k in runnable() {
+        assert_eq!(bits(written(bytes.len(), |out| k.decode(DType::F8_E4M3, &bytes, out))), expected, "{}", k.tier());
+    }
+}
+
+#[test]
 fn transposing_moves_any_bits_and_nothing_else() {
     let shapes = [0, 1, 4, 7, 8, 16, 19, 37].into_iter().flat_map(|rows| [0, 1, 4, 6, 12, 17].map(|n| [rows, n]));
     for (k, [rows, columns]) in runnable().flat_map(|k| shapes.clone().map(move |shape| (k, shape))) {

@@ -29,6 +29,7 @@ fn bytes<U: Eight>(u: U, [a, b, ..]: &[Bytes; 4]) {
     same("add8", u.add8(va, vb), &|i| a[i].wrapping_add(b[i]));
     same("sub8", u.sub8(va, vb), &|i| a[i].wrapping_sub(b[i]));
     same("equal8", u.equal8(va, vb), &|i| if a[i] == b[i] { 0xff_u8 } else { 0 });
+    same("greater8", u.greater8(va, vb), &|i| if a[i] as i8 > b[i] as i8 { 0xff_u8 } else { 0 });
     same("abs8", u.abs8(va), &|i| (a[i] as i8).unsigned_abs());
     same("times_sign8", u.times_sign8(va, vb), &|i| (a[i] as i8).wrapping_mul((b[i] as i8).signum()));
     same("mul16", u.mul16(va, vb), &|i| lane::<u16>(a, i).wrapping_mul(lane(b, i)));
@@ -51,6 +52,7 @@ fn shuffles<U: Eight>(u: U, [a, b, ..]: &[Bytes; 4]) {
     let (va, vb, indices) = (u.load_ints(a), u.load_ints(b), b.map(|byte| byte % 16));
     same("lookup8", u.lookup8(va, u.load_ints(&indices)), &|i| a[i / 16 * 16 + usize::from(indices[i])]);
     same("repeat_quad", u.repeat_quad(&a[..16]), &|i| a[i % 16]);
+    same("zip8", u.zip8(va, vb), &|i| [a, b][i % 2][(i & 16) + i / 32 * 8 + i % 16 / 2]);
 
     // Lanes 0 to 7 are those of `a`, and 8 to 15 those of `b`.
     let pick = |order: [usize; 16], i: usize| lane::<u32>([a, b][order[i] / 8], order[i] % 8);

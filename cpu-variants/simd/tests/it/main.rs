@@ -5,7 +5,7 @@ mod floats;
 mod ints;
 mod lanes;
 
-use ggml_fat_simd::{Eight, Floats, Ints, Isa, PortableTier};
+use ggml_fat_simd::{Eight, Floats, Indices, Ints, Isa, PortableTier};
 use ggml_fat_tiers::{Token, table, with_every_token};
 use std::io::Write;
 
@@ -53,4 +53,14 @@ with_every_token!(tests);
 #[test]
 fn portable() {
     check(PortableTier);
+}
+
+#[test]
+fn indices_wrap_into_their_table() {
+    let table: [usize; 512] = std::array::from_fn(|i| 3 * i);
+    let words: [u16; 32] = std::array::from_fn(|k| u16::MAX - 2111 * k as u16);
+    let indices = Indices::new(words);
+    for k in 0..32 {
+        assert_eq!(indices.entry(&table, k), 3 * (usize::from(words[k]) % 512));
+    }
 }
