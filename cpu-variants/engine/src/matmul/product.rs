@@ -33,7 +33,7 @@ pub struct Part {
     pub matrix: [usize; 2],
     pub columns: Range<usize>,
     pub plan: Plan,
-    /// Where its records are in the batch. The dot form has them by column, and the tile form by span.
+    /// Where its records are in the batch, in [the plan's order](Plan::is_by_span).
     pub records: Range<usize>,
     /// The columns in the batch before it.
     before: usize,
@@ -85,7 +85,13 @@ impl<'a> Product<'a> {
                 self.flush()?;
             }
             let [start, before] = self.ends();
-            self.parts.push(Part { matrix, columns, plan, records: start..start + len, before });
+            self.parts.push(Part {
+                matrix,
+                plan: plan.for_columns(columns.len()),
+                columns,
+                records: start..start + len,
+                before,
+            });
         }
         Ok(())
     }
@@ -135,9 +141,10 @@ impl<'a> Product<'a> {
                 let (index, len) = (index - part.before, part.plan.record_len());
                 let x = context.borrow(self.x, (self.column)(part.columns.start + index).x, buffer);
                 for (span, x) in x.chunks(SPAN).enumerate() {
-                    let place = match part.plan.form {
-                        Form::Dot => index * depth.div_ceil(SPAN) + span,
-                        Form::Tile => span * part.columns.len() + index,
+                    let place = if part.plan.is_by_span() {
+                        span * part.columns.len() + index
+                    } else {
+                        index * depth.div_ceil(SPAN) + span
                     };
                     let record = self.batch.bytes_mut(4 * (part.records.start + place * len), 4 * len);
                     context.kernels.encode_span(&part.plan, x, bytemuck::cast_slice_mut(record));

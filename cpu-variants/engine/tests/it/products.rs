@@ -37,8 +37,9 @@ fn ragged_depth(dtype: DType) -> usize {
 #[test]
 fn every_type_is_decoded_exactly_in_both_forms() {
     for dtype in weight_types() {
-        // 23 columns take every width of tile, and 37 rows end inside a panel and inside the last stream.
-        for (rows, columns) in [(37, 1), (5, 3), (37, 23), (2, 7)] {
+        // 23 columns take every width of tile, and 37 rows end inside a panel and inside the last stream. Two rows take
+        // the dot form at any width: 12 columns share their decoding, and 13 are too many to.
+        for (rows, columns) in [(37, 1), (5, 3), (37, 23), (2, 12), (2, 13)] {
             let case = Case::mul_mat(dtype, rows, columns, ragged_depth(dtype));
             check(&case, &exact_inputs(&case), EXACT);
         }
@@ -48,7 +49,7 @@ fn every_type_is_decoded_exactly_in_both_forms() {
 #[test]
 fn the_greatest_codes_do_not_overflow() {
     for dtype in weight_types().filter(|dtype| dtype.is_quantized()) {
-        for (columns, sign) in [(1, 1.0), (1, -1.0), (5, 1.0), (5, -1.0)] {
+        for (columns, sign) in [1, 5, 13].into_iter().flat_map(|columns| [(columns, 1.0), (columns, -1.0)]) {
             let mut case = Case::mul_mat(dtype, 24, columns, 256);
             case.values = Values::Extreme;
             let mut inputs = inputs(&case);
@@ -64,9 +65,24 @@ fn the_greatest_codes_do_not_overflow() {
 }
 
 #[test]
+fn every_ternary_byte_is_decoded_at_every_place() {
+    for dtype in [DType::TQ1_0, DType::TQ2_0] {
+        for columns in [1, 2, 13] {
+            let case = Case::mul_mat(dtype, 256, columns, 256);
+            let (mut inputs, len) = (exact_inputs(&case), dtype.block_bytes());
+            for (row, block) in inputs[0].chunks_mut(len).enumerate() {
+                // The scale is the last two bytes.
+                (0..len - 2).for_each(|at| block[at] = (row + 37 * at) as u8);
+            }
+            check(&case, &inputs, EXACT);
+        }
+    }
+}
+
+#[test]
 fn what_lies_between_rows_is_not_used() {
     for dtype in [DType::F16, DType::Q8_0, DType::Q4_1, DType::MXFP4, DType::Q1_0] {
-        for columns in [1, 6] {
+        for columns in [1, 3, 13] {
             let mut case = Case::mul_mat(dtype, 9, columns, 128);
             let (row, weights) = (dtype.row_bytes(128), case.src[0].as_mut().unwrap());
             weights.nb = [weights.nb[0], 3 * row, 27 * row, 27 * row];
@@ -102,7 +118,7 @@ fn a_fine_source_precision_keeps_the_activations() {
 
 #[test]
 fn tiny_activations_give_tiny_results() {
-    for columns in [1, 4] {
+    for columns in [1, 3, 4] {
         let case = Case::mul_mat(DType::Q4_0, 4, columns, 32);
         let mut inputs = inputs(&case);
         inputs[1] = bytes((0..32 * columns).map(|i| (i % 3) as f32 * 1e-39));

@@ -20,13 +20,28 @@ pub fn encode<T: Isa>(isa: T, plan: &Plan, part: &[f32], record: &mut [f32]) {
         padded[..part.len()].copy_from_slice(part);
         &padded
     };
+    let to = &mut *record;
     match (plan.elements, plan.shape) {
         (Elements::Bytes, Some(shape)) if T::Ints::MULTIPLY != Multiply::Words => {
-            enter!(isa, bytes(isa.eight(), shape, span, record));
+            enter!(isa, bytes(isa.eight(), shape, span, to));
         }
-        (_, Some(shape)) => enter!(isa, words(isa.eight(), shape, span, record)),
-        (Elements::Bf16, None) => row::encode(isa, DType::BF16, span, bytemuck::cast_slice_mut(record)),
-        (_, None) => record.copy_from_slice(span),
+        (_, Some(shape)) => enter!(isa, words(isa.eight(), shape, span, to)),
+        (Elements::Bf16, None) => row::encode(isa, DType::BF16, span, bytemuck::cast_slice_mut(to)),
+        (_, None) => to.copy_from_slice(span),
+    }
+    if let (true, Some(shape)) = (plan.shared, plan.shape) {
+        let codes = &mut record[record::CODES..plan.record_len()];
+        enter!(isa, groups_to_lanes(isa.eight(), shape, codes));
+    }
+}
+
+/// Reorders a record's codes as shared weights are. Words have two vectors for each of the weights'.
+#[inline(always)]
+fn groups_to_lanes<E: Eight>(e: E, shape: Shape, codes: &mut [f32]) {
+    let apart = codes.len() / 8;
+    for first in (0..apart).step_by(8) {
+        let moved = reduce::groups_to_lanes(e, shape, eight!(|v| e.load_ints(&codes[first + apart * v..])));
+        eight!(|v| e.store_ints(moved[v], &mut codes[first + apart * v..]));
     }
 }
 
@@ -51,10 +66,11 @@ fn greatest_of_each<E: Eight>(e: E, vector: impl Fn(usize) -> E::F, merge: impl 
     cast(reduce::quads(e, merged, inlined!(|a, b| cast(e.max(cast(a), cast(b))))))
 }
 
-/// The greatest magnitude of each 32 values.
+/// For each 32 values, the greatest magnitude among those that share their step.
 #[inline(always)]
-fn peaks<E: Eight>(e: E, x: &[f32; SPAN]) -> E::F {
-    greatest_of_each(e, inlined!(|g| greatest(e, magnitudes(e, x, g))), inlined!(|a, b| e.max(a, b)))
+fn peaks<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN]) -> E::F {
+    let peaks = greatest_of_each(e, inlined!(|g| greatest(e, magnitudes(e, x, g))), inlined!(|a, b| e.max(a, b)));
+    if shape.has_one_step() { e.splat(e.greatest(peaks)) } else { peaks }
 }
 
 /// How many steps each peak may have, so that codes around `centre` overflow neither a pair of products nor the 16-bit
@@ -91,9 +107,9 @@ fn steps<E: Eight>(e: E, peaks: E::F, counts: E::F) -> (E::F, [f32; 8]) {
 
 /// The 32 values that meet code vector `v`, rounded to steps.
 #[inline(always)]
-fn round<E: Eight>(e: E, x: &[f32; SPAN], v: usize, reciprocals: &[f32; 8]) -> [E::I; 4] {
+fn round<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN], v: usize, reciprocals: &[f32; 8]) -> [E::I; 4] {
     four!(|n| {
-        let at = 16 * v + n / 2 * 128 + n % 2 * 8;
+        let at = shape.start(v, n / 2) + n % 2 * 8;
         e.round(e.mul(e.load(&x[at..]), e.splat(reciprocals[at / 32])))
     })
 }
@@ -101,15 +117,12 @@ fn round<E: Eight>(e: E, x: &[f32; SPAN], v: usize, reciprocals: &[f32; 8]) -> [
 #[inline(always)]
 fn bytes<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN], record: &mut [f32]) {
     let record = &mut record[..record::CODES + Elements::Bytes.span_words()];
-    let (mut peaks, mut counts, centre) = (peaks(e, x), e.splat(127.0), centre(E::MULTIPLY, shape.codes));
-    if shape.factored || shape.uniform {
-        peaks = e.splat(e.greatest(peaks));
-    } else if E::MULTIPLY == Multiply::BytePairs && centre > if shape.halves { 32 } else { 16 } {
-        counts = safe_steps(e, x, peaks, centre, shape.halves);
-    }
+    let (peaks, centre) = (peaks(e, shape, x), centre(E::MULTIPLY, shape.codes));
+    let could_overflow = E::MULTIPLY == Multiply::BytePairs && centre > if shape.halves { 32 } else { 16 };
+    let counts = if could_overflow { safe_steps(e, x, peaks, centre, shape.halves) } else { e.splat(127.0) };
     let (scales, reciprocals) = steps(e, peaks, counts);
     e.store(scales, &mut record[record::SCALES..]);
-    let codes = eight!(|v| e.narrow_to_bytes(round(e, x, v, &reciprocals)));
+    let codes = eight!(|v| e.narrow_to_bytes(round(e, shape, x, v, &reciprocals)));
     for v in 0..8 {
         e.store_ints(codes[v], &mut record[record::CODES + 8 * v..]);
     }
@@ -128,12 +141,11 @@ fn bytes<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN], record: &mut [f32]) {
 #[inline(always)]
 fn words<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN], record: &mut [f32]) {
     let record = &mut record[..record::CODES + Elements::Words.span_words()];
-    let peaks = if shape.uniform { e.splat(e.greatest(peaks(e, x))) } else { peaks(e, x) };
-    let (scales, reciprocals) = steps(e, peaks, e.splat(16383.0));
+    let (scales, reciprocals) = steps(e, peaks(e, shape, x), e.splat(16383.0));
     e.store(scales, &mut record[record::SCALES..]);
     let mut lane_sums = [e.splat32(0); 8];
     for v in 0..8 {
-        let [a, b, c, d] = round(e, x, v, &reciprocals);
+        let [a, b, c, d] = round(e, shape, x, v, &reciprocals);
         let (first, second) = (e.narrow_to_words([a, b]), e.narrow_to_words([c, d]));
         let even = e.narrow_to_words([e.sar32(e.shl32(first, 16), 16), e.sar32(e.shl32(second, 16), 16)]);
         let odd = e.narrow_to_words([e.sar32(first, 16), e.sar32(second, 16)]);

@@ -12,12 +12,12 @@ use ggml_fat_simd::{Floats, Ints, Isa, prefetch};
 /// With four streams, three columns fill sixteen registers.
 pub const DOT_COLUMNS: usize = 3;
 
-pub fn dot<T: Isa>(isa: T, dtype: DType, rows: Rows, streams: Streams, x: &[f32], out: &mut [f32]) {
+pub fn dot<T: Isa>(isa: T, dtype: DType, rows: Rows, streams: Streams, count: usize, x: &[f32], out: &mut [f32]) {
     let s = isa.floats();
     macro_rules! lines {
         ($load:ident, $size:literal) => {{
             let load = inlined!(|from: &[u8]| s.$load(from));
-            match out.len() / (Streams::COUNT * streams.len) {
+            match count {
                 1 => enter!(isa, dot_lines::<_, $size, 1, 2>(s, rows, streams, x, out, load)),
                 2 => enter!(isa, dot_lines::<_, $size, 2, 1>(s, rows, streams, x, out, load)),
                 _ => enter!(isa, dot_lines::<_, $size, DOT_COLUMNS, 1>(s, rows, streams, x, out, load)),

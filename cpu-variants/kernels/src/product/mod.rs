@@ -15,6 +15,7 @@ mod integer;
 mod panel;
 mod plan;
 mod reduce;
+mod span;
 
 pub use crate::weights::SPAN;
 pub use block::{BLOCK_PANELS, Block, COLUMN_UNIT, Lookahead};
@@ -77,8 +78,8 @@ pub trait ProductKernels {
     fn few_columns(&self, dtype: DType, depth: usize) -> usize;
     /// Encodes up to a span of one column.
     fn encode_span(&self, plan: &Plan, x: &[f32], record: &mut [f32]);
-    /// The dot form: multiplies rows by one to [`Plan::tile_columns`] columns, whose records fill `records` one column
-    /// after another. For each column, `out` has a run for each stream.
+    /// The dot form: multiplies rows by one to [`Plan::tile_columns`] columns, whose records fill `records` in the
+    /// [plan's order](Plan::is_by_span). For each column, `out` has a run for each stream.
     fn dot_rows(&self, plan: &Plan, rows: Rows, streams: Streams, records: &[f32], out: &mut [f32]);
     /// Decodes the first span of `count` rows into a panel, which has room for [`Plan::panel_rows`]. `staging` is as
     /// long as the panel.
@@ -102,10 +103,11 @@ impl<T: Isa> ProductKernels for Tiered<T> {
     }
 
     fn dot_rows(&self, plan: &Plan, rows: Rows, streams: Streams, records: &[f32], out: &mut [f32]) {
+        let count = out.len() / (Streams::COUNT * streams.len);
         if plan.is_integer() {
-            dot::dot(self.0, plan.dtype, rows, streams, records, out);
+            dot::dot(self.0, plan, rows, streams, count, records, out);
         } else {
-            float::dot(self.0, plan.dtype, rows, streams, records, out);
+            float::dot(self.0, plan.dtype, rows, streams, count, records, out);
         }
     }
 

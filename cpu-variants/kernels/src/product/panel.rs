@@ -3,8 +3,8 @@
 use super::column::{split_codes, unsigned_codes};
 use super::plan::{Elements, Form, Plan, RowLayout, as_used};
 use super::{MR, Rows, SPAN};
-use crate::weights::{Format, Spare, eight, four, span_at, with_format};
-use crate::{enter, row};
+use crate::weights::{Format, Spare, four, span_at, with_format};
+use crate::{enter, inlined, row};
 use ggml_fat_simd::{Eight, Floats, Isa};
 
 pub fn fill<T: Isa>(isa: T, plan: &Plan, rows: Rows, count: usize, staging: &mut [f32], panel: &mut [f32]) {
@@ -40,10 +40,15 @@ pub fn fill<T: Isa>(isa: T, plan: &Plan, rows: Rows, count: usize, staging: &mut
 fn stage<E: Eight, F: Format>(e: E, rows: Rows, staging: &mut [f32]) {
     let shape = const { as_used(E::MULTIPLY, F::SHAPE, Form::Tile) };
     let layout = RowLayout::new(Elements::for_codes(E::MULTIPLY, shape.codes, Form::Tile), shape);
-    let (mut spare, mut at) = (Spare::new(), 0);
-    for to in staging.chunks_exact_mut(layout.len) {
-        let span = span_at::<F>(rows.bytes, at, &mut spare);
-        at += rows.stride;
+    let (mut spare, mut early) = (Spare::new(), <[F::Early; 4]>::default());
+    let count = staging.len() / layout.len;
+    for (row, to) in staging.chunks_exact_mut(layout.len).enumerate() {
+        if size_of::<F::Early>() > 0 && row % early.len() == 0 {
+            for (row, early) in (row..count).zip(&mut early) {
+                *early = F::early(e, &rows.bytes[row * rows.stride..][..F::BYTES]);
+            }
+        }
+        let (span, early) = (span_at::<F>(rows.bytes, row * rows.stride, &mut spare), &early[row % early.len()]);
         let head = F::head(e, span);
         for half in 0..=usize::from(shape.halves) {
             let (scales, multiples) = (&mut to[layout.scales + 8 * half..], head.multiples[half]);
@@ -57,7 +62,7 @@ fn stage<E: Eight, F: Format>(e: E, rows: Rows, staging: &mut [f32]) {
                 e.store(head.biases[half], &mut to[layout.biases + 8 * half..]);
             }
         }
-        eight!(|v| store_codes::<E, F>(e, F::codes(e, span, &head, v), v, to));
+        F::codes(e, span, early, &head, inlined!(|v, codes| store_codes::<E, F>(e, codes, v, to)));
     }
 }
 

@@ -68,6 +68,8 @@ pub struct Plan {
     pub(super) elements: Elements,
     /// Present for integer arithmetic.
     pub(super) shape: Option<Shape>,
+    /// Whether the columns of an integer dot form share the decoding of the weights.
+    pub(super) shared: bool,
     panel_rows: usize,
     tile_columns: usize,
 }
@@ -85,12 +87,25 @@ impl Plan {
             None => (Elements::Floats, T::Floats::LANES),
         };
         let tile_columns = match (form, shape) {
-            (Form::Dot, Some(_)) => dot::COLUMNS,
+            (Form::Dot, Some(_)) => 1,
             (Form::Dot, None) => float::DOT_COLUMNS,
             (Form::Tile, Some(shape)) => integer::width::<T>(shape.factored),
             (Form::Tile, None) => float::width::<T>(),
         };
-        Self { form, dtype, elements, shape, panel_rows: MR * lanes, tile_columns }
+        Self { form, dtype, elements, shape, shared: false, panel_rows: MR * lanes, tile_columns }
+    }
+
+    /// The plan for exactly `count` columns, which may then be multiplied at once.
+    #[inline]
+    pub fn for_columns(self, count: usize) -> Self {
+        let shared = self.form == Form::Dot && self.is_integer() && (2..=dot::COLUMNS).contains(&count);
+        if shared { Self { shared, tile_columns: dot::COLUMNS, ..self } } else { self }
+    }
+
+    /// Whether records are ordered by span, with all columns' side by side, and not by column.
+    #[inline]
+    pub fn is_by_span(&self) -> bool {
+        self.form == Form::Tile || self.shared
     }
 
     /// Whether the weights stay quantised, and the activations are quantised to meet them.
@@ -132,12 +147,12 @@ impl Plan {
 
 /// Measured on Zen 3. Tiles that are twice as wide are taken to pay off at half as many columns.
 pub(super) fn few_columns<T: Isa>(dtype: DType, depth: usize) -> usize {
-    let most = match (dtype.is_quantized(), T::Ints::LANES, T::Ints::MULTIPLY) {
-        (false, 4, _) => 6,
-        (false, 16, _) => 12,
-        (false, ..) => 24,
-        (true, 16, _) | (true, _, Multiply::Words) => 4,
-        (true, ..) => dot::COLUMNS,
+    let most = match (dtype.is_quantized(), T::Ints::LANES) {
+        (false, 4) | (true, 16) => 6,
+        (false, 16) => 12,
+        (false, _) => 24,
+        (true, 4) => 8,
+        (true, _) => dot::COLUMNS,
     };
     // Each dot product ends in a sum across the lanes, which weighs on short rows.
     (depth / (4 * T::Floats::LANES)).clamp(3, most)

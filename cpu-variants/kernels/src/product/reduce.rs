@@ -1,7 +1,14 @@
 //! Reducing the vectors of a span, each group of weights to its own lane.
 
 use crate::inlined;
+use crate::weights::{Shape, eight};
 use ggml_fat_simd::{Eight, Ints};
+
+/// Adds 16-bit lanes if `short`, and else 32-bit ones.
+#[inline(always)]
+pub fn add<S: Ints>(s: S, short: bool, a: S::I, b: S::I) -> S::I {
+    if short { s.add16(a, b) } else { s.add32(a, b) }
+}
 
 /// Combines the four 32-bit lanes of each quad of `vector(j)` into lane `j` of that quad, for `j` below 4.
 #[inline(always)]
@@ -20,7 +27,7 @@ pub fn quads<E: Eight>(e: E, vector: impl Fn(usize) -> E::I, combine: impl Fn(E:
 /// 16-bit lanes if `short`, and else in 32-bit ones.
 #[inline(always)]
 pub fn groups<E: Eight>(e: E, halves: bool, short: bool, vector: impl Fn(usize) -> E::I) -> [E::I; 2] {
-    let add = inlined!(|a, b| if short { e.add16(a, b) } else { e.add32(a, b) });
+    let add = inlined!(|a, b| add(e, short, a, b));
     if halves {
         [quads(e, inlined!(|j| vector(2 * j)), add), quads(e, inlined!(|j| vector(2 * j + 1)), add)]
     } else {
@@ -28,10 +35,26 @@ pub fn groups<E: Eight>(e: E, halves: bool, short: bool, vector: impl Fn(usize) 
     }
 }
 
+/// Reorders the words of eight code vectors, so that each group lies in its scale's lane: its first half in the even
+/// vectors, and its second in the odd ones.
+#[inline(always)]
+pub fn groups_to_lanes<E: Eight>(e: E, shape: Shape, vectors: [E::I; 8]) -> [E::I; 8] {
+    if shape.uniform {
+        return vectors;
+    }
+    let transposed = inlined!(|half: usize| {
+        let (first, second) =
+            (e.zip32(vectors[half], vectors[2 + half]), e.zip32(vectors[4 + half], vectors[6 + half]));
+        [e.zip64(first[0], second[0]), e.zip64(first[1], second[1])]
+    });
+    let halves = [transposed(0), transposed(1)];
+    eight!(|v| e.pin(halves[v % 2][v / 4][v / 2 % 2]))
+}
+
 /// Sums eight vectors lane by lane, in 16 bits if `short`.
 #[inline(always)]
 pub fn all<E: Eight>(e: E, short: bool, [a, b, c, d, f, g, h, i]: [E::I; 8]) -> E::I {
-    let add = inlined!(|a, b| if short { e.add16(a, b) } else { e.add32(a, b) });
+    let add = inlined!(|a, b| add(e, short, a, b));
     add(add(add(a, b), add(c, d)), add(add(f, g), add(h, i)))
 }
 

@@ -1,9 +1,10 @@
 //! The formats whose codes index a grid of four or eight weights.
 
-use super::{Head, Shape, bits, eight, format, four, half, read, spread, times};
+use super::{Head, Shape, bits, bits_to_bytes, eight, format, four, half, read, spread, times};
+use crate::inlined;
 use bytemuck::cast;
 use ggml_fat_formats::codebook as grids;
-use ggml_fat_simd::Eight;
+use ggml_fat_simd::{Eight, Indices};
 
 /// `d` times `2 * lane + 1`.
 #[inline(always)]
@@ -48,47 +49,75 @@ const IQ3_S_CENTRE: u8 = 15;
 /// `centre` minus the magnitudes of code vector `v` that are flagged, and plus the others.
 #[inline(always)]
 fn signed<E: Eight>(e: E, head: &Head<E>, v: usize, centre: u8, magnitudes: E::I) -> E::I {
-    let negative = head.flagged(e, v);
+    let negative = e.pin(head.flagged(e, v));
     e.add8(e.xor(magnitudes, negative), e.sub8(e.splat8(centre), negative))
 }
 
-/// Code vector `v` from a grid of octets, given the index of the span's octet `k`.
+/// Code vector `v` from a grid of octets, given the span's octet `k`.
 macro_rules! octets {
-    ($e:ident, $grid:expr, $v:ident, |$k:ident| $index:expr) => {
+    ($e:ident, $v:ident, |$k:ident| $entry:expr) => {
         $e.load_ints(&four!(|n| {
             let $k = n / 2 * 16 + 2 * $v + n % 2;
-            cast::<_, u64>($grid[$index % $grid.len()])
+            cast::<_, u64>($entry)
         }))
     };
 }
 
-/// Code vector `v` from a grid of quads, given the index of the span's quad `k`.
+/// Code vector `v` from a grid of quads, given the span's quad `k`.
 macro_rules! quads {
-    ($e:ident, $grid:expr, $v:ident, |$k:ident| $index:expr) => {
+    ($e:ident, $v:ident, |$k:ident| $entry:expr) => {
         $e.load_ints(&eight!(|n| {
             let $k = n / 4 * 32 + 4 * $v + n % 4;
-            cast::<_, u32>($grid[$index % $grid.len()])
+            cast::<_, u32>($entry)
         }))
     };
 }
 
-/// An index from its low byte and the bits of `high` from `from` on. The grid's size cuts off what is above.
+/// 32 indices, each from a low byte and a high one. The grid's size cuts off what is above.
 #[inline(always)]
-fn index(low: u8, high: impl Into<usize>, from: usize) -> usize {
-    usize::from(low) | high.into() >> from << 8
+fn indices<E: Eight, const ENTRIES: usize>(e: E, low: E::I, high: E::I) -> Indices<ENTRIES> {
+    Indices::new(cast(e.zip8(low, high)))
 }
 
-format!(IQ1_S: Shape::around(1).with_bias();
+/// Where [`indices`] puts the index of its byte `k`.
+#[inline(always)]
+const fn zipped(k: usize) -> usize {
+    k / 8 % 2 * 16 + k / 16 * 8 + k % 8
+}
+
+/// The grid of `IQ1_S` and `IQ1_M`, in eighths above -1.
+static IQ1_EIGHTHS: [[i8; 8]; 2048] = {
+    let (mut grid, mut at) = (grids::IQ1, 0);
+    while at < 8 * grid.len() {
+        grid[at / 8][at % 8] = 8 * (grid[at / 8][at % 8] + 1);
+        at += 1;
+    }
+    grid
+};
+
+/// Byte `j` of each lane holds the lane's three bits from `3 * j` on.
+#[inline(always)]
+fn triples<E: Eight>(e: E, lanes: E::I) -> E::I {
+    let words = e.or(e.and(lanes, e.splat32(0x3f)), e.shl32(e.shr16(lanes, 6), 16));
+    e.or(e.and(words, e.splat32(0x7_0007)), e.shl16(e.shr16(words, 3), 8))
+}
+
+/// Each of the 16 bytes at `at`, twice.
+#[inline(always)]
+fn doubled<E: Eight>(e: E, span: &[u8], at: usize) -> E::I {
+    let bytes = super::quads(e, span, at, 8);
+    e.zip8(bytes, bytes)[0]
+}
+
+format!(IQ1_S: Shape::around(8).with_bias();
     |e, span| {
         let words = e.widen16(&span[34..]);
-        let scales = odd_multiples(e, half(e, span, 0), e.and(e.shr16(words, 12), e.splat32(7)));
-        let eighths = e.or(e.shl32(e.shr16(words, 15), 31), e.splat32(0.125_f32.to_bits()));
-        Head { biases: [e.mul(scales, cast(eighths)); 2], ..Head::scaled(scales) }
+        let scales = odd_multiples(e, unit(e, span, 8.0), e.and(e.shr16(words, 12), e.splat32(7)));
+        let biases = cast(e.xor(cast(scales), e.shl32(e.shr16(words, 15), 31)));
+        Head { biases: [biases; 2], ..Head::scaled(scales) }
     };
-    |_, v| {
-        let values = octets!(e, grids::IQ1, v, |k| index(span[2 + k], read::<u16>(span, 34 + k / 4 * 2), k % 4 * 3));
-        e.add8(values, e.splat8(1))
-    }
+    early indices: Indices<2048> = indices(e, e.load_ints(&span[2..]), triples(e, e.widen16(&span[34..])));
+    |_, v| octets!(e, v, |k| indices.entry(&IQ1_EIGHTHS, zipped(k)))
 );
 
 // The offset changes with each octet, so it goes into the codes, which count in eighths.
@@ -102,20 +131,19 @@ format!(IQ1_M: Shape::around(9).in_halves();
         let second = e.and(e.shr16(lanes, 3), field);
         let scales = [odd_multiples(e, d, e.and(lanes, field)), odd_multiples(e, d, second)];
         // Here the flags are a byte for each octet: 0 or 2, to raise its codes by.
-        let nibbles = e.repeat_quad(&span[32..]);
-        let bytes = e.lookup8(nibbles, e.load_ints(&eight!(|n| 0x0101_0000 + 0x0202_0202 * n as u32)));
-        let raised = e.equal8(e.and(bytes, e.splat32(0x8008_8008)), e.splat8(0));
+        let raised = e.equal8(e.and(doubled(e, span, 32), e.splat32(0x8008_8008)), e.splat8(0));
         Head { flags: e.and(raised, e.splat8(2)), ..Head::in_halves(scales) }
     };
-    |head, v| {
-        let values = octets!(e, grids::IQ1, v, |k| index(span[k], span[32 + k / 2], k % 2 * 4));
-        e.or(e.shl16(e.add8(values, e.splat8(1)), 3), e.spread_pair(head.flags, v))
-    }
+    early indices: Indices<2048> = {
+        let pairs = doubled(e, span, 32);
+        indices(e, e.load_ints(span), e.or(e.shr16(pairs, 8), e.shl16(e.shr16(pairs, 12), 8)))
+    };
+    |head, v| e.or(octets!(e, v, |k| indices.entry(&IQ1_EIGHTHS, zipped(k))), e.spread_pair(head.flags, v))
 );
 
 format!(IQ2_XXS: Shape::around(IQ2_CENTRE);
     |e, span| signs_and_scales(e, unit(e, span, 8.0), e.load_ints(&eight!(|g| read::<u32>(span, 6 + 8 * g))));
-    |head, v| signed(e, head, v, IQ2_CENTRE, octets!(e, grids::IQ2_XXS, v, |k| usize::from(span[2 + k / 4 * 8 + k % 4])))
+    |head, v| signed(e, head, v, IQ2_CENTRE, octets!(e, v, |k| grids::IQ2_XXS[usize::from(span[2 + k / 4 * 8 + k % 4])]))
 );
 
 format!(IQ2_XS: Shape::around(IQ2_CENTRE).in_halves();
@@ -124,17 +152,19 @@ format!(IQ2_XS: Shape::around(IQ2_CENTRE).in_halves();
         let flags = complete_signs(e, e.narrow_to_bytes(stored));
         Head { flags, ..nibble_scales(e, unit(e, span, 8.0), read(span, 66)) }
     };
-    |head, v| signed(e, head, v, IQ2_CENTRE, octets!(e, grids::IQ2_XS, v, |k| usize::from(read::<u16>(span, 2 + 2 * k))))
+    early indices: Indices<512> = Indices::new(read(span, 2));
+    |head, v| signed(e, head, v, IQ2_CENTRE, octets!(e, v, |k| indices.entry(&grids::IQ2_XS, k)))
 );
 
 format!(IQ2_S: Shape::around(IQ2_CENTRE).in_halves();
     |e, span| Head { flags: e.load_ints(&span[34..]), ..nibble_scales(e, unit(e, span, 8.0), read(span, 74)) };
-    |head, v| signed(e, head, v, IQ2_CENTRE, octets!(e, grids::IQ2_S, v, |k| index(span[2 + k], span[66 + k / 4], k % 4 * 2)))
+    early indices: Indices<1024> = indices(e, e.load_ints(&span[2..]), e.crumbs(read(span, 66)));
+    |head, v| signed(e, head, v, IQ2_CENTRE, octets!(e, v, |k| indices.entry(&grids::IQ2_S, zipped(k))))
 );
 
 format!(IQ3_XXS: Shape::around(IQ3_XXS_CENTRE);
     |e, span| signs_and_scales(e, unit(e, span, 4.0), e.load_ints(&span[66..]));
-    |head, v| signed(e, head, v, IQ3_XXS_CENTRE, quads!(e, grids::IQ3_XXS, v, |k| usize::from(span[2 + k])))
+    |head, v| signed(e, head, v, IQ3_XXS_CENTRE, quads!(e, v, |k| grids::IQ3_XXS[usize::from(span[2 + k])]))
 );
 
 format!(IQ3_S: Shape::around(IQ3_S_CENTRE);
@@ -142,8 +172,10 @@ format!(IQ3_S: Shape::around(IQ3_S_CENTRE);
         flags: e.load_ints(&span[74..]),
         ..Head::scaled(odd_multiples(e, half(e, span, 0), spread(e, read(span, 106), 4, 4)))
     };
-    |head, v| {
-        let magnitudes = quads!(e, grids::IQ3_S, v, |k| index(span[2 + k], span[66 + k / 8], k % 8));
-        signed(e, head, v, IQ3_S_CENTRE, magnitudes)
-    }
+    early indices: [Indices<512>; 2] = {
+        let high = super::quads(e, span, 66, 2);
+        let part = inlined!(|n: usize| indices(e, e.load_ints(&span[2 + 32 * n..]), bits_to_bytes(e, high, 2 * n)));
+        [part(0), part(1)]
+    };
+    |head, v| signed(e, head, v, IQ3_S_CENTRE, quads!(e, v, |k| indices[k / 32].entry(&grids::IQ3_S, zipped(k % 32))))
 );

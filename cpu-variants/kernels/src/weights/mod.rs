@@ -5,7 +5,8 @@
 //! only this shape, so a format costs one [`Format`].
 //!
 //! The codes come as eight vectors. Vector `v` has the 16 codes from `16 * v` on in its low quad, and those 128 later in
-//! its high quad. So no step of a product crosses between quads, which is slow on many cores.
+//! its high quad. So no step of a product crosses between quads, which is slow on many cores. A [uniform](Shape::uniform)
+//! format has no groups to keep apart, and its vector `v` has the 32 codes from `32 * v` on.
 
 pub mod grid;
 pub mod k;
@@ -50,6 +51,18 @@ impl Shape {
 
     const fn around(centre: u8) -> Self {
         Self { codes: Codes::Narrow(centre), ..Self::WIDE }
+    }
+
+    /// Whether one step serves a whole span of activations.
+    #[inline(always)]
+    pub const fn has_one_step(self) -> bool {
+        self.factored || self.uniform
+    }
+
+    /// Where the 16 codes in a quad of code vector `v` start.
+    #[inline(always)]
+    pub const fn start(self, v: usize, quad: usize) -> usize {
+        if self.uniform { 32 * v + 16 * quad } else { 16 * v + 128 * quad }
     }
 
     const fn in_halves(self) -> Self {
@@ -102,8 +115,7 @@ impl<E: Eight> Head<E> {
     /// All ones for each weight of code vector `v` whose flag is set, else zero.
     #[inline(always)]
     fn flagged(&self, e: E, v: usize) -> E::I {
-        let masks = e.load_ints(&[0x8040_2010_0804_0201_u64; 4]);
-        e.equal8(e.and(e.spread_pair(self.flags, v), masks), masks)
+        bits_to_bytes(e, self.flags, v)
     }
 }
 
@@ -113,20 +125,43 @@ pub trait Format {
     const SHAPE: Shape;
     const BYTES: usize = Self::TYPE.row_bytes(SPAN);
 
+    /// What the codes need that passes through memory. It is worked out well before them, or they would wait for it.
+    type Early: Default;
+
+    fn early<E: Eight>(e: E, span: &[u8]) -> Self::Early;
     fn head<E: Eight>(e: E, span: &[u8]) -> Head<E>;
-    /// Code vector `v`.
-    fn codes<E: Eight>(e: E, span: &[u8], head: &Head<E>, v: usize) -> E::I;
+    /// Gives each code vector to `take`, after its number.
+    fn codes<E: Eight, R>(
+        e: E,
+        span: &[u8],
+        early: &Self::Early,
+        head: &Head<E>,
+        take: impl FnMut(usize, E::I) -> R,
+    ) -> [R; 8];
 }
 
-/// Defines a format from its shape and the bodies of its two functions.
+/// Defines a format from its shape, its head, any early work, any that its code vectors share, and code vector `v`.
 macro_rules! format {
-    ($name:ident: $shape:expr; |$e:ident, $span:ident| $head:expr; |$known:pat_param, $v:ident| $codes:expr) => {
+    (
+        $name:ident: $shape:expr;
+        |$e:ident, $span:ident| $head:expr;
+        $(early $early:ident: $type:ty = $work:expr;)?
+        $(let $shared:pat = $value:expr;)*
+        |$known:pat_param, $v:ident| $codes:expr
+    ) => {
         #[allow(non_camel_case_types, reason = "this is the format's own name")]
         pub struct $name;
 
         impl $crate::weights::Format for $name {
             const TYPE: ggml_fat_formats::DType = ggml_fat_formats::DType::$name;
             const SHAPE: Shape = $shape;
+            type Early = ($($type,)?);
+
+            #[inline(always)]
+            #[allow(unused_variables, clippy::unused_unit, reason = "most formats have no early work")]
+            fn early<E: Eight>($e: E, $span: &[u8]) -> Self::Early {
+                ($($work,)?)
+            }
 
             #[inline(always)]
             fn head<E: Eight>($e: E, $span: &[u8]) -> Head<E> {
@@ -135,8 +170,15 @@ macro_rules! format {
 
             #[inline(always)]
             #[allow(unused_variables, reason = "a format's codes may all be in its head")]
-            fn codes<E: Eight>($e: E, $span: &[u8], $known: &Head<E>, $v: usize) -> E::I {
-                $codes
+            fn codes<E: Eight, R>(
+                $e: E,
+                $span: &[u8],
+                ($($early,)?): &Self::Early,
+                $known: &Head<E>,
+                mut take: impl FnMut(usize, E::I) -> R,
+            ) -> [R; 8] {
+                $(let $shared = $value;)*
+                $crate::weights::eight!(|$v| take($v, $codes))
             }
         }
     };
@@ -165,7 +207,7 @@ macro_rules! with_format {
 
 /// An array of `$body` for `$i` from 0 to 7, written out so that each index is a constant.
 macro_rules! eight {
-    (|$i:ident| $body:expr) => { eight!(@ $i, $body, 0 1 2 3 4 5 6 7) };
+    (|$i:ident| $body:expr) => { $crate::weights::eight!(@ $i, $body, 0 1 2 3 4 5 6 7) };
     (@ $i:ident, $body:expr, $($value:literal)*) => { [$({ let $i: usize = $value; $body }),*] };
 }
 
@@ -184,6 +226,8 @@ pub fn shape(dtype: DType) -> Option<Shape> {
 /// The span at `at`. If `bytes` ends inside it, it is a copy in `spare`, whose other bytes are arbitrary.
 #[inline(always)]
 pub fn span_at<'a, F: Format>(bytes: &'a [u8], at: usize, spare: &'a mut Spare) -> &'a [u8] {
+    // No slice is this long. Knowing that, the optimiser drops a test for overflow from the loops that call this.
+    let at = at & usize::MAX >> 1;
     if F::TYPE.block_len() == SPAN || at + F::BYTES <= bytes.len() {
         &bytes[at..at + F::BYTES]
     } else {
@@ -242,6 +286,13 @@ fn times<E: Eight>(e: E, d: E::F, lanes: E::I) -> E::F {
 fn bits<E: Eight>(e: E, bytes: E::I, from: usize, width: usize, to: usize) -> E::I {
     let moved = if from >= to { e.shr16(bytes, (from - to) as i32) } else { e.shl16(bytes, (to - from) as i32) };
     e.and(moved, e.splat8(((1 << width) - 1) << to))
+}
+
+/// In each quad, all ones for each set bit of its 16-bit word number `word`, else zero.
+#[inline(always)]
+fn bits_to_bytes<E: Eight>(e: E, words: E::I, word: usize) -> E::I {
+    let masks = e.load_ints(&[0x8040_2010_0804_0201_u64; 4]);
+    e.equal8(e.and(e.spread_pair(words, word), masks), masks)
 }
 
 /// The 16 bytes at `at`, then those `apart` later.
