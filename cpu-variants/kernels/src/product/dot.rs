@@ -12,6 +12,8 @@ use ggml_fat_simd::{Eight, Isa, prefetch};
 
 /// How far ahead each stream is prefetched, in bytes. Tuned on Zen 3.
 pub const AHEAD: usize = 768;
+/// The same, where a stream is read a whole row at a time.
+const ROW_AHEAD: usize = 2048;
 
 /// The most columns that share the decoding of a span.
 pub const COLUMNS: usize = 12;
@@ -32,10 +34,10 @@ fn group_masks(depth: usize) -> [[u32; 8]; 2] {
     [[u32::MAX; 8], eight!(|g| if g <= last_groups { u32::MAX } else { 0 })]
 }
 
-/// Decodes a span, and asks for the one that is `ahead` bytes on. A few bytes over a line do not earn a prefetch.
+/// Decodes a span, and asks for the one that is `ahead` bytes on.
 #[inline(always)]
 fn decode<E: Eight, F: Format>(e: E, span: &[u8], early: &F::Early, ahead: usize) -> (Factors<E>, [E::I; 8]) {
-    for line in 0..(F::BYTES + 56) / 64 {
+    for line in 0..F::BYTES.div_ceil(64) {
         prefetch(span, ahead + 64 * line);
     }
     let head = F::head(e, span);
@@ -96,7 +98,7 @@ fn whole_rows<E: Eight, F: Format>(e: E, rows: Rows, streams: Streams, records: 
             let (mut sum, mut waiting) = (e.splat(0.0), Totals::<E>::nothing(e));
             let records = records.chunks_exact(span::record_len::<E, F>());
             for (span, record) in bytes[..records.len() * F::BYTES].chunks_exact(F::BYTES).zip(records) {
-                let (factors, codes) = decode::<E, F>(e, span, &F::early(e, span), rows.stride);
+                let (factors, codes) = decode::<E, F>(e, span, &F::early(e, span), ROW_AHEAD);
                 let products = eight!(|v| e.pin(span::products::<E, F>(e, None, codes[v], record, v)));
                 sum = waiting.add_to::<F>(e, sum);
                 waiting = Totals::new::<F>(e, &factors, span::by_groups::<E, F>(e, products), record);

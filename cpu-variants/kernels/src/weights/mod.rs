@@ -226,8 +226,6 @@ pub fn shape(dtype: DType) -> Option<Shape> {
 /// The span at `at`. If `bytes` ends inside it, it is a copy in `spare`, whose other bytes are arbitrary.
 #[inline(always)]
 pub fn span_at<'a, F: Format>(bytes: &'a [u8], at: usize, spare: &'a mut Spare) -> &'a [u8] {
-    // No slice is this long. Knowing that, the optimiser drops a test for overflow from the loops that call this.
-    let at = at & usize::MAX >> 1;
     if F::TYPE.block_len() == SPAN || at + F::BYTES <= bytes.len() {
         &bytes[at..at + F::BYTES]
     } else {
