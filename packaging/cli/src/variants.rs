@@ -1,6 +1,6 @@
-//! Where this program gets the variants: ready files, its source, its own folder, or itself.
+//! Where this program gets the variants: ready files, its source, itself, or its own folder.
 
-use anyhow::{Context, bail};
+use anyhow::{Context, ensure};
 use ggml_fat_builder::{Builder, source_dir};
 use ggml_fat_tiers::table::X64_TIER;
 use std::path::PathBuf;
@@ -24,6 +24,10 @@ impl Variants {
             let program = (!PathBuf::from(ready).join("ggml-fat").is_file()).then_some(this);
             return Ok(Self { builder, program, _unpacked: None });
         }
+        // With a shared target folder, Cargo may hand a checkout's program what an installed one embedded.
+        if source_dir().is_some() {
+            return Ok(Self { builder, program: None, _unpacked: None });
+        }
         if !EMBEDDED.is_empty() {
             let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
             for (name, content) in EMBEDDED {
@@ -32,19 +36,11 @@ impl Variants {
             }
             return Ok(Self { builder: builder.prebuilt(folder.path()), program: Some(this), _unpacked: Some(folder) });
         }
-        if this.with_file_name(X64_TIER.file_name()).is_file() && source_dir().is_none() {
-            return Ok(Self {
-                builder: builder.prebuilt(this.with_file_name("")),
-                program: Some(this),
-                _unpacked: None,
-            });
-        }
-        if source_dir().is_none() {
-            bail!(
-                "this ggml-fat has no variants beside it or in it, and no source; use the one in the package, or set \
-                 GGML_FAT_PREBUILT to a folder of variants"
-            );
-        }
-        Ok(Self { builder, program: None, _unpacked: None })
+        ensure!(
+            this.with_file_name(X64_TIER.file_name()).is_file(),
+            "this ggml-fat has no variants beside it or in it, and no source; use the one in the package, or set \
+             GGML_FAT_PREBUILT to a folder of variants"
+        );
+        Ok(Self { builder: builder.prebuilt(this.with_file_name("")), program: Some(this), _unpacked: None })
     }
 }
