@@ -22,7 +22,7 @@ pub fn encode<T: Isa>(isa: T, plan: &Plan, part: &[f32], record: &mut [f32]) {
     };
     let to = &mut *record;
     match (plan.elements, plan.shape) {
-        (Elements::Bytes, Some(shape)) if T::Ints::MULTIPLY != Multiply::Words => {
+        (Elements::Bytes | Elements::BytesAndMagnitudes, Some(shape)) if T::Ints::MULTIPLY != Multiply::Words => {
             enter!(isa, bytes(isa.eight(), shape, span, to));
         }
         (_, Some(shape)) => enter!(isa, words(isa.eight(), shape, span, to)),
@@ -35,7 +35,7 @@ pub fn encode<T: Isa>(isa: T, plan: &Plan, part: &[f32], record: &mut [f32]) {
     }
 }
 
-/// Reorders a record's codes as shared weights are. Words have two vectors for each of the weights'.
+/// Reorders a record's codes as shared weights are. It may have two vectors for each of theirs.
 #[inline(always)]
 fn groups_to_lanes<E: Eight>(e: E, shape: Shape, codes: &mut [f32]) {
     let apart = codes.len() / 8;
@@ -116,7 +116,9 @@ fn round<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN], v: usize, reciprocals: &
 
 #[inline(always)]
 fn bytes<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN], record: &mut [f32]) {
-    let record = &mut record[..record::CODES + Elements::Bytes.span_words()];
+    let with_magnitudes = E::MULTIPLY == Multiply::BytePairs && shape.symmetric;
+    let apart = if with_magnitudes { 16 } else { 8 };
+    let record = &mut record[..record::CODES + 8 * apart];
     let (peaks, centre) = (peaks(e, shape, x), centre(E::MULTIPLY, shape.codes));
     let could_overflow = E::MULTIPLY == Multiply::BytePairs && centre > if shape.halves { 32 } else { 16 };
     let counts = if could_overflow { safe_steps(e, x, peaks, centre, shape.halves) } else { e.splat(127.0) };
@@ -124,7 +126,10 @@ fn bytes<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN], record: &mut [f32]) {
     e.store(scales, &mut record[record::SCALES..]);
     let codes = eight!(|v| e.narrow_to_bytes(round(e, shape, x, v, &reciprocals)));
     for v in 0..8 {
-        e.store_ints(codes[v], &mut record[record::CODES + 8 * v..]);
+        e.store_ints(codes[v], &mut record[record::CODES + apart * v..]);
+        if with_magnitudes {
+            e.store_ints(e.abs8(codes[v]), &mut record[record::CODES + apart * v + 8..]);
+        }
     }
     // Byte pairs are summed in the two halves of a lane, so each half needs its own offset.
     let pairs = reduce::groups(e, shape.halves, true, inlined!(|v: usize| e.mul_byte_pairs(e.splat8(1), codes[v])));

@@ -39,7 +39,7 @@ pub fn fill<T: Isa>(isa: T, plan: &Plan, rows: Rows, count: usize, staging: &mut
 #[inline(always)]
 fn stage<E: Eight, F: Format>(e: E, rows: Rows, staging: &mut [f32]) {
     let shape = const { as_used(E::MULTIPLY, F::SHAPE, Form::Tile) };
-    let layout = RowLayout::new(Elements::for_codes(E::MULTIPLY, shape.codes, Form::Tile), shape);
+    let layout = RowLayout::new(Elements::for_shape(E::MULTIPLY, shape, Form::Tile), shape);
     let (mut spare, mut early) = (Spare::new(), <[F::Early; 4]>::default());
     let count = staging.len() / layout.len;
     for (row, to) in staging.chunks_exact_mut(layout.len).enumerate() {
@@ -68,7 +68,7 @@ fn stage<E: Eight, F: Format>(e: E, rows: Rows, staging: &mut [f32]) {
 
 #[inline(always)]
 fn store_codes<E: Eight, F: Format>(e: E, codes: E::I, v: usize, to: &mut [f32]) {
-    if const { matches!(Elements::for_codes(E::MULTIPLY, F::SHAPE.codes, Form::Tile), Elements::Words) } {
+    if const { matches!(Elements::for_shape(E::MULTIPLY, F::SHAPE, Form::Tile), Elements::Words) } {
         let [even, odd] = split_codes(e, F::SHAPE, codes);
         e.store_ints(even, &mut to[16 * v..]);
         e.store_ints(odd, &mut to[16 * v + 8..]);

@@ -24,6 +24,8 @@ pub(super) enum Elements {
     Words,
     /// 8-bit integers, in code vectors.
     Bytes,
+    /// The same, with the magnitudes of each vector after it.
+    BytesAndMagnitudes,
 }
 
 impl Elements {
@@ -32,17 +34,18 @@ impl Elements {
     pub const fn span_words(self) -> usize {
         match self {
             Self::Floats => SPAN,
-            Self::Bf16 | Self::Words => SPAN / 2,
+            Self::Bf16 | Self::Words | Self::BytesAndMagnitudes => SPAN / 2,
             Self::Bytes => SPAN / 4,
         }
     }
 
-    /// For quantised weights. Byte pairs of wide codes could saturate: the dot form moves their signs to the
-    /// activations, and the tile form does better with words.
+    /// For quantised weights. Byte pairs of wide codes could saturate: the dot form moves all signs to one
+    /// side, which takes least work if that can be the weights'. The tile form does better with words.
     #[inline(always)]
-    pub const fn for_codes(multiply: Multiply, codes: Codes, form: Form) -> Self {
-        match (multiply, codes, form) {
+    pub const fn for_shape(multiply: Multiply, shape: Shape, form: Form) -> Self {
+        match (multiply, shape.codes, form) {
             (Multiply::Words, ..) | (Multiply::BytePairs, Codes::Wide, Form::Tile) => Self::Words,
+            (Multiply::BytePairs, Codes::Wide, Form::Dot) if shape.symmetric => Self::BytesAndMagnitudes,
             _ => Self::Bytes,
         }
     }
@@ -80,7 +83,7 @@ impl Plan {
         let has_dot = shape.is_some() || matches!(dtype, DType::F32 | DType::F16 | DType::BF16);
         let form = if has_dot { wanted } else { Form::Tile };
         let (elements, lanes) = match shape {
-            Some(shape) => (Elements::for_codes(T::Ints::MULTIPLY, shape.codes, form), T::Ints::LANES),
+            Some(shape) => (Elements::for_shape(T::Ints::MULTIPLY, shape, form), T::Ints::LANES),
             None if T::Ints::BF16 && dtype == DType::BF16 && form == Form::Tile && !exact => {
                 (Elements::Bf16, T::Ints::LANES)
             }

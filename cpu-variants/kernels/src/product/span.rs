@@ -10,7 +10,7 @@ use ggml_fat_simd::{Eight, Multiply};
 
 #[inline(always)]
 pub const fn record_len<E: Eight, F: Format>() -> usize {
-    record::CODES + Elements::for_codes(E::MULTIPLY, F::SHAPE.codes, Form::Dot).span_words()
+    record::CODES + Elements::for_shape(E::MULTIPLY, F::SHAPE, Form::Dot).span_words()
 }
 
 /// Whether groups are summed in 16 bits. A centred sum fits, so it does no harm that the uncentred one wraps.
@@ -63,6 +63,9 @@ pub fn products<E: Eight, F: Format>(e: E, earlier: Option<E::I>, codes: E::I, r
             e.add32(e.mul_words(even, x(2 * v)), e.mul_words(odd, x(2 * v + 1)))
         }
         (Multiply::BytePairs, Codes::Narrow(_)) => e.mul_byte_pairs(codes, x(v)),
+        (Multiply::BytePairs, Codes::Wide) if F::SHAPE.symmetric => {
+            reduce::widen(e, e.mul_byte_pairs(x(2 * v + 1), e.times_sign8(codes, x(2 * v))))
+        }
         (Multiply::BytePairs, Codes::Wide) => {
             reduce::widen(e, e.mul_byte_pairs(e.abs8(codes), e.times_sign8(x(v), codes)))
         }

@@ -44,10 +44,13 @@ pub struct Shape {
     pub factored: bool,
     /// Whether one scale serves the whole span. The activations then have one step too, so groups need not be kept apart.
     pub uniform: bool,
+    /// Whether wide codes are never -128, and so can be negated.
+    pub symmetric: bool,
 }
 
 impl Shape {
-    pub const WIDE: Self = Self { codes: Codes::Wide, halves: false, biased: false, factored: false, uniform: false };
+    pub const WIDE: Self =
+        Self { codes: Codes::Wide, halves: false, biased: false, factored: false, uniform: false, symmetric: false };
 
     const fn around(centre: u8) -> Self {
         Self { codes: Codes::Narrow(centre), ..Self::WIDE }
@@ -75,6 +78,10 @@ impl Shape {
 
     const fn uniform(self) -> Self {
         Self { uniform: true, ..self }
+    }
+
+    const fn symmetric(self) -> Self {
+        Self { symmetric: true, ..self }
     }
 
     const fn with_bias(self) -> Self {

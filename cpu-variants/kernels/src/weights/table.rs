@@ -31,7 +31,7 @@ fn look_up<E: Eight>(e: E, table: &[i8; 16], centre: u8, indices: E::I) -> E::I 
     e.lookup8(e.add8(e.repeat_quad(bytemuck::bytes_of(table)), e.splat8(centre)), indices)
 }
 
-format!(IQ4_NL: Shape::WIDE;
+format!(IQ4_NL: Shape::WIDE.symmetric();
     |e, span| Head::scaled(half_of_each(e, span, 0));
     |_, v| look_up(e, &IQ4, 0, nibbles(e, span, 2, v))
 );
