@@ -9,6 +9,9 @@ use std::process::{Command, Stdio};
 
 /// Variables that would change the code. A name that ends in `_` is a prefix.
 const LEAKS: &[&str] = &["CARGO_PROFILE_", "CARGO_BUILD_TARGET", "CARGO_INCREMENTAL", "RUSTC_WORKSPACE_WRAPPER"];
+/// What an outer Cargo says of the package that it runs. Build scripts that watch these, as ring's does, would take
+/// them for a change, and all that depends on them would be compiled again.
+const OUTER_PACKAGE: &[&str] = &["CARGO_MANIFEST_", "CARGO_PKG_", "OUT_DIR"];
 
 /// One way of running Cargo on the workspace.
 pub(crate) struct Cargo<'a> {
@@ -54,8 +57,9 @@ impl Cargo<'_> {
         let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
         // From the workspace's root, Cargo names sources by relative paths, so the checkout's own is not recorded.
         command.arg(subcommand).current_dir(&self.source).stdin(Stdio::null());
-        let leaks =
-            |name: &str| LEAKS.iter().any(|&leak| name == leak || leak.ends_with('_') && name.starts_with(leak));
+        let leaks = |name: &str| {
+            LEAKS.iter().chain(OUTER_PACKAGE).any(|&leak| name == leak || leak.ends_with('_') && name.starts_with(leak))
+        };
         for (name, _) in env::vars_os().filter(|(name, _)| name.to_str().is_some_and(leaks)) {
             command.env_remove(name);
         }

@@ -63,6 +63,24 @@ fn a_change_is_staged_and_a_failed_build_changes_nothing() {
 }
 
 #[test]
+fn a_plain_release_build_is_reused_from_under_cargo() {
+    let root = workspace("");
+    let script = r#"fn main() {
+        println!("cargo::rerun-if-env-changed=CARGO_MANIFEST_DIR\ncargo::rerun-if-env-changed=CARGO_PKG_NAME");
+        std::fs::write("runs", std::fs::read_to_string("runs").unwrap_or_default() + "ran ").unwrap();
+    }"#;
+    fs::write(root.path().join("build.rs"), script).unwrap();
+    // As from a shell, with none of what Cargo told this test about its package.
+    let mut plain = Command::new(env!("CARGO"));
+    plain.args(["build", "--release", "--quiet", "--target-dir=target"]).current_dir(root.path());
+    plain.env_remove("CARGO_MANIFEST_DIR").env_remove("CARGO_PKG_NAME").env("CARGO_ENCODED_RUSTFLAGS", "");
+    assert!(plain.status().unwrap().success());
+
+    builder(root.path()).stage(root.path().join("out")).unwrap();
+    assert_eq!(fs::read_to_string(root.path().join("runs")).unwrap(), "ran ");
+}
+
+#[test]
 fn wrong_folders_and_tiers_are_named() {
     let (root, empty) = (workspace(""), TempDir::new().unwrap());
     let (good, out) = (|| builder(root.path()), root.path().join("out"));
