@@ -2,6 +2,7 @@
 
 use crate::{Builder, Error, PREBUILT, SYSROOT, stage};
 use std::env;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 
 impl Builder {
@@ -22,8 +23,10 @@ impl Builder {
         let inputs = self.prebuilt.clone().unwrap_or_else(|| source.join("cpu-variants"));
         println!("cargo::rerun-if-changed={}", inputs.display());
         // The outer Cargo holds the lock on its own target folder. Ours is not in OUT_DIR, which changes with every
-        // feature and flag of the package.
-        self.target_dir.get_or_insert_with(|| binaries.join("ggml-fat-build"));
+        // feature and flag of the package. Each source has its own: Cargo never looks for changes in its git checkouts,
+        // and would take another revision's libraries for this one's.
+        let name = format!("{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(source));
+        self.target_dir = Some(self.target_dir.unwrap_or_else(|| binaries.join("ggml-fat-build")).join(name));
         self.quiet = true;
         for (from, tier) in self.libraries()?.iter().zip(&self.tiers) {
             for folder in ["", "deps", "examples"] {

@@ -23,15 +23,27 @@ fn workspace(code: &str) -> TempDir {
     root
 }
 
+fn export(name: &str) -> String {
+    format!("#[unsafe(no_mangle)] extern \"C\" fn {name}() {{}}")
+}
+
+fn holds(folder: &Path, name: &str) -> bool {
+    String::from_utf8_lossy(&fs::read(folder.join(LIBRARY)).unwrap()).contains(name)
+}
+
+/// Runs a test in a process of its own, with more variables.
+fn again(test: &str, variables: &[(&str, &str)]) {
+    let mut command = Command::new(env::current_exe().unwrap());
+    let output = command.args(["--exact", test]).envs(variables.iter().copied()).output().unwrap();
+    let output = String::from_utf8_lossy(&output.stdout);
+    assert!(output.contains("1 passed"), "{output}");
+}
+
 #[test]
 fn the_callers_flags_never_reach_the_libraries() {
-    const TEST: &str = "the_callers_flags_never_reach_the_libraries";
     if env::var_os("CARGO_PROFILE_RELEASE_DEBUG_ASSERTIONS").is_none() {
-        let mut again = Command::new(env::current_exe().unwrap());
-        again.args(["--exact", TEST]).env("CARGO_PROFILE_RELEASE_DEBUG_ASSERTIONS", "true");
-        let output = again.env("RUSTFLAGS", "-Ctarget-cpu=native").output().unwrap();
-        let output = String::from_utf8_lossy(&output.stdout);
-        return assert!(output.contains("1 passed"), "{output}");
+        let variables = [("CARGO_PROFILE_RELEASE_DEBUG_ASSERTIONS", "true"), ("RUSTFLAGS", "-Ctarget-cpu=native")];
+        return again("the_callers_flags_never_reach_the_libraries", &variables);
     }
     let root =
         workspace(r#"#[cfg(any(target_feature = "sse3", debug_assertions, panic = "abort"))] compile_error!("");"#);
@@ -45,20 +57,18 @@ fn the_callers_flags_never_reach_the_libraries() {
 
 #[test]
 fn a_change_is_staged_and_a_failed_build_changes_nothing() {
-    let export = |name| format!("#[unsafe(no_mangle)] extern \"C\" fn {name}() {{}}");
     let root = workspace(&export("first_edition"));
     let out = root.path().join("out");
-    let holds = |name| String::from_utf8_lossy(&fs::read(out.join(LIBRARY)).unwrap()).contains(name);
     builder(root.path()).stage(&out).unwrap();
-    assert!(holds("first_edition"));
+    assert!(holds(&out, "first_edition"));
 
     fs::write(root.path().join("lib.rs"), "compile_error!(\"planted\");").unwrap();
     assert!(builder(root.path()).stage(&out).unwrap_err().to_string().contains("planted"));
-    assert!(holds("first_edition"));
+    assert!(holds(&out, "first_edition"));
 
     fs::write(root.path().join("lib.rs"), export("second_edition")).unwrap();
     builder(root.path()).stage(&out).unwrap();
-    assert!(holds("second_edition"));
+    assert!(holds(&out, "second_edition"));
     assert_eq!(fs::read_dir(&out).unwrap().count(), 1);
 }
 
@@ -78,6 +88,26 @@ fn a_plain_release_build_is_reused_from_under_cargo() {
 
     builder(root.path()).stage(root.path().join("out")).unwrap();
     assert_eq!(fs::read_to_string(root.path().join("runs")).unwrap(), "ran ");
+}
+
+#[test]
+fn a_build_script_stages_the_revision_that_it_was_given() {
+    let Some(binaries) = env::var_os("TEST_BINARIES") else {
+        let folder = TempDir::new().unwrap();
+        let binaries = folder.path().to_str().unwrap();
+        let out = format!("{binaries}/build/app-0123/out");
+        let variables = [("TEST_BINARIES", binaries), ("OUT_DIR", &out), ("TARGET", "x86_64-unknown-linux-gnu")];
+        return again("a_build_script_stages_the_revision_that_it_was_given", &variables);
+    };
+    // Both are older than any build, so Cargo sees no change between them, as it sees none between its git checkouts.
+    let revisions = ["first_edition", "second_edition"].map(|name| (name, workspace(&export(name))));
+    for (name, root) in [&revisions[0], &revisions[1], &revisions[0]] {
+        let builder = Builder::new().tiers(&[Tier::named("x64").unwrap()]).source(root.path());
+        assert_eq!(builder.stage_beside_binary().unwrap(), binaries);
+        for folder in ["", "deps", "examples"] {
+            assert!(holds(&Path::new(&binaries).join(folder), name), "{name} is not in {folder:?}");
+        }
+    }
 }
 
 #[test]
