@@ -74,6 +74,10 @@ fn a_change_is_staged_and_a_failed_build_changes_nothing() {
 
 #[test]
 fn a_plain_release_build_is_reused_from_under_cargo() {
+    // A build against a sysroot shares nothing with a plain one.
+    if env::var_os("GGML_FAT_SYSROOT").is_some_and(|folder| !folder.is_empty()) {
+        return again("a_plain_release_build_is_reused_from_under_cargo", &[("GGML_FAT_SYSROOT", "")]);
+    }
     let root = workspace("");
     let script = r#"fn main() {
         println!("cargo::rerun-if-env-changed=CARGO_MANIFEST_DIR\ncargo::rerun-if-env-changed=CARGO_PKG_NAME");
