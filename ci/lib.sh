@@ -107,7 +107,7 @@ hashes() {
 }
 
 # All that a build or a lane depends on.
-sources=(Cargo.toml Cargo.lock LICENSE benchmarks builder ci cpu-variants loader packaging)
+sources=(Cargo.toml Cargo.lock LICENSE benchmarks builder ci cli cpu-variants loader packaging platform testing)
 
 source_hash() {
   hashes "$root" "${sources[@]}" | sha256sum | cut -d ' ' -f 1

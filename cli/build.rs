@@ -14,7 +14,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-env-changed={SWITCH}");
     let folder = |name| env::var_os(name).map(PathBuf::from).ok_or(format!("Cargo did not set {name}"));
     let (out, package) = (folder("OUT_DIR")?, folder("CARGO_MANIFEST_DIR")?);
-    let source = package.ancestors().nth(2).ok_or("the package is not in its workspace")?;
+    let source = package.parent().ok_or("the package is not in its workspace")?;
     // `cargo install --git` builds from a checkout of Cargo's own, which it marks with this file.
     let is_installing = env::var(SWITCH).map_or_else(|_| source.join(".cargo-ok").exists(), |value| value == "1");
 

@@ -6,7 +6,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../sample-app");
+const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../packaging/sample-app");
 const X64: &str = "libggml-cpu-x64.so";
 const BACKEND: &str = "int ggml_backend_score(void) { return 1; } void ggml_backend_init(void) {}";
 

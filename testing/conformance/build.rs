@@ -15,7 +15,7 @@ fn add(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
 
 fn main() -> io::Result<()> {
     let mut hasher = DefaultHasher::new();
-    for folder in ["../reference/src", "../formats/src"] {
+    for folder in ["../reference/src", "../../cpu-variants/formats/src"] {
         println!("cargo::rerun-if-changed={folder}");
         add(Path::new(folder), &mut hasher)?;
     }

@@ -1,0 +1,3 @@
+//! Linux, with glibc.
+
+pub mod names;
