@@ -4,7 +4,8 @@ use crate::host::Host;
 use crate::report::{Candidate, Folder};
 use crate::select::admit;
 use crate::warnings::warnings;
-use crate::{Cpu, Error, Overrides, Report, Tier, Variant, Verdict, cpu_named, elf, manifest, os, search};
+use crate::{Cpu, Error, Overrides, Report, Tier, Variant, Verdict, cpu_named, elf, manifest, search};
+use ggml_fat_platform::trial;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -178,7 +179,7 @@ impl Loader {
         report: &mut Report,
     ) -> Option<Variant> {
         let (files, problem) = match search::candidates(&path) {
-            Ok(files) if files.is_empty() => (files, Some("holds no libggml-cpu-<tier>.so".into())),
+            Ok(files) if files.is_empty() => (files, Some(format!("holds no {}", Tier::file_name_for("<tier>")))),
             Ok(files) => (files, None),
             Err(cause) => (Vec::new(), Some(format!("cannot be read: {cause}"))),
         };
@@ -213,7 +214,7 @@ impl Loader {
         if let Some(limit) = self.trial {
             // A file that merely fails to load does so again below, where it gets its proper verdict.
             let test = || Variant::map(path, tier).map_or(Ok(()), |variant| variant.self_test());
-            os::in_child(limit, || test().map_err(|error| error.to_string())).map_err(Verdict::FailedTrial)?;
+            trial::in_child(limit, || test().map_err(|error| error.to_string())).map_err(Verdict::FailedTrial)?;
         }
         let variant = Variant::map(path, tier)?;
         match goal {

@@ -1,14 +1,12 @@
-//! Checking a file before `dlopen`, which maps a short file and dies of SIGBUS when it touches the missing part.
+//! Checking a file before it is opened: the linker maps a short file, and dies of SIGBUS when it touches the missing part.
 
+use object::elf::{self, FileHeader64};
+use object::read::elf::{Dyn, FileHeader, ProgramHeader};
+use object::{LittleEndian as Le, ReadCache, ReadRef};
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-const HEADER: usize = 64;
-const PROGRAM_HEADER: usize = 56;
-const SHARED_OBJECT: u64 = 3;
-const X86_64: u64 = 62;
-const DYNAMIC_SEGMENT: u64 = 2;
+type Header = FileHeader64<Le>;
 
 /// Says what is wrong with the file, unless it is a whole x86-64 shared library.
 pub(crate) fn check(path: &Path) -> Result<(), String> {
@@ -18,45 +16,42 @@ pub(crate) fn check(path: &Path) -> Result<(), String> {
     if !metadata.is_file() {
         return Err("is not a regular file".into());
     }
-    let (file, size) = (File::open(path).map_err(unreadable)?, metadata.len());
-    let reaches = |start: u64, length: u64| match start.saturating_add(length) {
+    let (data, size) = (&ReadCache::new(File::open(path).map_err(unreadable)?), metadata.len());
+    let reaches = |(start, length): (u64, u64)| match start.saturating_add(length) {
         end if end > size => Err(format!("is cut short: it has {size} bytes, and needs at least {end}")),
         _ => Ok(()),
     };
-    let mut header = [0; HEADER];
-    let present = HEADER.min(size as usize);
-    file.read_exact_at(&mut header[..present], 0).map_err(unreadable)?;
-    if !b"\x7fELF".starts_with(&header[..present.min(4)]) {
+    if !data.read_bytes_at(0, size.min(4)).is_ok_and(|start| elf::ELFMAG.starts_with(start)) {
         return Err("is not an ELF library".into());
     }
-    reaches(0, HEADER as u64)?;
-    let field = |at, width| number(&header, at, width);
-    if header[4..6] != [2, 1] || field(18, 2) != X86_64 {
-        return Err(format!("is not built for x86-64 (ELF class {}, machine {})", header[4], field(18, 2)));
-    }
-    if field(16, 2) != SHARED_OBJECT || field(54, 2) != PROGRAM_HEADER as u64 {
+    reaches((0, size_of::<Header>() as u64))?;
+    let header = Header::parse(data).ok().filter(|it| it.is_little_endian() && it.e_machine(Le) == elf::EM_X86_64);
+    let header = header.ok_or("is not built for x86-64")?;
+    if header.e_type(Le) != elf::ET_DYN {
         return Err("is an ELF file, but not a shared library".into());
     }
+    let table = |start, count: u16, entry: u16| (start, u64::from(count) * u64::from(entry));
     // Linkers put the section table last, so this catches a cut anywhere.
-    reaches(field(40, 8), field(58, 2) * field(60, 2))?;
-    let mut segments = vec![0; PROGRAM_HEADER * field(56, 2) as usize];
-    reaches(field(32, 8), segments.len() as u64)?;
-    file.read_exact_at(&mut segments, field(32, 8)).map_err(unreadable)?;
-    let mut first_dynamic_entry = [0; 8];
-    for segment in segments.chunks_exact(PROGRAM_HEADER) {
-        let start = number(segment, 8, 8);
-        reaches(start, number(segment, 32, 8))?;
-        if number(segment, 0, 4) == DYNAMIC_SEGMENT {
-            file.read_exact_at(&mut first_dynamic_entry, start).map_err(unreadable)?;
-        }
-    }
+    reaches(table(header.e_shoff(Le), header.e_shnum(Le), header.e_shentsize(Le)))?;
+    reaches(table(header.e_phoff(Le), header.e_phnum(Le), header.e_phentsize(Le)))?;
+    let segments = header.program_headers(Le, data).map_err(|cause| format!("is damaged: {cause}"))?;
+    segments.iter().try_for_each(|segment| reaches(segment.file_range(Le)))?;
     // A download that reserved its space and then stopped has the right length, and zeros at the end.
-    if first_dynamic_entry == [0; 8] {
+    let first = segments.iter().find_map(|segment| segment.dynamic(Le, data).ok()??.first());
+    if first.is_none_or(|entry| entry.tag(Le) == elf::DT_NULL) {
         return Err("is damaged: its dynamic section is missing or blank".into());
     }
     Ok(())
 }
 
-fn number(bytes: &[u8], at: usize, width: usize) -> u64 {
-    bytes[at..at + width].iter().rev().fold(0, |sum, &byte| sum << 8 | u64::from(byte))
+/// The libraries that a file needs; none if it cannot be read.
+pub(crate) fn needed(path: &Path) -> Vec<String> {
+    let read = || {
+        let data = &ReadCache::new(File::open(path).ok()?);
+        let table = Header::parse(data).and_then(|header| header.sections(Le, data)?.dynamic_table(Le, data)).ok()?;
+        let names =
+            table.iter().filter(|entry| entry.tag == elf::DT_NEEDED).filter_map(|entry| table.string(entry).ok());
+        Some(names.map(|name| String::from_utf8_lossy(name).into_owned()).collect())
+    };
+    read().unwrap_or_default()
 }

@@ -22,7 +22,7 @@ pub(crate) fn run(variant: &Variant, product: &Product, work: Work<'_>) -> Resul
     macro_rules! functions {
         ($($name:ident = $symbol:literal ($($argument:ty),*) $(-> $result:ty)?;)*) => {$(
             // SAFETY: these are the functions' types in ggml's public headers, and `variant` keeps them mapped.
-            let $name = unsafe { variant.library().symbol::<unsafe extern "C" fn($($argument),*) $(-> $result)?>($symbol) };
+            let $name = unsafe { variant.library().function::<unsafe extern "C" fn($($argument),*) $(-> $result)?>($symbol) };
             let $name = $name.ok_or_else(|| Error::Failed(format!("it has no {}", $symbol.to_string_lossy())))?;
         )*};
     }

@@ -1,9 +1,9 @@
 //! Registering a variant with the ggml that is already in the process.
 
-use crate::os::{self, Library};
 use crate::{Error, Variant, Verdict};
-use std::ffi::{CStr, CString, c_char, c_void};
-use std::os::unix::ffi::OsStrExt;
+use ggml_fat_platform::c_path;
+use ggml_fat_platform::library::{self, Library};
+use std::ffi::{CStr, c_char, c_void};
 
 type ByText = unsafe extern "C" fn(*const c_char) -> *mut c_void;
 
@@ -21,8 +21,8 @@ impl Host {
     /// Finds it, and checks that it has no CPU backend yet: ggml would keep using the first.
     pub fn find() -> Result<Self, Error> {
         // SAFETY: ggml gives both functions this type.
-        let function = |library: &Library, name| unsafe { library.symbol::<ByText>(name) };
-        let host = Library::loaded().find_map(|library| {
+        let function = |library: &Library, name| unsafe { library.function::<ByText>(name) };
+        let host = Library::all_loaded().find_map(|library| {
             let (load, by_name) =
                 (function(&library, c"ggml_backend_load")?, function(&library, c"ggml_backend_reg_by_name")?);
             Some((Self { load, library }, by_name))
@@ -46,11 +46,12 @@ impl Host {
         if let (Some(its), Some(ours)) = bases
             && its != ours
         {
-            let [its, ours] = [its, ours].map(|address| os::file_at(address).unwrap_or_default().display().to_string());
+            let [its, ours] =
+                [its, ours].map(|address| library::file_at(address.as_ptr()).unwrap_or_default().display().to_string());
             return refuse(format!("belongs to another ggml: it uses {its}, and this process uses {ours}"));
         }
         variant.check_score()?;
-        let path = CString::new(variant.path().as_os_str().as_bytes()).unwrap_or_default();
+        let path = c_path::encode(variant.path()).unwrap_or_default();
         // SAFETY: the library is open, and the path is terminated.
         if unsafe { (self.load)(path.as_ptr()) }.is_null() {
             return refuse("was refused by ggml: it failed to initialise, or has another backend API version".into());

@@ -1,6 +1,7 @@
 //! Where to look for variants, and which files there are candidates.
 
-use crate::{Tier, os};
+use crate::Tier;
+use ggml_fat_platform::{library, this_process};
 use std::cmp::Reverse;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -10,7 +11,7 @@ pub(crate) const PATH: &str = "GGML_FAT_PATH";
 
 /// The folders that `GGML_FAT_PATH` names. An empty entry does not mean the working directory.
 pub(crate) fn named_folders() -> Vec<PathBuf> {
-    let list = os::trusted_variable(PATH).unwrap_or_default();
+    let list = this_process::trusted_variable(PATH).unwrap_or_default();
     std::env::split_paths(&list).filter(|folder| !folder.as_os_str().is_empty()).collect()
 }
 
@@ -18,7 +19,7 @@ pub(crate) fn named_folders() -> Vec<PathBuf> {
 /// when those before it have failed.
 pub(crate) fn default_folders() -> impl Iterator<Item = PathBuf> {
     let executable = || Some(std::env::current_exe().ok()?.parent()?.to_owned());
-    let library = || Some(os::own_file()?.parent()?.to_owned());
+    let library = || Some(library::own_file()?.parent()?.to_owned());
     let lib_beside = |folder: PathBuf| Some(folder.parent()?.join("lib"));
     (0..4).filter_map(move |step| match step {
         0 => executable(),
@@ -28,14 +29,14 @@ pub(crate) fn default_folders() -> impl Iterator<Item = PathBuf> {
     })
 }
 
-/// Every `libggml-cpu-*.so` in a folder with the tier that its name gives, best first.
+/// Every file in a folder that is named like a variant, with the tier that its name gives, best first.
 pub(crate) fn candidates(folder: &Path) -> io::Result<Vec<(PathBuf, Option<&'static Tier>)>> {
     let mut files = Vec::new();
     for entry in folder.read_dir()? {
         let entry = entry?;
         let name = entry.file_name();
         let name = name.to_string_lossy();
-        if let Some(tier) = name.strip_prefix("libggml-cpu-").and_then(|rest| rest.strip_suffix(".so")) {
+        if let Some(tier) = Tier::name_in(&name) {
             files.push((entry.path(), Tier::named(tier)));
         }
     }

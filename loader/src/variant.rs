@@ -1,8 +1,9 @@
 //! One open variant library.
 
-use crate::os::Library;
 use crate::{Context, Cpu, DType, Error, Tier, Verdict, elf};
 use ggml_fat_api::{self as api, Api};
+use ggml_fat_platform::library::Library;
+use ggml_fat_platform::names;
 use std::ffi::{CStr, c_char, c_int};
 use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
@@ -27,8 +28,8 @@ unsafe impl Send for Inner {}
 unsafe impl Sync for Inner {}
 
 impl Variant {
-    /// Opens one file, whatever the `GGML_CPU_*` variables say. Its name must end in `<tier>.so`, and this machine
-    /// must run that tier.
+    /// Opens one file, whatever the `GGML_CPU_*` variables say. Its stem must end in a tier's name, and this
+    /// machine must run that tier.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let open = || {
@@ -43,16 +44,16 @@ impl Variant {
 
     /// Maps a file that has passed its checks, of a tier that this machine runs.
     pub(crate) fn map(path: &Path, tier: &'static Tier) -> Result<Self, Verdict> {
-        // With no slash in the name, dlopen would search the system's folders.
+        // With no slash in the name, the system would search its own folders.
         let path = std::path::absolute(path).map_err(|cause| Verdict::Unloadable(cause.to_string()))?;
-        let library = Library::open(&path).map_err(Verdict::Unloadable)?;
+        let library = open_library(&path).map_err(|why| Verdict::Unloadable(format!("cannot be loaded: {why}")))?;
         let not_variant = |symbol| Verdict::Unloadable(format!("is not a CPU variant: it does not export {symbol}"));
         // SAFETY: these are the types that ggml and `ggml_fat_api` give the names.
         let (score, init, entry) = unsafe {
             (
-                library.symbol(c"ggml_backend_score"),
-                library.symbol::<unsafe extern "C" fn()>(c"ggml_backend_init"),
-                library.symbol::<api::Entry>(c"ggml_fat_api"),
+                library.function(c"ggml_backend_score"),
+                library.function::<unsafe extern "C" fn()>(c"ggml_backend_init"),
+                library.function::<api::Entry>(c"ggml_fat_api"),
             )
         };
         let score = score.ok_or_else(|| not_variant("ggml_backend_score"))?;
@@ -122,6 +123,16 @@ impl Variant {
     pub(crate) fn library(&self) -> &Library {
         &self.0.library
     }
+}
+
+/// Upstream's variants expect their host to have loaded ggml's base library, which is shipped beside them.
+fn open_library(path: &Path) -> Result<Library, String> {
+    Library::open(path).or_else(|why| {
+        let needed = elf::needed(path).into_iter().find(|name| name.starts_with(&names::library("ggml-base")));
+        let base = needed.map(|name| path.with_file_name(name)).filter(|base| elf::check(base).is_ok());
+        let _base = Library::open(&base.ok_or(why)?)?;
+        Library::open(path)
+    })
 }
 
 /// Asks a library for its function table, and checks that it is the tier that its name claims.

@@ -5,13 +5,13 @@
 
 mod fat_api;
 mod ggml;
-mod os;
 mod record;
 mod score;
 #[cfg(test)]
 mod tests;
 
 use ggml_fat_kernels::{Isa, Kernels};
+use ggml_fat_platform::{library, say};
 use ggml_fat_tiers::{Tier, Token};
 use std::ffi::{c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -79,11 +79,12 @@ impl Variant {
         guarded(None, || {
             let kernels = (self.kernels)()?;
             let host = ggml::Host::asking().and_then(|host| host.ok_or_else(|| NO_GGML.to_owned()));
-            let host = host.inspect_err(|refusal| os::say_once(refusal)).ok()?;
+            let host = host.inspect_err(|refusal| say::once(refusal)).ok()?;
             if let Some(warning) = host.warning() {
-                os::say_once(&warning);
+                say::once(&warning);
             }
-            os::stay_loaded();
+            // A host may close the variant while its threads run.
+            library::stay_loaded();
             Some(ggml::register(host, self.tier, kernels))
         })
         .unwrap_or(ptr::null_mut())

@@ -1,7 +1,7 @@
 //! The recorder: with `GGML_FAT_RECORD=FILE`, each distinct node is appended to FILE as a case, with its count and time.
 
-use crate::os;
 use ggml_fat_engine::{MAX_SOURCES, Node, Tensor};
+use ggml_fat_platform::{say, this_process};
 use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::fs::OpenOptions;
@@ -46,7 +46,7 @@ impl Recorder {
         }
         let start = || {
             let path = std::env::var_os(VARIABLE).filter(|path| !path.is_empty())?;
-            os::at_exit(at_exit);
+            this_process::at_exit(at_exit);
             Some(Self::new(std::path::absolute(&path).unwrap_or(path.into())))
         };
         RECORDER.get_or_init(start).as_ref()
@@ -106,7 +106,7 @@ impl Recorder {
         let text = format!("{HEADER}{lines}");
         let file = OpenOptions::new().create(true).append(true).open(&self.path);
         if let Err(error) = file.and_then(|mut file| file.write_all(text.as_bytes())) {
-            os::say_once(&format!("cannot write {}, which {VARIABLE} names: {error}", self.path.display()));
+            say::once(&format!("cannot write {}, which {VARIABLE} names: {error}", self.path.display()));
         }
     }
 }

@@ -3,8 +3,8 @@
 //! The library may be closed straight afterwards: nothing here starts a thread or registers a destructor.
 
 use crate::ggml::Host;
-use crate::os;
 use ggml_fat_api::SYMBOL;
+use ggml_fat_platform::{library, say};
 use ggml_fat_tiers::{Cpu, Overrides, Tier};
 use std::cmp::Reverse;
 use std::ffi::c_int;
@@ -17,7 +17,7 @@ pub(crate) fn score(tier: &Tier) -> c_int {
     let overrides = match Overrides::from_env().and_then(|overrides| overrides.validate(cpu).map(|()| overrides)) {
         Ok(overrides) => overrides,
         Err(error) => {
-            os::say_once(&error.to_string());
+            say::once(&error.to_string());
             return 0;
         }
     };
@@ -28,7 +28,7 @@ pub(crate) fn score(tier: &Tier) -> c_int {
         Ok(Some(_)) => warn_of_rivals(cpu, &overrides),
         Ok(None) => {}
         Err(refusal) => {
-            os::say_once(&refusal);
+            say::once(&refusal);
             return 0;
         }
     }
@@ -36,10 +36,10 @@ pub(crate) fn score(tier: &Tier) -> c_int {
 }
 
 fn warn_of_rivals(cpu: Cpu, overrides: &Overrides) {
-    let Some(folder) = os::own_path().and_then(|path| Some(path.parent()?.to_owned())) else { return };
+    let Some(folder) = library::own_name().and_then(|path| Some(path.parent()?.to_owned())) else { return };
     let rivals = rivals(&folder, cpu, overrides).join(", ");
     if !rivals.is_empty() {
-        os::say_once(&format!("another build's variant outranks ours in {}; remove {rivals}", folder.display()));
+        say::once(&format!("another build's variant outranks ours in {}; remove {rivals}", folder.display()));
     }
 }
 

@@ -12,7 +12,6 @@ mod matmul;
 mod node;
 mod op;
 mod ops;
-pub mod os;
 mod pool;
 mod scratch;
 mod tensor;

@@ -4,7 +4,8 @@
 //! tasks, then takes what is left of the others'. So no counter is contended until the end, and a job never waits
 //! for a worker that is asleep or has lost its core: an offer that was not taken up is withdrawn.
 
-use crate::{Error, Result, Scratch, os};
+use crate::{Error, Result, Scratch};
+use ggml_fat_platform::{cpus, thread};
 use std::cell::UnsafeCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -22,7 +23,7 @@ pub struct PoolOptions {
     pub cpus: Vec<usize>,
     /// Whether each thread gets one of `cpus` to itself.
     pub strict: bool,
-    /// See [`os::set_thread_priority`].
+    /// See [`thread::set_priority`].
     pub priority: i32,
     /// How long an idle worker spins before it sleeps, from 0 to 100.
     pub poll: u32,
@@ -38,13 +39,9 @@ impl PoolOptions {
     /// Gives the calling thread the place and priority of thread `index`. The system may refuse either.
     fn apply(&self, index: usize) {
         if !self.cpus.is_empty() {
-            os::pin_thread(if self.strict {
-                std::slice::from_ref(&self.cpus[index % self.cpus.len()])
-            } else {
-                &self.cpus
-            });
+            cpus::pin(if self.strict { std::slice::from_ref(&self.cpus[index % self.cpus.len()]) } else { &self.cpus });
         }
-        os::set_thread_priority(self.priority);
+        thread::set_priority(self.priority);
     }
 }
 
@@ -121,7 +118,7 @@ pub struct Pool {
 impl Pool {
     /// A pool with no more threads than the process may keep busy.
     pub fn new(options: PoolOptions) -> Self {
-        let cpus = if options.cpus.is_empty() { os::usable_cpus() } else { os::usable_cpus().min(options.cpus.len()) };
+        let cpus = if options.cpus.is_empty() { cpus::usable() } else { cpus::usable().min(options.cpus.len()) };
         Self::uncapped(PoolOptions { threads: options.threads.min(cpus), ..options })
     }
 

@@ -1,16 +1,23 @@
-//! The table of x86 tiers, CPU detection, and entering a tier.
+//! The table of tiers, CPU detection, and entering a tier.
 //!
-//! Everything is compiled for baseline x86-64. One feature list per tier, in [`table`], generates both the check
-//! that a CPU can run it and the `#[target_feature]` entry through which its kernels are reached.
+//! Everything is compiled for the architecture's baseline. One feature list per tier, in [`table`], generates both the
+//! check that a CPU can run it and the `#[target_feature]` entry through which its kernels are reached. An
+//! architecture's module has its features, their detection and its table; the other modules serve any.
 
 mod cpu;
 mod feature;
 mod overrides;
-pub mod table;
 mod tier;
+#[cfg(target_arch = "x86_64")]
+mod x86_64;
 
-pub use cpu::{Caches, Cpu, Lack};
-pub use feature::{Feature, Features, State};
+#[cfg(not(target_arch = "x86_64"))]
+compile_error!("ggml-fat runs on x86-64 only: `tiers` has no module for this architecture");
+
+pub use cpu::{Caches, Lack};
+pub use feature::Features;
 pub use overrides::{Exclusion, OverrideError, Overrides};
 pub use table::{OURS, UPSTREAM_ONLY};
 pub use tier::{Tier, Token};
+#[cfg(target_arch = "x86_64")]
+pub use x86_64::{Cpu, Feature, State, table};

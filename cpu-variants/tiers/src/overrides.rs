@@ -79,7 +79,8 @@ impl Overrides {
             if let Some(tier) = Tier::named(word) {
                 overrides.disabled_tiers.push(tier);
             } else {
-                let feature = Feature::named(word).or(word.eq_ignore_ascii_case("avx512").then_some(Feature::Avx512F));
+                let group = Feature::GROUPS.iter().find(|(name, _)| word.eq_ignore_ascii_case(name));
+                let feature = Feature::named(word).or(group.map(|&(_, feature)| feature));
                 let feature = feature.ok_or_else(|| unknown(Self::DISABLE, word))?;
                 overrides.disabled_features = overrides.disabled_features.with(feature);
             }

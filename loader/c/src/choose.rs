@@ -2,8 +2,8 @@
 
 use crate::boundary::{pointer, string};
 use ggml_fat_loader::{Error, Loaded, Loader, Variant};
-use std::ffi::{CString, OsStr, c_char};
-use std::os::unix::ffi::OsStrExt;
+use ggml_fat_platform::c_path;
+use std::ffi::{CString, c_char};
 use std::ptr;
 
 const VERIFY: u32 = 1;
@@ -32,7 +32,7 @@ pub(crate) struct Handle {
 impl Handle {
     fn boxed(Loaded { variant, report, .. }: Loaded) -> *mut Self {
         let text = |bytes: &[u8]| CString::new(bytes).unwrap_or_default();
-        let (tier, path) = (text(variant.tier().name.as_bytes()), text(variant.path().as_os_str().as_bytes()));
+        let (tier, path) = (text(variant.tier().name.as_bytes()), c_path::encode(variant.path()).unwrap_or_default());
         Box::into_raw(Box::new(Self { variant, tier, path, report: text(report.to_json().as_bytes()) }))
     }
 }
@@ -55,7 +55,7 @@ unsafe fn loader(options: *const Options) -> Result<Loader, Error> {
     let [force, max, disable] = names.map(|name| name.unwrap_or_default().to_string_lossy());
     let mut loader = Loader::new().force(&force).max(&max).disable(&disable);
     if let Some(dir) = dir {
-        loader = loader.dir(OsStr::from_bytes(dir.to_bytes()));
+        loader = loader.dir(c_path::decode(dir));
     }
     if flags & TRIAL != 0 {
         loader = loader.trial(Loader::TRIAL_LIMIT);

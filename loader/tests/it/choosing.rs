@@ -90,6 +90,17 @@ fn a_winner_that_fails_to_load_or_start_gives_way() {
 }
 
 #[test]
+fn upstreams_variant_gets_the_base_library_beside_it() {
+    let folder = Folder::of(&[]);
+    let base = folder.path().join("libggml-base.so.7");
+    compile("variant.c", &base, &["-shared", "-fPIC", "-w", "-DSCORE=0", "-Wl,-soname,libggml-base.so.7"]);
+    let folder = folder.upstream("sse42", &["-Wl,--no-as-needed", base.to_str().unwrap()]);
+    assert_eq!(folder.loader().probe().unwrap().selected(), Some(tier("sse42")));
+    fs::remove_file(base).unwrap();
+    says(verdict(&folder.loader().probe().unwrap(), "sse42"), "cannot be loaded: libggml-base.so.7");
+}
+
+#[test]
 fn a_renamed_file_is_not_trusted() {
     let folder = Folder::of(&["x64", "zen4"]);
     fs::rename(folder.file("zen4"), folder.file("sse42")).unwrap();

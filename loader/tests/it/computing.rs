@@ -133,7 +133,7 @@ fn the_loader_needs_no_archive_network_or_command_line_crate() {
     let mut cargo = std::process::Command::new(env!("CARGO"));
     cargo.args(["tree", "--offline", "--edges=normal", "--prefix=none", "--package=ggml-fat-loader"]);
     let tree = crate::support::run(&mut cargo);
-    says(&tree, "libloading");
+    says(&tree, "ggml-fat-platform");
     for name in ["zip", "tar", "flate2", "ureq", "rustls", "clap", "indicatif", "ggml-fat-kernels"] {
         assert!(!tree.lines().any(|line| line.split(' ').next() == Some(name)), "{name} is in:\n{tree}");
     }

@@ -1,7 +1,7 @@
 //! `struct ggml_backend`: one stream of graphs, with its own threads and working memory.
 
 use super::device::Device;
-use super::graph::{Crew, Walker};
+use super::graph::{Setup, Walker};
 use super::threads::Threads;
 use super::types::{AbortCallback, Handle, Tensor, status};
 use super::versions::BackendField;
@@ -78,13 +78,13 @@ impl Backend {
     }
 
     /// Runs `work` with the current settings, and gives its status.
-    pub fn with_crew(&self, work: impl FnOnce(&mut Walker, &Crew) -> i32) -> i32 {
+    pub fn with_setup(&self, work: impl FnOnce(&mut Walker, &Setup) -> i32) -> i32 {
         guarded(status::FAILED, || {
             let Settings { threads, pool, abort, reference } = self.settings().clone();
             let shared = pool.upgrade();
             let pool = &shared.as_deref().unwrap_or(&self.own_pool).pool;
-            let crew = Crew { host: &self.device.host, pool, threads, abort, reference, recorder: Recorder::get() };
-            work(&mut self.walker.lock().unwrap_or_else(PoisonError::into_inner), &crew)
+            let setup = Setup { host: &self.device.host, pool, threads, abort, reference, recorder: Recorder::get() };
+            work(&mut self.walker.lock().unwrap_or_else(PoisonError::into_inner), &setup)
         })
     }
 }
@@ -102,19 +102,19 @@ extern "C" fn free(backend: Box<Backend>) {
 
 unsafe extern "C" fn graph_compute(backend: &Backend, graph: Handle) -> i32 {
     // SAFETY: the host passes its own graph, and waits.
-    backend.with_crew(|walker, crew| walker.compute(unsafe { crew.host.nodes(graph) }, crew))
+    backend.with_setup(|walker, setup| walker.compute(unsafe { setup.host.nodes(graph) }, setup))
 }
 
-/// A graph's nodes. The host keeps them alive as long as the plan.
-struct Plan(Vec<&'static Tensor>);
+/// What ggml calls a graph plan: a graph's nodes, which the host keeps alive as long as this.
+struct KeptGraph(Vec<&'static Tensor>);
 
-unsafe extern "C" fn plan_create(backend: &Backend, graph: Handle) -> Option<Box<Plan>> {
+unsafe extern "C" fn plan_create(backend: &Backend, graph: Handle) -> Option<Box<KeptGraph>> {
     // SAFETY: the host passes its own graph.
-    guarded(None, || Some(Box::new(Plan(unsafe { backend.device.host.nodes(graph) }.collect()))))
+    guarded(None, || Some(Box::new(KeptGraph(unsafe { backend.device.host.nodes(graph) }.collect()))))
 }
 
-extern "C" fn plan_free(_: &Backend, _: Option<Box<Plan>>) {}
+extern "C" fn plan_free(_: &Backend, _: Option<Box<KeptGraph>>) {}
 
-extern "C" fn plan_compute(backend: &Backend, plan: &Plan) -> i32 {
-    backend.with_crew(|walker, crew| walker.compute(plan.0.iter().copied(), crew))
+extern "C" fn plan_compute(backend: &Backend, graph: &KeptGraph) -> i32 {
+    backend.with_setup(|walker, setup| walker.compute(graph.0.iter().copied(), setup))
 }

@@ -4,8 +4,9 @@ use super::backend::Backend;
 use super::translate::{self, Cause};
 use super::types::{DeviceProps, Handle, Level, Tensor};
 use super::{Host, services};
-use crate::{guarded, os};
+use crate::guarded;
 use ggml_fat_engine::{self as engine, Error, Kernels, Node, PARAMS};
+use ggml_fat_platform::ram;
 use ggml_fat_tiers::{Cpu, Tier};
 use std::ffi::{CString, c_char, c_int};
 use std::ptr;
@@ -135,7 +136,7 @@ extern "C" fn get_description(device: &Device) -> *const c_char {
 /// Hosts expect a CPU to call all of its memory free.
 unsafe extern "C" fn get_memory(_: &Device, free: *mut usize, total: *mut usize) {
     // SAFETY: the host passes two places to write.
-    unsafe { (*free, *total) = (os::memory(), os::memory()) };
+    unsafe { (*free, *total) = (ram::total(), ram::total()) };
 }
 
 extern "C" fn get_type(_: &Device) -> c_int {
@@ -147,7 +148,7 @@ unsafe extern "C" fn get_props(device: &Device, properties: *mut DeviceProps) {
     // leaves the padding clear, where a later host may have more capabilities.
     let properties = unsafe { &mut *properties };
     (properties.name, properties.description) = (device.name.as_ptr(), device.description.as_ptr());
-    (properties.memory_free, properties.memory_total) = (os::memory(), os::memory());
+    (properties.memory_free, properties.memory_total) = (ram::total(), ram::total());
     (properties.kind, properties.device_id) = (CPU, ptr::null());
     properties.capabilities = [false, false, true, false, true, false];
 }

@@ -1,7 +1,7 @@
 //! Weights of a type that only the host can decode. They become floats each time they are used, which is slow, but
 //! lets a model run that is newer than we are.
 
-use super::graph::Crew;
+use super::graph::Setup;
 use super::types::{Handle, Tensor, ToFloat};
 use ggml_fat_engine::{self as engine, Engine, Error, Node};
 use ggml_fat_formats::DType;
@@ -21,7 +21,7 @@ pub(super) fn compute(
     mut node: Node,
     decoder: ToFloat,
     engine: &mut Engine,
-    crew: &Crew,
+    setup: &Setup,
 ) -> Result<(), Error> {
     node.check()?;
     if (0..from.src.len()).filter_map(|index| from.source(index)).any(|source| source.data.is_null()) {
@@ -38,10 +38,10 @@ pub(super) fn compute(
     let mut memory = Vec::<f32>::new();
     memory.try_reserve_exact(shape.len()).map_err(|_| Error::OutOfMemory(shape.extent()))?;
     let job = Job { weights, decoder, floats: memory.as_mut_ptr(), picked };
-    crew.call(engine, decode, std::ptr::null_mut(), (&raw const job).cast_mut().cast())?;
+    setup.call(engine, decode, std::ptr::null_mut(), (&raw const job).cast_mut().cast())?;
     // SAFETY: the memory has the view's size, and outlives the node's run.
     node.set_source(0, unsafe { engine::Tensor::new(job.floats.cast(), DType::F32, weights.ne, shape.nb) }?);
-    crew.run_one(engine, &node)
+    setup.run_one(engine, &node)
 }
 
 /// Which of `0..len` are among the indices. The engine reports any that is out of range.

@@ -8,7 +8,7 @@ use ggml_fat_engine::{self as engine, Engine, Error, Failure, Kernels, Node, PAR
 use ggml_fat_formats::DType;
 
 /// The threads and callbacks with which one graph is computed.
-pub(super) struct Crew<'a> {
+pub(super) struct Setup<'a> {
     pub host: &'a Host,
     pub pool: &'a Pool,
     pub threads: usize,
@@ -19,9 +19,9 @@ pub(super) struct Crew<'a> {
 }
 
 // SAFETY: the abort callback's data is used only on the calling thread.
-unsafe impl Sync for Crew<'_> {}
+unsafe impl Sync for Setup<'_> {}
 
-impl engine::Host for Crew<'_> {
+impl engine::Host for Setup<'_> {
     #[inline]
     fn aborted(&self) -> bool {
         // SAFETY: the host gave us the callback and its data together.
@@ -37,7 +37,7 @@ impl engine::Host for Crew<'_> {
     }
 }
 
-impl Crew<'_> {
+impl Setup<'_> {
     fn run(&self, engine: &mut Engine, nodes: &[Node]) -> Result<(), Failure> {
         engine.compute(nodes, self.pool, self.threads, self)
     }
@@ -88,12 +88,12 @@ impl Walker {
     }
 
     /// Computes a graph's nodes, and gives ggml's status.
-    pub fn compute<'a>(&mut self, graph: impl Iterator<Item = &'a Tensor>, crew: &Crew) -> i32 {
-        self.walk(graph, crew).map_or_else(|(node, cause)| crew.report(node, &cause), |()| status::SUCCESS)
+    pub fn compute<'a>(&mut self, graph: impl Iterator<Item = &'a Tensor>, setup: &Setup) -> i32 {
+        self.walk(graph, setup).map_or_else(|(node, cause)| setup.report(node, &cause), |()| status::SUCCESS)
     }
 
-    fn walk<'a>(&mut self, graph: impl Iterator<Item = &'a Tensor>, crew: &Crew) -> Result<(), Fault<'a>> {
-        let (host, singly) = (crew.host, crew.reference || crew.recorder.is_some());
+    fn walk<'a>(&mut self, graph: impl Iterator<Item = &'a Tensor>, setup: &Setup) -> Result<(), Fault<'a>> {
+        let (host, singly) = (setup.host, setup.reference || setup.recorder.is_some());
         let mut waiting = 0;
         for from in graph.filter(|node| !host.dialect.compute_flag || node.flags & Tensor::COMPUTE != 0) {
             let blame = |cause| (from, cause);
@@ -105,37 +105,37 @@ impl Walker {
             }
             let chore = translate::translate(host, from, operator, &mut self.nodes[waiting]).map_err(blame)?;
             if singly || !matches!(chore, Chore::None) {
-                self.run_first(waiting, crew)?;
-                self.run_alone(waiting, from, chore, crew).map_err(|error| blame(error.into()))?;
+                self.run_first(waiting, setup)?;
+                self.run_alone(waiting, from, chore, setup).map_err(|error| blame(error.into()))?;
                 waiting = 0;
             } else {
                 waiting += 1;
             }
         }
-        self.run_first(waiting, crew)
+        self.run_first(waiting, setup)
     }
 
-    fn run_first<'a>(&mut self, count: usize, crew: &Crew) -> Result<(), Fault<'a>> {
+    fn run_first<'a>(&mut self, count: usize, setup: &Setup) -> Result<(), Fault<'a>> {
         if count == 0 {
             return Ok(());
         }
-        crew.run(&mut self.engine, &self.nodes[..count]).map_err(|Failure { node, error }| {
+        setup.run(&mut self.engine, &self.nodes[..count]).map_err(|Failure { node, error }| {
             // SAFETY: the origin is the tensor from which this walk translated the node.
             (unsafe { &*self.nodes[node.min(count - 1)].dst.origin.cast::<Tensor>() }, error.into())
         })
     }
 
-    fn run_alone(&mut self, index: usize, from: &Tensor, chore: Chore, crew: &Crew) -> Result<(), Error> {
+    fn run_alone(&mut self, index: usize, from: &Tensor, chore: Chore, setup: &Setup) -> Result<(), Error> {
         let (node, engine) = (&self.nodes[index], &mut self.engine);
         let mut run = || match chore {
-            Chore::Decode(decoder) => foreign::compute(from, node.clone(), decoder, engine, crew),
+            Chore::Decode(decoder) => foreign::compute(from, node.clone(), decoder, engine, setup),
             Chore::ReverseSnapshots(count) => {
-                crew.run_one(engine, node).and_then(|()| translate::reverse_snapshots(node, count))
+                setup.run_one(engine, node).and_then(|()| translate::reverse_snapshots(node, count))
             }
-            Chore::None => crew.run_one(engine, node),
+            Chore::None => setup.run_one(engine, node),
         };
-        match crew.recorder {
-            Some(recorder) => recorder.record(node, crew.host.is_kind(from), &from.name(), run),
+        match setup.recorder {
+            Some(recorder) => recorder.record(node, setup.host.is_kind(from), &from.name(), run),
             None => run(),
         }
     }

@@ -4,8 +4,8 @@ use super::names::Names;
 use super::self_check;
 use super::types::{Handle, Level, Tensor, TypeTraits, text};
 use super::versions::{self, Dialect, Standing};
-use crate::os::Library;
 use ggml_fat_api::NEWEST_GGML;
+use ggml_fat_platform::library::Library;
 use std::collections::BTreeSet;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::NonNull;
@@ -79,14 +79,14 @@ impl Host {
     /// The ggml that called us: none if the process has none, and an error that says why if we cannot serve it.
     pub fn asking() -> Result<Option<Self>, String> {
         let mut found: Vec<Library> =
-            Library::all_loaded().filter(|library| library.symbol(LANDMARK).is_some()).collect();
-        found.sort_by_key(|library| library.symbol(LANDMARK));
-        found.dedup_by_key(|library| library.symbol(LANDMARK));
+            Library::all_loaded().filter(|library| library.address(LANDMARK).is_some()).collect();
+        found.sort_by_key(|library| library.address(LANDMARK));
+        found.dedup_by_key(|library| library.address(LANDMARK));
         if found.len() > 1 {
-            if let Some(caller) = Library::on_the_stack().find(|library| library.symbol(LANDMARK).is_some()) {
+            if let Some(caller) = Library::on_the_stack().find(|library| library.address(LANDMARK).is_some()) {
                 found = vec![caller];
             }
-            let builds: BTreeSet<_> = found.iter().map(|library| build_of(&|name| library.symbol(name))).collect();
+            let builds: BTreeSet<_> = found.iter().map(|library| build_of(&|name| library.address(name))).collect();
             if builds.len() > 1 {
                 let versions = builds.into_iter().map(|(version, _)| version).collect::<Vec<_>>().join(" and ");
                 return Err(format!(
@@ -95,7 +95,7 @@ impl Host {
             }
         }
         let Some(library) = found.pop() else { return Ok(None) };
-        let host = Self::new(&|name| library.symbol(name))?;
+        let host = Self::new(&|name| library.address(name))?;
         Ok(Some(Self { library: Some(library), ..host }))
     }
 
@@ -120,7 +120,7 @@ impl Host {
 
     /// Whether both are the same loaded ggml.
     pub(super) fn is(&self, other: &Self) -> bool {
-        let landmark = |host: &Self| host.library.as_ref().and_then(|library| library.symbol(LANDMARK));
+        let landmark = |host: &Self| host.library.as_ref().and_then(|library| library.address(LANDMARK));
         landmark(self).is_some() && landmark(self) == landmark(other)
     }
 

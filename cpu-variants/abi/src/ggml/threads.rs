@@ -1,8 +1,8 @@
 //! Thread pools as hosts ask for them, and NUMA placement.
 
 use super::types::PoolParams;
-use crate::os;
-use ggml_fat_engine::{self as engine, Pool, PoolOptions};
+use ggml_fat_engine::{Pool, PoolOptions};
+use ggml_fat_platform::{cpus, thread};
 use std::ffi::c_int;
 use std::sync::OnceLock;
 
@@ -42,7 +42,7 @@ impl Numa {
 }
 
 pub(super) fn init_numa(strategy: c_int) {
-    NUMA.get_or_init(|| Numa::choose(strategy, os::numa_nodes(), &os::affinity(), os::current_cpu()));
+    NUMA.get_or_init(|| Numa::choose(strategy, cpus::numa_nodes(), &cpus::affinity(), cpus::current()));
 }
 
 pub(super) fn is_numa() -> bool {
@@ -53,7 +53,7 @@ pub(super) fn is_numa() -> bool {
 /// would otherwise leave its next pool with only the CPUs of this one's first seat.
 pub(super) struct Threads {
     pub pool: Pool,
-    unpinned: Option<(os::ThreadId, Vec<usize>)>,
+    unpinned: Option<(thread::Id, Vec<usize>)>,
 }
 
 impl Threads {
@@ -61,7 +61,7 @@ impl Threads {
         if let Some(numa) = NUMA.get().filter(|_| options.cpus.is_empty()) {
             options = PoolOptions { cpus: numa.cpus.clone(), strict: numa.strict, ..options };
         }
-        let unpinned = (!options.cpus.is_empty()).then(|| (os::thread_id(), os::affinity()));
+        let unpinned = (!options.cpus.is_empty()).then(|| (thread::id(), cpus::affinity()));
         Self { pool: Pool::new(options), unpinned }
     }
 
@@ -79,8 +79,8 @@ impl Threads {
 
 impl Drop for Threads {
     fn drop(&mut self) {
-        if let Some((_, cpus)) = self.unpinned.as_ref().filter(|(maker, _)| *maker == os::thread_id()) {
-            engine::os::pin_thread(cpus);
+        if let Some((_, cpus)) = self.unpinned.as_ref().filter(|(maker, _)| *maker == thread::id()) {
+            cpus::pin(cpus);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Keys and values, as a kernel reads them: in place if it can, else decoded a tile at a time.
 
-use super::plan::Plan;
+use super::division::Division;
 use super::problem::{Problem, Query};
 use crate::{Context, Error, Result, Tensor};
 use bytemuck::cast_slice;
@@ -32,19 +32,19 @@ pub struct Cache<'a> {
 }
 
 impl<'a> Cache<'a> {
-    pub fn new(problem: &'a Problem, plan: &Plan, tensor: &'a Tensor, len: usize, batch: usize) -> Self {
+    pub fn new(problem: &'a Problem, division: &Division, tensor: &'a Tensor, len: usize, batch: usize) -> Self {
         let readable = ROW_TYPES.contains(&tensor.dtype) && tensor.has_packed_rows() && tensor.ne[0] == len;
         // An odd number of cache lines, so that a column is spread over all the cache's sets.
-        let stride = (plan.panels || problem.key_rows.is_some() || !readable).then(|| 16 * (len.div_ceil(16) | 1));
+        let stride = (division.panels || problem.key_rows.is_some() || !readable).then(|| 16 * (len.div_ceil(16) | 1));
         let (row, heads) = (tensor.dtype.row_bytes(len), tensor.ne[2]);
-        let dense = plan.task_groups == heads && tensor.nb[1] == heads * row && (heads == 1 || tensor.nb[2] == row);
+        let dense = division.task_groups == heads && tensor.nb[1] == heads * row && (heads == 1 || tensor.nb[2] == row);
         let (sharing, batch) = (problem.q.ne[2] / heads, batch / (problem.q.ne[3] / tensor.ne[3]));
         Self { problem, tensor, len, stride, dense, sharing, batch }
     }
 
     /// The floats that [`load`](Self::load) needs. They must start as zeros.
-    pub fn buffer_len(&self, plan: &Plan) -> usize {
-        self.stride.map_or(0, |stride| plan.tile * stride)
+    pub fn buffer_len(&self, division: &Division) -> usize {
+        self.stride.map_or(0, |stride| division.tile * stride)
     }
 
     /// The head and the batch that a query uses.

@@ -4,14 +4,14 @@
 //! head, so that neighbours have the same mask. A task takes a run of them through a run of keys.
 
 mod cache;
+mod division;
 mod mask;
-mod plan;
 mod problem;
 mod result;
 mod task;
 
 use crate::{Context, Error, Node, Op, Result};
-use plan::Plan;
+use division::Division;
 use problem::Problem;
 use result::Results;
 
@@ -26,10 +26,10 @@ fn run(node: &Node, context: &Context) -> Result {
         return Err(Error::Invalid("the result of attention overlaps a source"));
     }
     let problem = Problem::new(node)?;
-    let plan = Plan::new(&problem, context);
-    let results = Results::new(&problem, plan.chunks, context)?;
-    context.tasks(plan.tasks(), |index, scratch| {
-        task::run(&problem, &plan, &plan.task(index), &results, context, scratch)
+    let division = Division::new(&problem, context);
+    let results = Results::new(&problem, division.chunks, context)?;
+    context.tasks(division.tasks(), |index, scratch| {
+        task::run(&problem, &division, &division.task(index), &results, context, scratch)
     })?;
     results.merge(context)
 }

@@ -1,8 +1,8 @@
 //! One task: a run of queries through a run of keys.
 
 use super::cache::{Cache, fetch_row};
+use super::division::{Division, Task};
 use super::mask;
-use super::plan::{Plan, Task};
 use super::problem::Problem;
 use super::result::Results;
 use crate::{Context, Result, Scratch};
@@ -13,16 +13,16 @@ use std::ops::Range;
 
 pub fn run(
     problem: &Problem,
-    plan: &Plan,
+    division: &Division,
     task: &Task,
     results: &Results,
     context: &Context,
     scratch: &mut Scratch,
 ) -> Result {
-    let (width, [key_len, value_len]) = (plan.width, plan.lens);
+    let (width, [key_len, value_len]) = (division.width, division.lens);
     let (padded, longest) = (task.len.next_multiple_of(width), key_len.max(value_len).max(TILE));
     let caches = [(problem.k, key_len), (problem.v, value_len)]
-        .map(|(tensor, len)| Cache::new(problem, plan, tensor, len, task.first.batch));
+        .map(|(tensor, len)| Cache::new(problem, division, tensor, len, task.first.batch));
     let [list, offsets, q, max, sum, out, keys, values, scores, bias, rows, buffer] = scratch.floats([
         4 * task.len,
         2 * task.len,
@@ -30,8 +30,8 @@ pub fn run(
         padded,
         padded,
         padded * value_len,
-        caches[0].buffer_len(plan),
-        caches[1].buffer_len(plan),
+        caches[0].buffer_len(division),
+        caches[1].buffer_len(division),
         width * TILE,
         width * TILE,
         width * longest,
@@ -51,7 +51,7 @@ pub fn run(
     let sums = Sums { max, sum, out };
     let mut work = Work {
         problem,
-        plan,
+        division,
         task,
         context,
         caches,
@@ -66,11 +66,11 @@ pub fn run(
         buffer,
     };
     for cache in &work.caches {
-        cache.start(task.keys.start..task.keys.end.min(task.keys.start + plan.tile), task.first);
+        cache.start(task.keys.start..task.keys.end.min(task.keys.start + division.tile), task.first);
     }
     work.read_queries();
-    for first in task.keys.clone().step_by(plan.tile) {
-        work.take(first..task.keys.end.min(first + plan.tile))?;
+    for first in task.keys.clone().step_by(division.tile) {
+        work.take(first..task.keys.end.min(first + division.tile))?;
     }
     work.deliver(results)
 }
@@ -83,7 +83,7 @@ struct Sums<'a> {
 
 struct Work<'a> {
     problem: &'a Problem<'a>,
-    plan: &'a Plan,
+    division: &'a Division,
     task: &'a Task,
     context: &'a Context<'a>,
     caches: [Cache<'a>; 2],
@@ -103,20 +103,20 @@ struct Work<'a> {
 
 impl Work<'_> {
     fn read_queries(&mut self) {
-        let Self { problem, plan, context, .. } = *self;
-        let (width, len) = (plan.width, plan.lens[0]);
+        let Self { problem, division, context, .. } = *self;
+        let (width, len) = (division.width, division.lens[0]);
         for (list, q) in self.list.chunks(width).zip(self.q.chunks_exact_mut(width * len)) {
             for query in list.iter().map(|&query| self.task.query(query)) {
                 fetch_row(problem.q, [0, query.token, query.head, query.batch]);
             }
-            let to = if plan.panels { &mut self.rows[..q.len()] } else { &mut *q };
+            let to = if division.panels { &mut self.rows[..q.len()] } else { &mut *q };
             to[if len == problem.q.ne[0] { list.len() * len } else { 0 }..].fill(0.0);
             for (query, to) in list.iter().map(|&query| self.task.query(query)).zip(to.chunks_exact_mut(len)) {
                 let at = [0, query.token, query.head, query.batch];
                 let from = context.borrow(problem.q, at, &mut self.buffer[..problem.q.ne[0]]);
                 context.kernels.scale(from, problem.scale, 0.0, &mut to[..from.len()]);
             }
-            if plan.panels {
+            if division.panels {
                 context.kernels.transpose(self.rows, len, [width, len], q, width);
             }
         }
@@ -124,9 +124,9 @@ impl Work<'_> {
 
     /// Takes a tile of keys into every query's sums.
     fn take(&mut self, keys: Range<usize>) -> Result {
-        let Self { problem, plan, task, context, .. } = *self;
-        let (width, [key_len, value_len]) = (plan.width, plan.lens);
-        let share = if plan.panels { plan.tile.div_ceil(task.len.div_ceil(width)) } else { plan.tile };
+        let Self { problem, division, task, context, .. } = *self;
+        let (width, [key_len, value_len]) = (division.width, division.lens);
+        let share = if division.panels { division.tile.div_ceil(task.len.div_ceil(width)) } else { division.tile };
         let mut loaded = false;
         for (call, (list, offsets)) in self.list.chunks(width).zip(self.offsets.chunks(width)).enumerate() {
             let mask::Cover { count, biased } = mask::cover(problem, offsets, keys.clone());
@@ -134,20 +134,20 @@ impl Work<'_> {
                 continue;
             }
             // Panels share a group, and so a tile.
-            let (query, next) = (task.query(list[0]), keys.end + if plan.panels { call * share } else { 0 });
+            let (query, next) = (task.query(list[0]), keys.end + if division.panels { call * share } else { 0 });
             for (cache, buffer) in self.caches.iter().zip(&mut self.tiles) {
                 if !loaded {
                     cache.load(keys.clone(), query, buffer, context)?;
                 }
                 cache.fetch(next..task.keys.end.min(next + share), query);
             }
-            loaded = plan.panels;
+            loaded = division.panels;
             if biased {
-                let to = if plan.panels { &mut self.rows[..width * TILE] } else { &mut *self.bias };
+                let to = if division.panels { &mut self.rows[..width * TILE] } else { &mut *self.bias };
                 to[list.len() * TILE..].fill(0.0);
                 let (query, seen) = (|index: usize| task.query(list[index]), keys.start..keys.start + count);
                 mask::bias(problem, offsets, query, seen, context, to.as_chunks_mut().0)?;
-                if plan.panels {
+                if division.panels {
                     let shape = [width, count.next_multiple_of(PANEL_STEP)];
                     context.kernels.transpose(self.rows, TILE, shape, self.bias, width);
                 }
@@ -163,7 +163,7 @@ impl Work<'_> {
                 (|len: usize| call * width * len..(call + 1) * width * len, &mut self.sums);
             let (q, out) = (&self.q[part(key_len)], &mut out[part(value_len)]);
             let queries = Queries { q, max: &mut max[part(1)], sum: &mut sum[part(1)], out };
-            if plan.panels {
+            if division.panels {
                 context.kernels.attend_panel(queries, &tile, self.scores);
             } else {
                 context.kernels.attend_rows(queries, &tile, self.scores);
@@ -173,18 +173,18 @@ impl Work<'_> {
     }
 
     fn deliver(&mut self, results: &Results) -> Result {
-        let Self { plan, task, context, .. } = *self;
-        let (width, padded, len) = (plan.width, plan.lens[1], self.problem.v.ne[0]);
+        let Self { division, task, context, .. } = *self;
+        let (width, padded, len) = (division.width, division.lens[1], self.problem.v.ne[0]);
         for (call, out) in self.sums.out.chunks_exact(width * padded).enumerate() {
-            if plan.chunks == 1 {
+            if division.chunks == 1 {
                 for query in self.list[call * width..].iter().take(width).map(|&query| task.query(query)) {
                     fetch_row(self.problem.dst, [0, query.head, query.token, query.batch]);
                 }
             }
-            if plan.panels {
+            if division.panels {
                 context.kernels.transpose(out, width, [padded, width], self.rows, padded);
             }
-            let rows = if plan.panels { &self.rows[..out.len()] } else { out };
+            let rows = if division.panels { &self.rows[..out.len()] } else { out };
             for (index, out) in (call * width..task.len).zip(rows.chunks_exact(padded)) {
                 let (query, sums) = (task.query(self.list[index]), [self.sums.max[index], self.sums.sum[index]]);
                 results.put(query, task.chunk, sums, &out[..len], &mut self.buffer[..len], context)?;

@@ -74,7 +74,7 @@ impl Rope {
     }
 
     /// Finds each pair's turns per position, and which position it follows. Returns the rotation's magnitude.
-    fn plan(&self, node: &Node, rates: &mut [f64], follows: &mut [u32]) -> f32 {
+    fn find_rates(&self, node: &Node, rates: &mut [f64], follows: &mut [u32]) -> f32 {
         let [base, scale, extrapolation] = [5, 6, 7].map(|index| f64::from(node.float(index)));
         let (ratio, mut rate) = (base.powf(-2.0 / self.dims as f64), scale / TAU);
         follows.fill(0);
@@ -153,7 +153,7 @@ fn rope(node: &Node, context: &Context, direction: f32) -> Result {
         let [rates, follows, turns, sin, cos, wide_sin, wide_cos, buffer, out] =
             scratch.floats([2 * pairs, pairs, pairs, pairs, pairs, 2 * pairs, 2 * pairs, band, band])?;
         let (rates, follows) = (bytemuck::cast_slice_mut(rates), bytemuck::cast_slice_mut(follows));
-        let magnitude = rope.plan(node, rates, follows);
+        let magnitude = rope.find_rates(node, rates, follows);
         let mut prepared = None;
         points(counts, range).try_for_each(|mut at| {
             if prepared.replace(at[2]) != Some(at[2]) {

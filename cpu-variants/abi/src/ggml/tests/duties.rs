@@ -3,11 +3,11 @@
 use super::mock::{NEWEST, OLDEST, word};
 use super::session::{F32, Session, floats, leaf, node, noise, unary};
 use crate::ggml::backend::Backend;
-use crate::ggml::graph::Crew;
+use crate::ggml::graph::Setup;
 use crate::ggml::types::status::{ABORTED, SUCCESS};
 use crate::ggml::types::{AbortCallback, CustomOp, Handle, PoolParams, Tensor};
-use crate::os;
 use crate::record::Recorder;
+use ggml_fat_platform::cpus;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int};
@@ -67,7 +67,7 @@ fn a_graph_that_has_run_once_runs_again_with_no_allocation() {
 
 #[test]
 fn threads_are_as_many_as_asked_for_and_no_more_than_the_cpus() {
-    let (session, cpus) = (Session::new(NEWEST), ggml_fat_engine::os::usable_cpus() as c_int);
+    let (session, cpus) = (Session::new(NEWEST), cpus::usable() as c_int);
     for (asked, used) in [(1, 1), (c_int::MAX, cpus), (-1, cpus.min(4))] {
         session.set_threads(asked);
         assert_eq!(session.parallel_calls(), (0..used).map(|thread| (thread, used)).collect::<Vec<_>>());
@@ -76,16 +76,16 @@ fn threads_are_as_many_as_asked_for_and_no_more_than_the_cpus() {
 
 #[test]
 fn a_hosts_pool_pins_its_caller_until_it_is_freed_and_the_backend_outlives_it() {
-    let (session, allowed) = (Session::new(NEWEST), os::affinity());
+    let (session, allowed) = (Session::new(NEWEST), cpus::affinity());
     let mask = std::array::from_fn(|cpu| cpu == allowed[0]);
     let params = PoolParams { mask, threads: 8, priority: 0, poll: 0, strict: true, paused: true };
     let pool = session.service::<extern "C" fn(&PoolParams) -> Handle>(c"ggml_threadpool_new")(&params);
     session.service::<extern "C" fn(Handle, Handle)>(c"ggml_backend_cpu_set_threadpool")(session.backend, pool);
     session.service::<extern "C" fn(Handle)>(c"ggml_threadpool_pause")(pool);
-    assert_eq!((session.parallel_calls(), os::affinity()), (vec![(0, 1)], vec![allowed[0]]));
+    assert_eq!((session.parallel_calls(), cpus::affinity()), (vec![(0, 1)], vec![allowed[0]]));
     session.service::<extern "C" fn(Handle)>(c"ggml_threadpool_free")(pool);
-    assert_eq!(os::affinity(), allowed);
-    assert_eq!(session.parallel_calls().len(), ggml_fat_engine::os::usable_cpus().min(4));
+    assert_eq!(cpus::affinity(), allowed);
+    assert_eq!(session.parallel_calls().len(), cpus::usable().min(4));
 }
 
 #[test]
@@ -139,8 +139,9 @@ fn the_recorder_appends_each_distinct_node_with_its_count() {
     let graph: [&Tensor; 4] = [unary(c"NEG", x), node(c"VIEW", x.ne, &[x]), node(c"SQR", x.ne, &[x]), unary(c"NEG", x)];
     let backend = unsafe { Backend::from_handle(session.backend) }.unwrap();
     for _ in 0..2 {
-        backend
-            .with_crew(|walker, crew| walker.compute(graph.into_iter(), &Crew { recorder: Some(&recorder), ..*crew }));
+        backend.with_setup(|walker, setup| {
+            walker.compute(graph.into_iter(), &Setup { recorder: Some(&recorder), ..*setup })
+        });
         recorder.flush();
     }
     let text = std::fs::read_to_string(file.path()).unwrap();

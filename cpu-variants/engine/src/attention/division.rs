@@ -21,7 +21,7 @@ const TASK_FLOATS: usize = 64 << 10;
 const TILE_BYTES: usize = 64 << 10;
 
 /// A task calls the kernel for some panels of one group, or for the rows of some groups.
-pub struct Plan {
+pub struct Division {
     /// Whether queries go in panels, rather than rows.
     pub panels: bool,
     /// The queries in one call of the kernel.
@@ -56,7 +56,7 @@ pub struct Task {
     group: usize,
 }
 
-impl Plan {
+impl Division {
     pub fn new(problem: &Problem, context: &Context) -> Self {
         let [key_len, tokens, heads, batches] = problem.q.ne;
         let (value_len, group, threads) = (problem.v.ne[0], problem.group, context.threads());

@@ -20,11 +20,11 @@ const CRASHES: [(i32, &str); 6] = [
 const POLL_MILLISECONDS: i32 = 20;
 
 /// Runs `check` in a child, and gives its answer, or how it died.
-pub(crate) fn in_child(limit: Duration, check: impl FnOnce() -> Result<(), String>) -> Result<(), String> {
+pub fn in_child(limit: Duration, check: impl FnOnce() -> Result<(), String>) -> Result<(), String> {
     let cannot_start = |cause| format!("no child process could be started: {cause}");
     let (mut reader, writer) = io::pipe().map_err(cannot_start)?;
     let child = {
-        let _lock = super::linker_lock();
+        let _lock = super::library::linker_lock();
         // SAFETY: glibc keeps its allocator and its linker usable in the child, which leaves only through `_exit`.
         // If it meets a lock that another thread held, it is ended at the limit.
         match unsafe { libc::fork() } {
