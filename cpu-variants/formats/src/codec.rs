@@ -2,7 +2,9 @@
 
 use crate::DType;
 use crate::blocks::{fp4, iq1, iq2, iq3, iq4, k_affine, k_symmetric, low_bit, q4_q5, q8, ternary};
-use crate::float::{bf16_to_f32, e4m3_to_f32, f16_to_f32, f32_to_bf16, f32_to_e4m3, f32_to_f16};
+use crate::float::{
+    bf16_to_f32, e4m3_to_f32, e5m2_to_f32, f16_to_f32, f32_to_bf16, f32_to_e4m3, f32_to_e5m2, f32_to_f16,
+};
 
 /// Writes both directions from one table: a pair of functions on an element's bytes, or a pair on a block.
 macro_rules! codecs {
@@ -50,6 +52,7 @@ codecs! {
         BF16: |b| bf16_to_f32(u16::from_le_bytes(b)), |v| f32_to_bf16(v).to_le_bytes();
         F64: |b| f64::from_le_bytes(b) as f32, |v| f64::from(v).to_le_bytes();
         F8_E4M3: |[b]| e4m3_to_f32(b), |v| [f32_to_e4m3(v)];
+        F8_E5M2: |[b]| e5m2_to_f32(b), |v| [f32_to_e5m2(v)];
         I8: |b| f32::from(i8::from_le_bytes(b)), |v| (v as i8).to_le_bytes();
         I16: |b| f32::from(i16::from_le_bytes(b)), |v| (v as i16).to_le_bytes();
         I32: |b| i32::from_le_bytes(b) as f32, |v| (v as i32).to_le_bytes();

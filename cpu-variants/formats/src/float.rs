@@ -75,6 +75,25 @@ pub fn f32_to_e4m3(value: f32) -> u8 {
     (value.to_bits() >> 24 & 0x80 | code) as u8
 }
 
+/// Widens an E5M2 byte, which is the top of an IEEE half. Exact.
+#[inline]
+pub fn e5m2_to_f32(code: u8) -> f32 {
+    f16_to_f32(u16::from(code) << 8)
+}
+
+/// Narrows to an E5M2 byte, rounding to nearest, ties to even. A finite value saturates at 57344.
+#[inline]
+pub fn f32_to_e5m2(value: f32) -> u8 {
+    let bits = value.abs().to_bits();
+    let code = match bits {
+        ..0x3880_0000 => (value.abs() * 65536.0).round_ties_even() as u32,
+        0x3880_0000..0x7f80_0000 => ((bits - (112 << 23) + 0xf_ffff + (bits >> 21 & 1)) >> 21).min(0x7b),
+        0x7f80_0000 => 0x7c,
+        _ => 0x7f,
+    };
+    (value.to_bits() >> 24 & 0x80 | code) as u8
+}
+
 /// Half of an unsigned E4M3 scale, halved as in [`e8m0_to_f32_half`]. `0x7f` reads as 0; otherwise the top bit is
 /// ignored.
 #[inline]

@@ -47,7 +47,7 @@ pub fn unused(node: &Node, index: usize) -> Result {
 /// Whether the elements are floats that `f32` holds exactly.
 #[inline]
 pub fn is_float(tensor: &Tensor) -> bool {
-    matches!(tensor.dtype, DType::F32 | DType::F16 | DType::BF16 | DType::F8_E4M3)
+    matches!(tensor.dtype, DType::F32 | DType::F16 | DType::BF16 | DType::F8_E4M3 | DType::F8_E5M2)
 }
 
 /// Whether the elements are floats or quantised floats.

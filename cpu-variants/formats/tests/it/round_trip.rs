@@ -28,6 +28,7 @@ fn bound(dtype: DType) -> f32 {
         DType::Q8_0 | DType::Q8_1 | DType::Q8_K => 6e-5,
         DType::Q6_K => 4e-4,
         DType::F8_E4M3 => 8e-4,
+        DType::F8_E5M2 => 3.2e-3,
         DType::Q5_0 | DType::Q5_1 | DType::Q5_K => 2e-3,
         DType::Q4_0 | DType::Q4_1 | DType::Q4_K | DType::IQ4_NL | DType::IQ4_XS => 8e-3,
         DType::MXFP4 | DType::NVFP4 => 0.015,

@@ -14,6 +14,7 @@ pub fn decode<T: Isa>(isa: T, dtype: DType, bytes: &[u8], out: &mut [f32]) {
         DType::BF16 => enter!(isa, widen(s, bytes, values, inlined!(|from| s.load_bf16(from)))),
         DType::Q8_0 => enter!(isa, super::q8::decode(isa.eight(), bytes, values)),
         DType::F8_E4M3 => enter!(isa, widen_e4m3(isa.eight(), bytes, values)),
+        DType::F8_E5M2 => enter!(isa, widen_e5m2(isa.eight(), bytes, values)),
         _ => 0,
     };
     if done < out.len() {
@@ -59,6 +60,21 @@ fn widen_e4m3<E: Eight>(e: E, bytes: &[u8], out: &mut [f32]) -> usize {
             let halves: [[u16; 8]; 2] = bytemuck::cast(e.or(moved, nans[part]));
             for quad in 0..2 {
                 e.store(e.mul(e.halves_to_floats(halves[quad]), e.splat(256.0)), &mut to[16 * quad + 8 * part..]);
+            }
+        }
+    }
+    out.len() - out.len() % 32
+}
+
+/// Widens E5M2 bytes by 32, and returns how many that was. A byte is the top of an IEEE half.
+#[inline(always)]
+fn widen_e5m2<E: Eight>(e: E, bytes: &[u8], out: &mut [f32]) -> usize {
+    for (from, to) in bytes.chunks_exact(32).zip(out.chunks_exact_mut(32)) {
+        let tops = e.zip8(e.splat8(0), e.load_ints(from));
+        for part in 0..2 {
+            let halves: [[u16; 8]; 2] = bytemuck::cast(tops[part]);
+            for quad in 0..2 {
+                e.store(e.halves_to_floats(halves[quad]), &mut to[16 * quad + 8 * part..]);
             }
         }
     }

@@ -3,7 +3,7 @@
 use super::Suite;
 use super::build::{floats, halves, ints, op, tensor, weight_types, whole_blocks, writable_types};
 use super::elementwise::SHAPES;
-use crate::DType::{self, BF16, F8_E4M3, F16, F32, I8, I16, I32, I64, Q4_0, Q8_0};
+use crate::DType::{self, BF16, F8_E4M3, F8_E5M2, F16, F32, I8, I16, I32, I64, Q4_0, Q8_0};
 
 pub fn add(suite: &mut Suite) {
     copies(suite);
@@ -39,7 +39,7 @@ fn conversions(suite: &mut Suite) {
         }
         suite.add(op("CPY", [tensor(from, [37, 21, 3]).transposed()]).result(tensor(to, [21, 111])));
     }
-    for (from, to) in [(F32, I32), (I32, F32), (F32, F8_E4M3), (F8_E4M3, F32)] {
+    for (from, to) in [(F32, I32), (I32, F32), (F32, F8_E4M3), (F8_E4M3, F32), (F32, F8_E5M2), (F8_E5M2, F32)] {
         suite.add(op("CPY", [tensor(from, SHAPES[0]), tensor(to, SHAPES[0])]));
         suite.add(op("CPY", [tensor(from, SHAPES[0]).transposed(), tensor(to, SHAPES[0])]));
     }
@@ -68,7 +68,7 @@ fn indexed_rows(suite: &mut Suite) {
     suite.add(op("GET_ROWS", [floats([1, 8, 5]), ints([2, 5]).padded()]));
     suite.add(op("GET_ROWS", [floats([70_001, 3]), ints([1])]));
 
-    for dtype in [F32, F16, BF16, F8_E4M3].into_iter().chain(writable_types()) {
+    for dtype in [F32, F16, BF16, F8_E4M3, F8_E5M2].into_iter().chain(writable_types()) {
         let n = whole_blocks(dtype, 87);
         let set = |rows, places, target| op("SET_ROWS", [rows, places, target]);
         let cached = !dtype.quantizer_is_search() && dtype.block_len() <= 32;
