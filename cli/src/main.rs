@@ -1,23 +1,28 @@
 //! The ggml-fat command.
 
 mod audit;
+mod bench;
 mod build;
 mod cache;
 mod check;
 mod export_ops;
 mod install;
+mod kit;
 mod ops;
 mod output;
 mod pack;
 mod probe;
+mod run;
+mod switch;
 mod variants;
 
 use clap::{Parser, Subcommand};
 use ggml_fat_packaging::serve_errand;
+use ggml_fat_switch::{CHILD_COMMAND, serve_child};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-/// Builds, checks, packs and installs ggml CPU backends for every x86 tier.
+/// Speeds up programs built on ggml, and builds, checks, packs and installs its CPU backends for every x86 tier.
 #[derive(Parser)]
 #[command(name = "ggml-fat", version)]
 struct Cli {
@@ -27,6 +32,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Switch an installed program to the variants and prove it, or put it back
+    Use(switch::Args),
+    /// Run a program on the variants, changing none of its files
+    Run(run::Args),
+    /// Time a model before and after, changing nothing
+    Bench(bench::Args),
     /// Stage the variants in a folder as libggml-cpu-<tier>.so
     Build(build::Args),
     /// Build, audit and archive the variants, with an app if given, and prove that the archive runs
@@ -39,7 +50,7 @@ enum Command {
     Install(install::Args),
     /// List, verify, prune or pin the installed packages
     Cache(cache::Args),
-    /// Show which variant wins here, and why each other does not
+    /// Show which variant wins here and why, and whose library computes in a program
     Probe(probe::Args),
     /// Test or time operators on a folder of variants
     Ops(ops::Args),
@@ -48,10 +59,17 @@ enum Command {
     /// Part of `pack`, in a process of its own
     #[command(hide = true)]
     Errand { file: PathBuf },
+    /// Part of `use`, `bench` and `probe`, in a process of its own
+    #[command(name = CHILD_COMMAND, hide = true)]
+    Child,
 }
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Use(args) => switch::run(&args),
+        Command::Run(args) => run::run(&args),
+        Command::Bench(args) => bench::run(&args),
+        Command::Child => serve_child().map(|()| ExitCode::SUCCESS).map_err(Into::into),
         Command::Build(args) => build::run(&args),
         Command::Pack(args) => pack::run(&args),
         Command::Audit(args) => audit::run(&args),

@@ -1,0 +1,59 @@
+//! `ggml_cpu_has_*`: what the chosen variant was compiled for.
+
+use crate::Handle;
+use crate::host::Host;
+use std::ffi::{CStr, c_char, c_int};
+
+/// The value that the variant gives a feature, or 0 if it does not list it.
+fn feature(name: &CStr) -> c_int {
+    let Some(host) = Host::find() else { return 0 };
+    // SAFETY: the service has this type, and gives static pairs of C strings that end in nulls.
+    unsafe {
+        let list: unsafe extern "C" fn(Handle) -> *const [*const c_char; 2] =
+            host.service(c"ggml_backend_get_features");
+        let first = list(host.registry);
+        let mut pairs = (0..usize::MAX).map(|index| *first.add(index)).take_while(|[name, _]| !name.is_null());
+        let found = pairs.find(|&[listed, _]| CStr::from_ptr(listed) == name);
+        found.and_then(|[_, value]| CStr::from_ptr(value).to_str().ok()?.parse().ok()).unwrap_or(0)
+    }
+}
+
+macro_rules! features {
+    ($($function:ident = $name:literal,)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $function() -> c_int {
+            feature($name)
+        }
+    )*};
+}
+
+features! {
+    ggml_cpu_has_sse3 = c"SSE3",
+    ggml_cpu_has_ssse3 = c"SSSE3",
+    ggml_cpu_has_avx = c"AVX",
+    ggml_cpu_has_avx_vnni = c"AVX_VNNI",
+    ggml_cpu_has_avx2 = c"AVX2",
+    ggml_cpu_has_bmi2 = c"BMI2",
+    ggml_cpu_has_f16c = c"F16C",
+    ggml_cpu_has_fma = c"FMA",
+    ggml_cpu_has_avx512 = c"AVX512",
+    ggml_cpu_has_avx512_vbmi = c"AVX512_VBMI",
+    ggml_cpu_has_avx512_vnni = c"AVX512_VNNI",
+    ggml_cpu_has_avx512_bf16 = c"AVX512_BF16",
+    ggml_cpu_has_amx_int8 = c"AMX_INT8",
+    ggml_cpu_has_neon = c"NEON",
+    ggml_cpu_has_arm_fma = c"ARM_FMA",
+    ggml_cpu_has_fp16_va = c"FP16_VA",
+    ggml_cpu_has_dotprod = c"DOTPROD",
+    ggml_cpu_has_matmul_int8 = c"MATMUL_INT8",
+    ggml_cpu_has_sve = c"SVE",
+    ggml_cpu_get_sve_cnt = c"SVE_CNT",
+    ggml_cpu_has_sme = c"SME",
+    ggml_cpu_has_sme2 = c"SME2",
+    ggml_cpu_has_riscv_v = c"RISCV_V",
+    ggml_cpu_get_rvv_vlen = c"RVV_VLEN",
+    ggml_cpu_has_vsx = c"VSX",
+    ggml_cpu_has_vxe = c"VXE",
+    ggml_cpu_has_wasm_simd = c"WASM_SIMD",
+    ggml_cpu_has_llamafile = c"LLAMAFILE",
+}

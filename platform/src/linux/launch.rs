@@ -1,0 +1,17 @@
+//! Handing this process over to another program.
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+/// Runs the command so that its streams, its signals and its status are this process's. It returns only if the
+/// program cannot be started.
+pub fn become_program(command: &mut Command) -> io::Error {
+    command.exec()
+}
+
+/// From now on this process is killed when its parent ends, even if it hangs.
+pub fn end_with_parent() {
+    // SAFETY: the option takes a signal's number.
+    unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
+}
