@@ -1,9 +1,10 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # ci/hosts sets the variables, and reads the lists.
 # The host checks. Each runs under "set -e" with "$host" set, and sums up in lines that start with "result: ".
 
-quick_checks=(llama:{text,refusals,duties,core_ops} ggml1:{duties,diffusion,core_ops,two_ggmls,versions})
+quick_checks=(llama:{text,refusals,duties,surroundings,skipped_archs,core_ops} ggml1:{duties,diffusion,core_ops,two_ggmls,versions})
 full_checks=(
-  llama:{text,text_types,refusals,duties,missing,whisper,optimiser,thread_safety,one_cpu,archs,archs_alone,all_ops}
+  llama:{text,text_types,refusals,duties,missing,whisper,optimiser,thread_safety,one_cpu}
+  llama:{surroundings,rpc,archs,archs_alone,skipped_archs,all_ops}
   ggml1:{duties,diffusion,two_ggmls,versions,missing,all_ops}
   node:node
 )
@@ -98,6 +99,14 @@ upstream_library() {
 
 check_duties() {
   ours python3 "$here/duties.py" "$(host_libraries)" "$library"
+}
+
+check_surroundings() {
+  ours python3 "$here/surroundings.py" "$(host_libraries)" "$library"
+}
+
+check_skipped_archs() {
+  OMP_THREAD_LIMIT=1 ours python3 "$here/skipped_archs.py" "$(host_libraries)" "$library" "$(upstream_library)"
 }
 
 check_diffusion() {

@@ -9,22 +9,11 @@ import time
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 
-from ggml import ABORTED, FAILED, I32, SUCCESS, Ggml, Graph, Pointer, Variant
+from ggml import ABORTED, FAILED, I32, SUCCESS, Ggml, Graph, Pointer, PoolParams, Variant
 
 host = Ggml(sys.argv[1])
 variant = Variant(host, sys.argv[2])
 CPUS = os.sched_getaffinity(0)
-
-
-class PoolParams(c.Structure):
-    _fields_ = [
-        ("mask", c.c_bool * 512),
-        ("threads", c.c_int),
-        ("priority", c.c_int),
-        ("poll", c.c_uint32),
-        ("strict", c.c_bool),
-        ("paused", c.c_bool),
-    ]
 
 
 def threads() -> set[int]:
@@ -83,10 +72,9 @@ class Duties(unittest.TestCase):
         for worker in threads() - self.before:
             self.assertEqual(len(os.sched_getaffinity(worker)), 1)
             self.assertEqual(os.sched_getscheduler(worker), os.SCHED_BATCH)
-        self.assertEqual(os.sched_getaffinity(0), {min(CPUS)})
+        self.assertEqual(os.sched_getaffinity(0), CPUS)
         # llama.cpp frees its pools while its backends still name them.
         variant.service("ggml_threadpool_free", pool)
-        self.assertEqual(os.sched_getaffinity(0), CPUS)
         self.assertEqual(self.result(self.backend), first)
 
     def test_the_abort_callback_stops_a_graph(self) -> None:

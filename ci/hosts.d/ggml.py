@@ -21,6 +21,17 @@ class InitParams(c.Structure):
     _fields_ = [("size", c.c_size_t), ("memory", c.c_void_p), ("no_alloc", c.c_bool)]
 
 
+class PoolParams(c.Structure):
+    _fields_ = [
+        ("mask", c.c_bool * 512),
+        ("threads", c.c_int),
+        ("priority", c.c_int),
+        ("poll", c.c_uint32),
+        ("strict", c.c_bool),
+        ("paused", c.c_bool),
+    ]
+
+
 def call(function: Any, *arguments: Any, result: Any = c.c_void_p) -> Any:
     """Calls a C function. On x86-64, a whole word serves for a pointer and for an integer of any width."""
     as_c = {int: c.c_int64, float: c.c_float}

@@ -6,6 +6,8 @@
 #[cfg(not(target_os = "linux"))]
 compile_error!("ggml-fat runs on Linux only: `platform` has no module for this operating system");
 
+pub mod target;
+
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "linux")]

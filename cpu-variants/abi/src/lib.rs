@@ -12,7 +12,7 @@ mod tests;
 
 use ggml_fat_kernels::{Isa, Kernels};
 use ggml_fat_platform::{library, say};
-use ggml_fat_tiers::{Tier, Token};
+use ggml_fat_tiers::{Tier, Token, with_default_float_mode};
 use std::ffi::{c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
@@ -96,7 +96,8 @@ impl Variant {
     }
 }
 
-/// Keeps a panic from reaching a C caller.
+/// Keeps a panic from reaching a C caller, and the caller's floating-point mode from reaching us. Our threads start
+/// in here, and inherit the mode.
 fn guarded<T>(fallback: T, work: impl FnOnce() -> T) -> T {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or(fallback)
+    with_default_float_mode(|| catch_unwind(AssertUnwindSafe(work)).unwrap_or(fallback))
 }

@@ -1,7 +1,7 @@
 //! What an operator works with: kernels, threads, temporary tensors, and rows of any type as floats.
 
-use crate::pool::Team;
-use crate::{Error, Host, Kernels, Result, Scratch, Tensor};
+use crate::team::Solo;
+use crate::{Error, Host, Kernels, Result, Scratch, Team, Tensor};
 use ggml_fat_formats::DType;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
@@ -32,7 +32,7 @@ pub(crate) struct Context<'a> {
     pub host: &'a dyn Host,
     /// Whether the node's result shares memory with a source.
     pub in_place: bool,
-    pub team: &'a Team<'a>,
+    pub team: &'a dyn Team,
     pub temporaries: Mutex<Temporaries>,
 }
 
@@ -48,6 +48,22 @@ impl Context<'_> {
     #[inline]
     pub fn tasks(&self, count: usize, task: impl Fn(usize, &mut Scratch) -> Result + Sync) -> Result {
         self.team.run(count, &task)
+    }
+
+    /// The same threads, for a step whose result does or does not share memory with what it reads.
+    #[inline]
+    pub fn with_overlap(&self, in_place: bool) -> Self {
+        Self { in_place, temporaries: Mutex::default(), ..*self }
+    }
+
+    /// Runs `work` on the calling thread, with a context whose tasks run in order.
+    pub fn in_order(&self, work: impl Fn(&Context) -> Result + Sync) -> Result {
+        self.tasks(1, |_, scratch| self.within_task(scratch, &work))
+    }
+
+    /// Runs `work` as part of a task, with a context whose tasks run in order on the task's thread.
+    pub fn within_task(&self, scratch: &mut Scratch, work: impl FnOnce(&Context) -> Result) -> Result {
+        work(&Context { team: &Solo::new(scratch), temporaries: Mutex::default(), ..*self })
     }
 
     /// Splits `0..count` into ranges and runs them as tasks. `cost` is one item's work, in floats streamed through a
@@ -111,7 +127,11 @@ impl Context<'_> {
     #[inline]
     pub fn write(&self, to: &Tensor, at: [usize; 4], values: &[f32]) -> Result {
         if to.has_packed_rows() {
-            return self.encode(to.dtype, values, to.bytes_mut(to.offset(at), to.dtype.row_bytes(values.len())));
+            let (offset, len) = (to.offset(at), to.dtype.row_bytes(values.len()));
+            let (start, from) = (to.address() + offset, values.as_ptr().addr());
+            assert!(start + len <= from || from + size_of_val(values) <= start, "values that lie where they go");
+            // SAFETY: the run is this task's, `values` is apart from it, and the borrow ends here.
+            return self.encode(to.dtype, values, unsafe { to.bytes_mut(offset, len) });
         }
         self.write_strided(to, at, values)
     }
@@ -121,7 +141,8 @@ impl Context<'_> {
     #[inline]
     pub fn produce(&self, dst: &Tensor, at: [usize; 4], buffer: &mut [f32], fill: impl FnOnce(&mut [f32])) -> Result {
         if !self.in_place
-            && let Some(out) = dst.floats_mut(at, buffer.len())
+            // SAFETY: the run is this task's, and no source shares memory with the result.
+            && let Some(out) = unsafe { dst.floats_mut(at, buffer.len()) }
         {
             fill(out);
             return Ok(());
@@ -145,7 +166,8 @@ impl Context<'_> {
         let dtype = to.dtype;
         for (i, block) in (i0..).step_by(dtype.block_len()).zip(values.chunks(dtype.block_len())) {
             if dtype.is_quantized() {
-                self.encode(dtype, block, to.bytes_mut(to.offset([i, i1, i2, i3]), dtype.block_bytes()))?;
+                // SAFETY: the block is this task's, and the borrow ends here.
+                self.encode(dtype, block, unsafe { to.bytes_mut(to.offset([i, i1, i2, i3]), dtype.block_bytes()) })?;
             } else {
                 to.set_f32([i, i1, i2, i3], block[0]);
             }

@@ -1,7 +1,7 @@
 //! The graph walk.
 
 use crate::context::Temporaries;
-use crate::{Context, Error, Kernels, Node, Pool, Result};
+use crate::{Cap, Context, Error, Kernels, Node, Pool, Result, Team};
 use ggml_fat_formats::DType;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, PoisonError};
@@ -12,6 +12,9 @@ pub trait Host: Sync {
     fn aborted(&self) -> bool {
         false
     }
+
+    /// Hears that a graph gets fewer threads than were asked for, unless the engine's last graph had the same cap.
+    fn capped(&self, _cap: Cap) {}
 
     /// Quantises with the host's own search, so that the choices match its; false if it has none for `dtype`.
     fn quantize(&self, _dtype: DType, _values: &[f32], _bytes: &mut [u8]) -> bool {
@@ -37,12 +40,13 @@ pub struct Failure {
 pub struct Engine {
     kernels: &'static dyn Kernels,
     temporaries: Temporaries,
+    cap: Option<Cap>,
 }
 
 impl Engine {
     /// An engine that has allocated nothing yet.
     pub fn new(kernels: &'static dyn Kernels) -> Self {
-        Self { kernels, temporaries: Temporaries::default() }
+        Self { kernels, temporaries: Temporaries::default(), cap: None }
     }
 
     /// Checks and computes `nodes` in order on at most `threads` threads, and stops at the first failure. It never
@@ -54,9 +58,19 @@ impl Engine {
         threads: usize,
         host: &dyn Host,
     ) -> std::result::Result<(), Failure> {
-        let team = pool.team(threads);
+        pool.with_team(threads, |team, cap| {
+            if let Some(cap) = cap.filter(|_| cap != self.cap) {
+                host.capped(cap);
+            }
+            self.cap = cap;
+            self.compute_on(nodes, team, host)
+        })
+    }
+
+    /// Like [`compute`](Self::compute), on any team.
+    pub fn compute_on(&mut self, nodes: &[Node], team: &dyn Team, host: &dyn Host) -> std::result::Result<(), Failure> {
         let temporaries = Mutex::new(std::mem::take(&mut self.temporaries));
-        let mut context = Context { kernels: self.kernels, host, in_place: false, team: &team, temporaries };
+        let mut context = Context { kernels: self.kernels, host, in_place: false, team, temporaries };
         let mut index = 0;
         let outcome = catch_unwind(AssertUnwindSafe(|| walk(nodes, &mut index, &mut context)));
         self.temporaries = context.temporaries.into_inner().unwrap_or_else(PoisonError::into_inner);
@@ -84,5 +98,9 @@ fn run(node: &Node, context: &mut Context) -> Result {
     }
     context.in_place = node.sources().any(|source| source.overlaps(&node.dst));
     context.temporaries.get_mut().unwrap_or_else(PoisonError::into_inner).release();
-    (node.op.run)(node, context)
+    if node.suits_threads() {
+        (node.op.run)(node, context)
+    } else {
+        context.in_order(|context| (node.op.run)(node, context))
+    }
 }

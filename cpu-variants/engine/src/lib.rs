@@ -14,6 +14,7 @@ mod op;
 mod ops;
 mod pool;
 mod scratch;
+mod team;
 mod tensor;
 
 pub use error::{Error, Result};
@@ -21,9 +22,10 @@ pub use ggml_fat_kernels::Kernels;
 pub use graph::{Engine, Failure, Host, NoHost};
 pub use node::{MAX_SOURCES, Node, PARAMS};
 pub use op::Op;
-pub use pool::{Pool, PoolOptions};
+pub use pool::{Cap, Limit, Pool, PoolOptions};
+pub use scratch::Scratch;
+pub use team::{Task, Team, share};
 pub use tensor::Tensor;
 
 pub(crate) use context::Context;
 pub(crate) use error::require;
-pub(crate) use scratch::Scratch;

@@ -70,6 +70,14 @@ impl Node {
         f32::from_bits(self.params[index] as u32)
     }
 
+    /// Whether threads that write different coordinates of the result are sure to keep out of each other's bytes.
+    /// Hosts' nodes nearly always are; any other is computed on one thread.
+    pub(crate) fn suits_threads(&self) -> bool {
+        let dst = &self.dst;
+        let apart = |source: &Tensor| !source.overlaps(dst) || source.coincides(dst);
+        (dst.is_contiguous() || dst.has_distinct_elements()) && (self.op.stages_overlaps || self.sources().all(apart))
+    }
+
     /// Whether the engine can compute the node. It reads no data.
     pub fn check(&self) -> Result {
         if let Some(index) = (self.present >> self.op.sources != 0).then(|| self.present.ilog2()) {

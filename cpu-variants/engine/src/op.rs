@@ -15,6 +15,8 @@ pub struct Op {
     pub(crate) check: fn(&Node) -> Result,
     /// Computes a node that `check` accepted and whose result is not empty.
     pub(crate) run: fn(&Node, &Context) -> Result,
+    /// Whether `run` keeps its tasks apart however the sources overlap the result.
+    pub(crate) stages_overlaps: bool,
 }
 
 impl Op {
@@ -25,7 +27,11 @@ impl Op {
         check: fn(&Node) -> Result,
         run: fn(&Node, &Context) -> Result,
     ) -> Self {
-        Self { name, sources, params, check, run }
+        Self { name, sources, params, check, run, stages_overlaps: false }
+    }
+
+    pub(crate) const fn staging_overlaps(self) -> Self {
+        Self { stages_overlaps: true, ..self }
     }
 
     /// Every operator.

@@ -18,12 +18,12 @@ unsafe impl Pod for Line {}
 
 /// Working memory. It grows to the largest request and keeps whatever was last written.
 #[derive(Default)]
-pub(crate) struct Scratch(Vec<Line>);
+pub struct Scratch(Vec<Line>);
 
 impl Scratch {
     /// Buffers of the given lengths, each starting on a cache line. Cast them with `bytemuck` for other types.
     #[inline]
-    pub fn floats<const N: usize>(&mut self, lens: [usize; N]) -> Result<[&mut [f32]; N]> {
+    pub(crate) fn floats<const N: usize>(&mut self, lens: [usize; N]) -> Result<[&mut [f32]; N]> {
         let lines = lens.iter().fold(0_usize, |lines, len| lines.saturating_add(len.div_ceil(Line::FLOATS)));
         if lines > self.0.len() {
             self.grow(lines)?;

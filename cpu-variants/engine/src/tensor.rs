@@ -1,15 +1,22 @@
 //! Bounds-checked views of memory that the engine does not own.
 //!
 //! Every access is checked against the view's extent, so a wrong index panics and cannot reach other memory.
-//! Aliasing cannot be checked, because ggml computes in place and threads share a result. The accessors are private
-//! to the crate, and operators keep two rules: no two tasks touch the same bytes if either writes them, and a
-//! borrowed slice is dropped before a view that may overlap it is written.
+//!
+//! ggml computes in place and threads share a result, so the compiler cannot check aliasing. It rests on three things:
+//!
+//! - A node is shared among threads only if it [suits them](crate::Node::suits_threads): then different coordinates
+//!   of its result are different bytes, and a source is either apart from the result or the very same view.
+//! - A task writes only the coordinates that its number stands for. Where data picks the place, as in `SET_ROWS`, the
+//!   operator proves the places distinct or writes them atomically.
+//! - Whoever borrows memory to write it does so in an `unsafe` block, which says why nothing else borrows it.
 
 use crate::{Error, Result, require};
 use bytemuck::Pod;
 use ggml_fat_formats::DType;
 use ggml_fat_formats::float::{bf16_to_f32, f16_to_f32, f32_to_bf16, f32_to_f16};
 use std::ffi::c_void;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32};
 
 /// A view of up to four dimensions, laid out as in ggml.
 #[derive(Clone, Copy, Debug)]
@@ -118,10 +125,28 @@ impl Tensor {
         self.has_packed_rows() && (1..4).all(|axis| self.ne[axis] <= 1 || self.nb[axis] == packed[axis])
     }
 
-    /// Whether the two views' extents share a byte.
+    /// Whether the two views' extents share a byte. A view with no data shares none.
     #[inline]
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
-        self.address() < other.address() + other.extent && other.address() < self.address() + self.extent
+        let (start, other_start) = (self.address(), other.address());
+        start.max(other_start) < (start + self.extent).min(other_start + other.extent) && start.min(other_start) != 0
+    }
+
+    /// Whether the two views are the same elements in the same places.
+    #[inline]
+    pub(crate) fn coincides(&self, other: &Self) -> bool {
+        (self.data, self.dtype, self.ne) == (other.data, other.dtype, other.ne)
+            && (0..4).all(|axis| self.ne[axis] <= 1 || self.nb[axis] == other.nb[axis])
+    }
+
+    /// Whether each stride clears all that the shorter ones span, so that no two elements share a byte.
+    pub(crate) fn has_distinct_elements(&self) -> bool {
+        let counts = [self.dtype.blocks(self.ne[0]), self.ne[1], self.ne[2], self.ne[3]];
+        let mut axes = [0, 1, 2, 3].map(|axis| (self.nb[axis], counts[axis]));
+        axes.sort_unstable();
+        let mut axes = axes.into_iter().filter(|&(_, count)| count > 1);
+        let grow = |span, (stride, count): (usize, usize)| (stride >= span).then(|| span + stride * (count - 1));
+        axes.try_fold(self.dtype.block_bytes(), grow).is_some()
     }
 
     /// The coordinates of the first element of row number `row`.
@@ -160,18 +185,51 @@ impl Tensor {
     }
 
     /// Borrows `len` bytes from `offset` on, to write them.
+    ///
+    /// # Safety
+    /// While the slice lives, no thread may reach these bytes in any other way.
     #[inline]
     #[allow(clippy::mut_from_ref, reason = "tasks share the view and write separate parts")]
-    pub(crate) fn bytes_mut(&self, offset: usize, len: usize) -> &mut [u8] {
-        // SAFETY: the range is inside the extent, and by the module's rules nothing else borrows it.
+    pub(crate) unsafe fn bytes_mut(&self, offset: usize, len: usize) -> &mut [u8] {
+        // SAFETY: the range is inside the extent, and the caller has it to itself.
         unsafe { std::slice::from_raw_parts_mut(self.checked(offset, len), len) }
     }
 
-    /// Asks the caches for `len` bytes from `offset` on. They may lie anywhere.
+    /// Moves `len` bytes from another view, which may overlap this one. It borrows neither.
+    #[inline(always)]
+    pub(crate) fn copy_from(&self, offset: usize, from: &Self, source: usize, len: usize) {
+        // SAFETY: both ranges are inside their extents, and by the module's rules no other task has this one.
+        unsafe { self.checked(offset, len).copy_from(from.checked(source, len), len) }
+    }
+
+    /// Whether [`store`](Self::store) can write any element.
+    pub(crate) fn has_atomic_elements(&self) -> bool {
+        let size = self.dtype.block_bytes();
+        matches!(size, 1 | 2 | 4) && self.nb.iter().chain([&self.address()]).all(|bytes| bytes.is_multiple_of(size))
+    }
+
+    /// Writes an element that other tasks may store too. One of the values stays, whole.
+    #[inline(always)]
+    pub(crate) fn store(&self, offset: usize, value: &[u8]) {
+        let place = self.checked(offset, value.len());
+        assert!(place.addr() & (value.len() - 1) == 0, "an element that is not aligned");
+        // SAFETY: the place is inside the extent and aligned, and tasks that share it only store it.
+        unsafe {
+            match *value {
+                [a] => AtomicU8::from_ptr(place).store(a, Relaxed),
+                [a, b] => AtomicU16::from_ptr(place.cast::<()>().cast()).store(u16::from_ne_bytes([a, b]), Relaxed),
+                _ => AtomicU32::from_ptr(place.cast::<()>().cast()).store(bytemuck::pod_read_unaligned(value), Relaxed),
+            }
+        }
+    }
+
+    /// Asks the caches for `len` bytes from `offset` on. They may lie anywhere, and other tasks may be writing them.
     #[inline]
     pub(crate) fn prefetch(&self, offset: usize, len: usize) {
+        // SAFETY: the address is not null, and an empty slice borrows nothing.
+        let start = unsafe { std::slice::from_raw_parts(self.checked(0, 1), 0) };
         for line in (0..len).step_by(64) {
-            ggml_fat_kernels::prefetch(self.bytes(0, 1), offset + line);
+            ggml_fat_kernels::prefetch(start, offset + line);
         }
     }
 
@@ -183,11 +241,15 @@ impl Tensor {
     }
 
     /// Like [`floats`](Self::floats), to write them.
+    ///
+    /// # Safety
+    /// As for [`bytes_mut`](Self::bytes_mut).
     #[inline]
     #[allow(clippy::mut_from_ref, reason = "tasks share the view and write separate parts")]
-    pub(crate) fn floats_mut(&self, at: [usize; 4], len: usize) -> Option<&mut [f32]> {
+    pub(crate) unsafe fn floats_mut(&self, at: [usize; 4], len: usize) -> Option<&mut [f32]> {
         let direct = self.dtype == DType::F32 && self.has_packed_rows();
-        direct.then(|| bytemuck::try_cast_slice_mut(self.bytes_mut(self.offset(at), 4 * len)).ok())?
+        // SAFETY: the caller's promise.
+        direct.then(|| bytemuck::try_cast_slice_mut(unsafe { self.bytes_mut(self.offset(at), 4 * len) }).ok())?
     }
 
     /// Reads an element's bits as a `T`.
@@ -199,7 +261,8 @@ impl Tensor {
     /// Writes an element's bits.
     #[inline]
     pub(crate) fn set<T: Pod>(&self, at: [usize; 4], value: T) {
-        self.bytes_mut(self.offset(at), size_of::<T>()).copy_from_slice(bytemuck::bytes_of(&value));
+        // SAFETY: the place is inside the extent, and by the module's rules no other task has it.
+        unsafe { self.checked(self.offset(at), size_of::<T>()).cast::<T>().write_unaligned(value) }
     }
 
     /// Reads an element of any type that is not quantised.
@@ -224,7 +287,8 @@ impl Tensor {
             DType::F32 => self.set(at, value),
             DType::F16 => self.set(at, f32_to_f16(value)),
             DType::BF16 => self.set(at, f32_to_bf16(value)),
-            other => other.quantize(&[value], self.bytes_mut(self.offset(at), other.block_bytes())),
+            // SAFETY: the element is this task's, and the borrow ends here.
+            other => other.quantize(&[value], unsafe { self.bytes_mut(self.offset(at), other.block_bytes()) }),
         }
     }
 

@@ -1,16 +1,38 @@
 //! What libraries and programs are called.
 
+use crate::target::Target;
+
 /// What a shared library's file name starts with.
-pub const LIBRARY_PREFIX: &str = "lib";
+pub const LIBRARY_PREFIX: &str = Target::HOST.system.library_prefix();
 /// What a shared library's file name ends with, unless a version follows.
-pub const LIBRARY_SUFFIX: &str = ".so";
+pub const LIBRARY_SUFFIX: &str = Target::HOST.system.library_suffix();
 
 /// The file name of the shared library `name`: `ggml-base` gives `libggml-base.so`.
 pub fn library(name: &str) -> String {
-    format!("{LIBRARY_PREFIX}{name}{LIBRARY_SUFFIX}")
+    Target::HOST.system.library(name)
 }
 
 /// The name that [`library`] makes `file` from, if there is one.
 pub fn library_name(file: &str) -> Option<&str> {
-    file.strip_prefix(LIBRARY_PREFIX)?.strip_suffix(LIBRARY_SUFFIX)
+    Target::HOST.system.library_name(file)
 }
+
+/// Like [`library_name`], but a version may follow: `libggml-base.so.0.9` gives `ggml-base`.
+pub fn library_stem(file: &str) -> Option<&str> {
+    Target::HOST.system.library_stem(file)
+}
+
+/// The file name of the static library `name`.
+pub fn static_library(name: &str) -> String {
+    format!("lib{name}.a")
+}
+
+/// The file name of the program `name`.
+pub fn program(name: &str) -> String {
+    Target::HOST.system.program(name)
+}
+
+/// The dynamic linker's file name.
+pub const LINKER: &str = "ld-linux-x86-64.so.2";
+/// The variable that lists the folders in which libraries are looked for.
+pub const LIBRARY_PATH_VARIABLE: &str = "LD_LIBRARY_PATH";

@@ -3,9 +3,8 @@
 //! The measure is upstream's normalised mean squared error: the sum of squared errors over the sum of squared expected
 //! values. That can hide one bad element among many, so each element has a bound of its own too.
 
-use crate::random::Random;
 use crate::view::{View, round_trip};
-use crate::{Case, DType, Expected};
+use crate::{Case, DType, Expected, limits};
 use std::fmt;
 
 /// How many times the limit on the mean an element's squared error may be: ten standard deviations.
@@ -33,20 +32,15 @@ pub(crate) enum Tolerance {
 impl Tolerance {
     pub const DEFAULT: Self = Self::Sums(1e-7);
     pub const POINTWISE: Self = Self::Pointwise(1e-7);
-    /// For products, whose operands a backend may round to 8 bits.
-    pub const PRODUCT: Self = Self::Sums(5e-4);
 
     /// For `written` elements that a backend quantises to `dtype`.
     ///
     /// Where the quantiser is a formula, a handful of elements may be a step away from the reference's. Where it is a
-    /// search, no two implementations agree: the reference keeps the unquantised values, and the limit is half as much
-    /// again as the error of our own search.
+    /// search, no two implementations agree: the reference keeps the unquantised values, and the limit follows from
+    /// the type's bits.
     pub fn quantizing(dtype: DType, written: usize) -> Self {
         if dtype.quantizer_is_search() {
-            let mut random = Random::new(0);
-            let values: Vec<f64> = (0..2048).map(|_| random.between(-1.0, 1.0)).collect();
-            let errors = values.iter().zip(round_trip(dtype, &values)).map(|(value, stored)| (value - stored).powi(2));
-            return Self::Quantized(1.5 * errors.sum::<f64>() / mean_square(&values) / values.len() as f64);
+            return Self::Quantized(limits::search(dtype));
         }
         let step: f64 = match dtype {
             DType::Q4_0 | DType::Q4_1 => 1.0 / 8.0,

@@ -26,6 +26,7 @@ mod describe;
 mod expected;
 mod fill;
 mod job;
+mod limits;
 mod operator;
 mod ops;
 mod random;

@@ -2,13 +2,13 @@
 
 use super::device::Device;
 use super::graph::{Setup, Walker};
-use super::threads::Threads;
+use super::threads;
 use super::types::{AbortCallback, Handle, Tensor, status};
 use super::versions::BackendField;
 use crate::guarded;
 use crate::record::Recorder;
-use ggml_fat_engine::PoolOptions;
-use std::ffi::{c_char, c_int};
+use ggml_fat_engine::{Pool, PoolOptions};
+use std::ffi::c_char;
 use std::ptr;
 use std::sync::{Mutex, MutexGuard, PoisonError, Weak};
 
@@ -20,18 +20,12 @@ const DEFAULT_THREADS: usize = 4;
 /// What the host may set. A change takes effect with the next graph.
 #[derive(Clone)]
 pub(super) struct Settings {
-    pub threads: usize,
+    /// None for the default.
+    pub threads: Option<usize>,
     /// The host's pool. Hosts free a pool while backends still name it, and then the backend's own serves.
-    pub pool: Weak<Threads>,
+    pub pool: Weak<Pool>,
     pub abort: Option<(AbortCallback, Handle)>,
     pub reference: bool,
-}
-
-impl Settings {
-    /// As in ggml, a count below 1 asks for the default.
-    pub fn thread_count(asked: c_int) -> usize {
-        if asked > 0 { asked as usize } else { DEFAULT_THREADS }
-    }
 }
 
 #[repr(C)]
@@ -39,7 +33,7 @@ pub(super) struct Backend {
     /// What the host sees, laid out by [`Dialect::word`](super::versions::Dialect::word).
     words: [*const (); 24],
     device: &'static Device,
-    own_pool: Threads,
+    own_pool: Pool,
     settings: Mutex<Settings>,
     walker: Mutex<Walker>,
 }
@@ -59,8 +53,8 @@ impl Backend {
         ] {
             words[device.host.dialect.word(field)] = value;
         }
-        let settings = Settings { threads: DEFAULT_THREADS, pool: Weak::new(), abort: None, reference: false };
-        let (own_pool, walker) = (Threads::new(PoolOptions::default()), Walker::new(device.kernels).into());
+        let settings = Settings { threads: None, pool: Weak::new(), abort: None, reference: false };
+        let (own_pool, walker) = (threads::pool(PoolOptions::default()), Walker::new(device.kernels).into());
         Box::into_raw(Box::new(Self { words, device, own_pool, settings: settings.into(), walker })).cast()
     }
 
@@ -82,7 +76,8 @@ impl Backend {
         guarded(status::FAILED, || {
             let Settings { threads, pool, abort, reference } = self.settings().clone();
             let shared = pool.upgrade();
-            let pool = &shared.as_deref().unwrap_or(&self.own_pool).pool;
+            let pool = shared.as_deref().unwrap_or(&self.own_pool);
+            let threads = threads.unwrap_or(DEFAULT_THREADS.min(pool.capacity()));
             let setup = Setup { host: &self.device.host, pool, threads, abort, reference, recorder: Recorder::get() };
             work(&mut self.walker.lock().unwrap_or_else(PoisonError::into_inner), &setup)
         })

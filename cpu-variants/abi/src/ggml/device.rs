@@ -108,8 +108,18 @@ impl Device {
         let Some(operator) = translate::operator(&self.host, from)? else { return Ok(()) };
         let mut node = Node::new(operator.0, [0; PARAMS], engine::Tensor::EMPTY);
         translate::translate(&self.host, from, operator, &mut node)?;
-        Ok(node.check()?)
+        match node.check() {
+            Err(Error::Unsupported(_)) if places_weights(from) => Ok(()),
+            outcome => Ok(outcome?),
+        }
     }
+}
+
+/// Whether a host only asks where a weight may live. It then lends the weight an empty buffer and makes the rest of the
+/// node up, with sizes and even an operator that the model never uses. A refusal would stop the model from loading.
+fn places_weights(node: &Tensor) -> bool {
+    let mut sources = (0..node.src.len()).filter_map(|index| node.source(index));
+    sources.any(|source| !source.buffer.is_null() && source.data.is_null() && !source.ne.contains(&0))
 }
 
 /// Hosts look their CPU backend up by this name.

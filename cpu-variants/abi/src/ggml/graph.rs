@@ -4,7 +4,7 @@ use super::translate::{self, Cause, Chore};
 use super::types::{AbortCallback, CustomOp, Handle, Level, Tensor, status};
 use super::{Host, foreign};
 use crate::record::Recorder;
-use ggml_fat_engine::{self as engine, Engine, Error, Failure, Kernels, Node, PARAMS, Pool};
+use ggml_fat_engine::{self as engine, Cap, Engine, Error, Failure, Kernels, Node, PARAMS, Pool};
 use ggml_fat_formats::DType;
 
 /// The threads and callbacks with which one graph is computed.
@@ -26,6 +26,10 @@ impl engine::Host for Setup<'_> {
     fn aborted(&self) -> bool {
         // SAFETY: the host gave us the callback and its data together.
         self.abort.is_some_and(|(callback, data)| unsafe { callback(data) })
+    }
+
+    fn capped(&self, Cap { asked, used, limit }: Cap) {
+        self.host.log_once(Level::Warning, &format!("{asked} threads asked for, {used} used: {limit}"));
     }
 
     fn quantize(&self, dtype: DType, values: &[f32], bytes: &mut [u8]) -> bool {

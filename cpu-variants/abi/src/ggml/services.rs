@@ -2,9 +2,10 @@
 
 use super::backend::{Backend, Settings};
 use super::device::Registry;
-use super::threads::{self, Threads};
+use super::threads;
 use super::types::{AbortCallback, CustomOp, Handle, PoolParams, Tensor, status, text};
 use crate::{RELEASE, guarded};
+use ggml_fat_engine::Pool;
 use ggml_fat_tiers::{Feature, Tier};
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::mem::ManuallyDrop;
@@ -78,9 +79,10 @@ unsafe fn set(backend: Handle, change: impl FnOnce(&mut Settings)) {
     }
 }
 
+/// As in ggml, a count below 1 asks for the default.
 unsafe extern "C" fn set_n_threads(backend: Handle, threads: c_int) {
     // SAFETY: the host passes a backend.
-    unsafe { set(backend, |settings| settings.threads = Settings::thread_count(threads)) }
+    unsafe { set(backend, |settings| settings.threads = (threads > 0).then_some(threads as usize)) }
 }
 
 unsafe extern "C" fn set_abort_callback(backend: Handle, callback: Option<AbortCallback>, data: Handle) {
@@ -93,14 +95,14 @@ unsafe extern "C" fn set_use_ref(backend: Handle, reference: bool) {
     unsafe { set(backend, |settings| settings.reference = reference) }
 }
 
-unsafe extern "C" fn set_threadpool(backend: Handle, pool: *const Threads) {
+unsafe extern "C" fn set_threadpool(backend: Handle, pool: *const Pool) {
     // SAFETY: a pool is null or came from `threadpool_new`, and the host keeps its reference.
     let borrowed = (!pool.is_null()).then(|| ManuallyDrop::new(unsafe { Arc::from_raw(pool) }));
     let pool = borrowed.as_deref().map_or_else(Weak::new, Arc::downgrade);
     let change = |settings: &mut Settings| {
         // The old pool's workers would spin on the cores that the new one needs.
         if let Some(old) = settings.pool.upgrade().filter(|_| !settings.pool.ptr_eq(&pool)) {
-            old.pool.pause();
+            old.pause();
         }
         settings.pool = pool;
     };
@@ -108,20 +110,20 @@ unsafe extern "C" fn set_threadpool(backend: Handle, pool: *const Threads) {
     unsafe { set(backend, change) }
 }
 
-extern "C" fn threadpool_new(params: Option<&PoolParams>) -> *const Threads {
-    guarded(None, || params.map(|params| Arc::new(Threads::from_params(params)))).map_or(ptr::null(), Arc::into_raw)
+extern "C" fn threadpool_new(params: Option<&PoolParams>) -> *const Pool {
+    guarded(None, || params.map(|params| Arc::new(threads::pool_from(params)))).map_or(ptr::null(), Arc::into_raw)
 }
 
-unsafe extern "C" fn threadpool_free(pool: *const Threads) {
+unsafe extern "C" fn threadpool_free(pool: *const Pool) {
     if !pool.is_null() {
         // SAFETY: it came from `threadpool_new`, and the host gives it up.
         guarded((), || drop(unsafe { Arc::from_raw(pool) }));
     }
 }
 
-extern "C" fn threadpool_pause(threads: Option<&Threads>) {
-    if let Some(threads) = threads {
-        threads.pool.pause();
+extern "C" fn threadpool_pause(pool: Option<&Pool>) {
+    if let Some(pool) = pool {
+        pool.pause();
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::types::PoolParams;
 use ggml_fat_engine::{Pool, PoolOptions};
-use ggml_fat_platform::{cpus, thread};
+use ggml_fat_platform::cpus;
 use std::ffi::c_int;
 use std::sync::OnceLock;
 
@@ -42,47 +42,30 @@ impl Numa {
 }
 
 pub(super) fn init_numa(strategy: c_int) {
-    NUMA.get_or_init(|| Numa::choose(strategy, cpus::numa_nodes(), &cpus::affinity(), cpus::current()));
+    NUMA.get_or_init(|| Numa::choose(strategy, cpus::numa_nodes(), &cpus::given(), cpus::current()));
 }
 
 pub(super) fn is_numa() -> bool {
     NUMA.get().is_some_and(|numa| numa.several_nodes)
 }
 
-/// A pool that, when it ends, frees the thread that made it from its mask. That thread works in the pool, and
-/// would otherwise leave its next pool with only the CPUs of this one's first seat.
-pub(super) struct Threads {
-    pub pool: Pool,
-    unpinned: Option<(thread::Id, Vec<usize>)>,
+/// A pool whose threads go where the NUMA strategy says, unless the options name CPUs.
+pub(super) fn pool(mut options: PoolOptions) -> Pool {
+    if let Some(numa) = NUMA.get().filter(|_| options.cpus.is_empty()) {
+        options = PoolOptions { cpus: numa.cpus.clone(), strict: numa.strict, ..options };
+    }
+    Pool::new(options)
 }
 
-impl Threads {
-    pub fn new(mut options: PoolOptions) -> Self {
-        if let Some(numa) = NUMA.get().filter(|_| options.cpus.is_empty()) {
-            options = PoolOptions { cpus: numa.cpus.clone(), strict: numa.strict, ..options };
-        }
-        let unpinned = (!options.cpus.is_empty()).then(|| (thread::id(), cpus::affinity()));
-        Self { pool: Pool::new(options), unpinned }
-    }
-
-    /// Threads start with the first graph, so a new pool is as good as paused.
-    pub fn from_params(params: &PoolParams) -> Self {
-        Self::new(PoolOptions {
-            threads: params.threads.max(1) as usize,
-            cpus: (0..params.mask.len()).filter(|&cpu| params.mask[cpu]).collect(),
-            strict: params.strict,
-            priority: params.priority,
-            poll: params.poll,
-        })
-    }
-}
-
-impl Drop for Threads {
-    fn drop(&mut self) {
-        if let Some((_, cpus)) = self.unpinned.as_ref().filter(|(maker, _)| *maker == thread::id()) {
-            cpus::pin(cpus);
-        }
-    }
+/// Threads start with the first graph, so a new pool is as good as paused.
+pub(super) fn pool_from(params: &PoolParams) -> Pool {
+    pool(PoolOptions {
+        threads: params.threads.max(1) as usize,
+        cpus: (0..params.mask.len()).filter(|&cpu| params.mask[cpu]).collect(),
+        strict: params.strict,
+        priority: params.priority,
+        poll: params.poll,
+    })
 }
 
 #[cfg(test)]

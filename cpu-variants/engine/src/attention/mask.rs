@@ -22,6 +22,11 @@ pub fn row_offset(mask: &Tensor, query: Query) -> usize {
     mask.offset([0, query.token, query.head % mask.ne[2], query.batch % mask.ne[3]])
 }
 
+/// Whether the mask row at `offset` hides a key.
+pub fn hides(problem: &Problem, offset: usize, key: usize) -> bool {
+    problem.mask.is_some_and(|mask| mask.bytes(offset + 2 * key, 2) == HIDDEN.to_le_bytes())
+}
+
 /// Looks at `keys` in the mask rows at `offsets`.
 pub fn cover(problem: &Problem, offsets: &[usize], keys: Range<usize>) -> Cover {
     let Some(mask) = problem.mask else { return Cover { count: keys.len(), biased: false } };

@@ -8,6 +8,7 @@ mod division;
 mod mask;
 mod problem;
 mod result;
+mod stale;
 mod task;
 
 use crate::{Context, Error, Node, Op, Result};

@@ -5,6 +5,7 @@ use super::division::{Division, Task};
 use super::mask;
 use super::problem::Problem;
 use super::result::Results;
+use super::stale;
 use crate::{Context, Result, Scratch};
 use bytemuck::cast_slice_mut;
 use ggml_fat_kernels::attention::{Queries, TILE, Tile};
@@ -23,7 +24,7 @@ pub fn run(
     let (padded, longest) = (task.len.next_multiple_of(width), key_len.max(value_len).max(TILE));
     let caches = [(problem.k, key_len), (problem.v, value_len)]
         .map(|(tensor, len)| Cache::new(problem, division, tensor, len, task.first.batch));
-    let [list, offsets, q, max, sum, out, keys, values, scores, bias, rows, buffer] = scratch.floats([
+    let [list, offsets, q, max, sum, out, keys, values, scores, bias, rows, buffer, scrubbed] = scratch.floats([
         4 * task.len,
         2 * task.len,
         padded * key_len,
@@ -36,6 +37,7 @@ pub fn run(
         width * TILE,
         width * longest,
         longest,
+        division.tile * value_len,
     ])?;
     let (list, offsets): (&mut [[usize; 2]], &mut [usize]) = (cast_slice_mut(list), cast_slice_mut(offsets));
     task.list(list);
@@ -44,10 +46,8 @@ pub fn run(
             *offset = mask::row_offset(mask, task.query(query));
         }
     }
-    max.fill(f32::MIN);
-    for zeros in [&mut *sum, out, keys, values] {
-        zeros.fill(0.0);
-    }
+    keys.fill(0.0);
+    values.fill(0.0);
     let sums = Sums { max, sum, out };
     let mut work = Work {
         problem,
@@ -64,13 +64,16 @@ pub fn run(
         bias,
         rows,
         buffer,
+        scrubbed: None,
     };
     for cache in &work.caches {
         cache.start(task.keys.start..task.keys.end.min(task.keys.start + division.tile), task.first);
     }
     work.read_queries();
-    for first in task.keys.clone().step_by(division.tile) {
-        work.take(first..task.keys.end.min(first + division.tile))?;
+    work.take_all()?;
+    if problem.mask.is_some() && !stale::all_finite(work.sums.out) {
+        work.scrubbed = Some(cast_slice_mut(scrubbed));
+        work.take_all()?;
     }
     work.deliver(results)
 }
@@ -99,6 +102,8 @@ struct Work<'a> {
     /// A row for each query of a panel, on its way into the lanes or out of them.
     rows: &'a mut [f32],
     buffer: &'a mut [f32],
+    /// Room for a tile of values, once some have turned out [`stale`].
+    scrubbed: Option<&'a mut [u8]>,
 }
 
 impl Work<'_> {
@@ -120,6 +125,14 @@ impl Work<'_> {
                 context.kernels.transpose(self.rows, len, [width, len], q, width);
             }
         }
+    }
+
+    fn take_all(&mut self) -> Result {
+        let (keys, tile) = (self.task.keys.clone(), self.division.tile);
+        self.sums.max.fill(f32::MIN);
+        self.sums.sum.fill(0.0);
+        self.sums.out.fill(0.0);
+        keys.clone().step_by(tile).try_for_each(|first| self.take(first..keys.end.min(first + tile)))
     }
 
     /// Takes a tile of keys into every query's sums.
@@ -152,7 +165,7 @@ impl Work<'_> {
                     context.kernels.transpose(self.rows, TILE, shape, self.bias, width);
                 }
             }
-            let tile = Tile {
+            let mut tile = Tile {
                 keys: self.caches[0].rows(keys.clone(), query, self.tiles[0]),
                 values: self.caches[1].rows(keys.clone(), query, self.tiles[1]),
                 count,
@@ -162,6 +175,15 @@ impl Work<'_> {
             let (part, Sums { max, sum, out }) =
                 (|len: usize| call * width * len..(call + 1) * width * len, &mut self.sums);
             let (q, out) = (&self.q[part(key_len)], &mut out[part(value_len)]);
+            if let Some(copy) = &mut self.scrubbed {
+                tile.values = stale::scrub(tile.values, count, copy, self.buffer, context, |key, column, value| {
+                    for query in
+                        (0..list.len()).filter(|&query| !mask::hides(problem, offsets[query], keys.start + key))
+                    {
+                        out[if division.panels { column * width + query } else { query * value_len + column }] += value;
+                    }
+                });
+            }
             let queries = Queries { q, max: &mut max[part(1)], sum: &mut sum[part(1)], out };
             if division.panels {
                 context.kernels.attend_panel(queries, &tile, self.scores);

@@ -112,7 +112,8 @@ impl<'a> Conv<'a> {
             return Err(Error::Invalid("the result of a convolution overlaps a source"));
         }
         if self.weights.is_empty() || self.image.is_empty() {
-            self.dst.bytes_mut(0, self.dst.extent()).fill(0);
+            // SAFETY: no task is running, and the borrow ends here.
+            unsafe { self.dst.bytes_mut(0, self.dst.extent()) }.fill(0);
             return Ok(());
         }
         let image = bytemuck::try_cast_slice(self.image.bytes(0, self.image.extent()))

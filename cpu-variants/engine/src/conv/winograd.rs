@@ -69,7 +69,8 @@ pub fn run(conv: &Conv, image: &[f32], context: &Context) -> Result {
         let count = band.min(blocks - first);
         context.tasks(count * steps, |index, scratch| {
             let (step, slot) = (index % steps, index / steps);
-            let to = points.floats_mut([0, step, slot, 0], size).ok_or(Error::Internal)?;
+            // SAFETY: each task has its own step and slot, and none reads the points yet.
+            let to = unsafe { points.floats_mut([0, step, slot, 0], size) }.ok_or(Error::Internal)?;
             spread(conv, image, &block(first + slot), step * DEPTH, to, context, scratch)
         })?;
         context.tasks(count * panels, |index, scratch| {

@@ -23,6 +23,7 @@ fn check_operands(node: &Node) -> Result<[&Tensor; 2]> {
     require(!x.dtype.is_integer(), "activations that are not integers")?;
     require(matches!(node.dst.dtype, DType::F32 | DType::F16 | DType::BF16), "a result of floats")?;
     require(weights.ne[0] == x.ne[0], "sources with rows of one length")?;
+    require(!node.sources().any(|source| source.overlaps(&node.dst)), "a result apart from its sources")?;
     require(matches!(node.params[1], 0 | 1), "a known hint")?;
     if node.params[2] != 0 {
         return Err(Error::UnknownParameter(2));

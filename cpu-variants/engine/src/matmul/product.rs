@@ -146,7 +146,8 @@ impl<'a> Product<'a> {
                     } else {
                         index * depth.div_ceil(SPAN) + span
                     };
-                    let record = self.batch.bytes_mut(4 * (part.records.start + place * len), 4 * len);
+                    // SAFETY: each span of each column has its own place, and no task reads the batch yet.
+                    let record = unsafe { self.batch.bytes_mut(4 * (part.records.start + place * len), 4 * len) };
                     context.kernels.encode_span(&part.plan, x, bytemuck::cast_slice_mut(record));
                 }
             }

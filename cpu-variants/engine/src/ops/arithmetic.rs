@@ -85,7 +85,8 @@ fn scale(node: &Node, context: &Context) -> Result {
     }
     merge_axes(&mut dst, &mut []);
     pieces(context, dst.ne, 1, [1], |at, len, [buffer]| {
-        if let Some(values) = dst.floats_mut(at, len) {
+        // SAFETY: the piece is this task's, and the source is the same view.
+        if let Some(values) = unsafe { dst.floats_mut(at, len) } {
             context.kernels.scale_in_place(values, scale, bias);
             return Ok(());
         }

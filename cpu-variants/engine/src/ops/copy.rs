@@ -7,10 +7,10 @@ use crate::{Context, Node, Op, Result, Tensor, require};
 use ggml_fat_kernels::row::Binary;
 
 pub const OPS: &[Op] = &[
-    Op::new(c"DUP", 1, 0, check_copy, run_copy),
-    Op::new(c"CONT", 1, 0, check_copy, run_copy),
+    Op::new(c"DUP", 1, 0, check_copy, run_copy).staging_overlaps(),
+    Op::new(c"CONT", 1, 0, check_copy, run_copy).staging_overlaps(),
     // Source 1 is the tensor that the result is a view of.
-    Op::new(c"CPY", 2, 0, check_copy, run_copy),
+    Op::new(c"CPY", 2, 0, check_copy, run_copy).staging_overlaps(),
     Op::new(c"CONCAT", 2, 1, check_concat, concat),
     Op::new(c"REPEAT", 1, 0, check_repeat, repeat),
     Op::new(c"SET", 2, 5, check_set, set),
@@ -75,7 +75,8 @@ fn repeat(node: &Node, context: &Context) -> Result {
             source[0] = 0;
             copy_run(context, &from, source, &to, [at[0] + head, at[1], at[2], at[3]], &mut buffer[head..period])?;
         }
-        spread(to.bytes_mut(to.offset(at), to.dtype.row_bytes(len)), to.dtype.row_bytes(period));
+        // SAFETY: the piece is this task's, and the source is apart from it.
+        spread(unsafe { to.bytes_mut(to.offset(at), to.dtype.row_bytes(len)) }, to.dtype.row_bytes(period));
         Ok(())
     })
 }
@@ -96,13 +97,22 @@ fn check_set(node: &Node) -> Result {
 }
 
 fn set(node: &Node, context: &Context) -> Result {
-    let [base, patch] = sources(node)?;
-    copy(context, base, &node.dst)?;
-    copy(context, patch, &window(node)?)
+    patch_with(node, context, copy)
 }
 
 fn accumulate(node: &Node, context: &Context) -> Result {
+    patch_with(node, context, |context, patch, window| {
+        map(context, window, [window, patch], 1, &|[a, b], out| context.kernels.binary(Binary::Add, a, b, out))
+    })
+}
+
+/// Copies source 0, then has `apply` put source 1 into its window, whose strides may name a place twice.
+fn patch_with(node: &Node, context: &Context, apply: fn(&Context, &Tensor, &Tensor) -> Result) -> Result {
     let ([base, patch], window) = (sources(node)?, window(node)?);
     copy(context, base, &node.dst)?;
-    map(context, &window, [&window, patch], 1, &|[a, b], out| context.kernels.binary(Binary::Add, a, b, out))
+    if window.has_distinct_elements() && !patch.overlaps(&window) {
+        apply(context, patch, &window)
+    } else {
+        context.in_order(|context| apply(context, patch, &window))
+    }
 }

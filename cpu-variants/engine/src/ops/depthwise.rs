@@ -3,7 +3,7 @@
 use super::shape::{all_floats, sized, sources, swapped};
 use super::sweep::Sweep;
 use super::transfer::{as_floats, copy, read_transposed, span};
-use super::walk::{PIECE, emit, grid, rows};
+use super::walk::{PIECE, grid, rows};
 use crate::{Context, Node, Op, Result, Tensor, require};
 use ggml_fat_formats::DType;
 
@@ -75,7 +75,7 @@ fn conv_channels_first(node: &Node, context: &Context) -> Result {
         (as_floats(context, &by_pixel(&swapped(kernel, 2, 3)))?, as_floats(context, &by_pixel(input))?);
     let (dst, [channels, width, height, _]) = (by_pixel(&node.dst), input.ne);
     rows(context, dst.ne, x.taps * y.taps, |at @ [_, across, down, image], [buffer]| {
-        emit(context, &dst, at, buffer, |out| {
+        context.produce(&dst, at, buffer, |out| {
             out.fill(0.0);
             for (j, row) in (0..y.taps).filter_map(|j| Some((j, y.input(down, j, height)?))) {
                 let weights = span(&kernel, [0, 0, j, 0], x.taps * channels).chunks(channels);
@@ -112,7 +112,7 @@ fn conv_sequence(node: &Node, context: &Context) -> Result {
         read_transposed(context, input, [first, channel, sequence, 0], width, values);
         read_transposed(context, kernel, [0, channel, 0, 0], width, weights);
         (0..count).try_for_each(|token| {
-            emit(context, &node.dst, [channel, first + token, sequence, 0], &mut buffer[..width], |out| {
+            context.produce(&node.dst, [channel, first + token, sequence, 0], &mut buffer[..width], |out| {
                 out.fill(0.0);
                 for (values, weights) in values[token * width..].chunks(width).zip(weights.chunks(width)) {
                     context.kernels.add_product(values, weights, out);

@@ -2,7 +2,7 @@
 
 use super::shape::{alike, all_floats, counts, sized};
 use super::unary::LIBRARY_COST;
-use super::walk::{emit, merge_axes, pieces, rows};
+use super::walk::{merge_axes, pieces};
 use crate::{Context, Node, Op, Result, require};
 
 pub const OPS: &[Op] = &[
@@ -14,7 +14,7 @@ pub const OPS: &[Op] = &[
 fn fill(node: &Node, context: &Context) -> Result {
     let mut dst = node.dst;
     merge_axes(&mut dst, &mut []);
-    pieces(context, dst.ne, 1, [1], |at, _, [buffer]| emit(context, &dst, at, buffer, |out| out.fill(node.float(0))))
+    pieces(context, dst.ne, 1, [1], |at, _, [buffer]| context.produce(&dst, at, buffer, |out| out.fill(node.float(0))))
 }
 
 fn check_range(node: &Node) -> Result {
@@ -25,7 +25,7 @@ fn check_range(node: &Node) -> Result {
 fn range(node: &Node, context: &Context) -> Result {
     let (start, step) = (node.float(0), node.float(2));
     pieces(context, node.dst.ne, 2, [1], |at, _, [buffer]| {
-        emit(context, &node.dst, at, buffer, |out| {
+        context.produce(&node.dst, at, buffer, |out| {
             (at[0]..).zip(out).for_each(|(i, out)| *out = start + step * i as f32);
         })
     })
@@ -43,13 +43,20 @@ fn embed_timesteps(node: &Node, context: &Context) -> Result {
     let (times, [width, period]) = (node.source(0)?, counts(node, 0)?);
     let half = width / 2;
     let ratio = (period as f64).powf(-1.0 / half as f64);
-    rows(context, node.dst.ne, LIBRARY_COST, |at, [out]| {
-        let mut angle = f64::from(times.get_f32([at[1], 0, 0, 0]));
-        for i in 0..half {
-            (out[i], out[half + i]) = (angle.cos() as f32, angle.sin() as f32);
+    pieces(context, node.dst.ne, LIBRARY_COST, [1], |at, _, [out]| {
+        let time = f64::from(times.get_f32([at[1], 0, 0, 0]));
+        let mut angle = time * ratio.powf((at[0] % half.max(1)) as f64);
+        for (i, out) in (at[0]..).zip(out.iter_mut()) {
+            angle = if i == half { time } else { angle };
+            *out = if i < half {
+                angle.cos()
+            } else if i < 2 * half {
+                angle.sin()
+            } else {
+                0.0
+            } as f32;
             angle *= ratio;
         }
-        out[2 * half..].fill(0.0);
         context.write(&node.dst, at, out)
     })
 }

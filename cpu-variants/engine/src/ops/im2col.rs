@@ -104,7 +104,8 @@ fn unfold(context: &Context, image: &Tensor, sweeps: [Sweep; 3], dst: &Tensor, p
             let from = padded.bytes(start, padded.extent() - start);
             // A move may spill into the patches that this task writes next.
             let room = offsets.len() * line * if adjacent { end - place } else { 1 };
-            let to = dst.bytes_mut(dst.offset([block.start * taps, place, i2, i3]), room);
+            // SAFETY: these patches are this task's, and it reads only the padded copy.
+            let to = unsafe { dst.bytes_mut(dst.offset([block.start * taps, place, i2, i3]), room) };
             match moved {
                 8 => move_lines(from, offsets, line, 8, to),
                 16 => move_lines(from, offsets, line, 16, to),

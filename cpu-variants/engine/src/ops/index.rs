@@ -3,7 +3,7 @@
 use super::copy::converts;
 use super::shape::{floats, indices, sized, sources};
 use super::transfer::copy_run;
-use super::walk::{At, PIECE, emit, grid, pieces, try_emit, wrap};
+use super::walk::{At, PIECE, grid, pieces, try_produce, wrap};
 use crate::{Context, Error, Node, Op, Result, Tensor, require};
 use bytemuck::pod_read_unaligned;
 use ggml_fat_formats::DType;
@@ -63,7 +63,7 @@ fn gather(node: &Node, context: &Context) -> Result {
     let ([table, ids], dst) = (sources(node)?, as_elements(&node.dst));
     pieces(context, dst.ne, 4, [1], |at, len, [buffer]| {
         let (table, start) = (*table, table.offset([0, 0, at[1], at[2]]));
-        try_emit(context, &dst, at, buffer, |out| {
+        try_produce(context, &dst, at, buffer, |out| {
             for_each_index(ids, at, len, table.ne[1], |i, row| {
                 out[i] = pod_read_unaligned(table.bytes(start + row * table.nb[1], 4));
             })
@@ -80,21 +80,47 @@ fn check_set(node: &Node) -> Result {
     require(covers && ids.ne[0] == from.ne[1] && ids.ne[3] == 1, "an index for each row")
 }
 
-/// As in ggml, what a row holds is not defined if its index occurs twice.
+/// As in ggml, which of its values a row holds is not defined if its index occurs twice.
 fn set_rows(node: &Node, context: &Context) -> Result {
     let ([from, ids], dst) = (sources(node)?, &node.dst);
-    let overlaps = from.overlaps(dst);
-    if from.ne[0] == 1 && from.dtype != dst.dtype && !overlaps {
+    let overlaps = from.overlaps(dst) || ids.overlaps(dst);
+    if from.ne[0] == 1 && from.dtype != dst.dtype && !overlaps && dst.has_atomic_elements() {
         return scatter(node, context);
     }
-    pieces(context, from.ne, if dst.dtype.is_quantized() { 16 } else { 1 }, [1], |at, _, [buffer]| {
-        let row = ids.get_index(wrap([at[1], at[2], at[3], 0], ids.ne), dst.ne[1])?;
-        let to = [at[0], row, at[2], at[3]];
-        if overlaps {
-            context.read(from, at, buffer);
-            return context.write(dst, to, buffer);
+    let cost = if dst.dtype.is_quantized() { 16 } else { 1 };
+    let write = |context: &Context| {
+        pieces(context, from.ne, cost, [1], |at, _, [buffer]| {
+            let row = ids.get_index(wrap([at[1], at[2], at[3], 0], ids.ne), dst.ne[1])?;
+            let to = [at[0], row, at[2], at[3]];
+            if overlaps {
+                context.read(from, at, buffer);
+                return context.write(dst, to, buffer);
+            }
+            copy_run(context, from, at, dst, to, buffer)
+        })
+    };
+    let context = &context.with_overlap(overlaps);
+    if context.threads() > 1 && (overlaps || may_repeat(ids, dst.ne[1])) {
+        context.in_order(write)
+    } else {
+        write(context)
+    }
+}
+
+/// Whether a row of indices into `len` things may hold one twice. Hosts' indices mostly rise, which is quick to see.
+fn may_repeat(ids: &Tensor, len: usize) -> bool {
+    let mut seen = Vec::<u64>::new();
+    (0..ids.rows()).map(|row| ids.row_start(row)).any(|[_, i1, i2, i3]| {
+        let mut row = (0..ids.ne[0]).map(|i| ids.get_integer([i, i1, i2, i3]) as usize);
+        if row.clone().is_sorted_by(|a, b| a < b) {
+            return false;
         }
-        copy_run(context, from, at, dst, to, buffer)
+        seen.clear();
+        seen.try_reserve(len.div_ceil(64)).is_err() || {
+            seen.resize(len.div_ceil(64), 0);
+            let bit = |index: usize| 1 << (index % 64);
+            row.any(|i| seen.get_mut(i / 64).is_none_or(|word| std::mem::replace(word, *word | bit(i)) & bit(i) != 0))
+        }
     })
 }
 
@@ -107,7 +133,7 @@ fn scatter(node: &Node, context: &Context) -> Result {
         context.kernels.encode(dst.dtype, context.borrow(&values, at, buffer), encoded);
         let (dst, start) = (*dst, dst.offset([0, 0, at[1], at[2]]));
         for_each_index(ids, wrap(at, ids.ne), len, dst.ne[1], |i, row| {
-            let put = |size| dst.bytes_mut(start + row * dst.nb[1], size).copy_from_slice(&encoded[i * size..][..size]);
+            let put = |size| dst.store(start + row * dst.nb[1], &encoded[i * size..][..size]);
             // With the usual size as a constant, the move needs no call.
             if size == 2 { put(2) } else { put(size) }
         })
@@ -135,7 +161,7 @@ fn get_rows_back(node: &Node, context: &Context) -> Result {
     grid(context, counts, cost, [PIECE; 2], |[piece, index, i2, i3], [sum, buffer]| {
         let (i0, owned) = (piece * PIECE, index * band..rows.min((index + 1) * band));
         let (sum, buffer) = (&mut sum[..PIECE.min(len - i0)], &mut buffer[..PIECE.min(len - i0)]);
-        owned.clone().try_for_each(|row| emit(context, dst, [i0, row, i2, i3], sum, |out| out.fill(0.0)))?;
+        owned.clone().try_for_each(|row| context.produce(dst, [i0, row, i2, i3], sum, |out| out.fill(0.0)))?;
         for i in 0..ids.ne[0] {
             let row = ids.get_index([i, i2, i3, 0], rows)?;
             if owned.contains(&row) {

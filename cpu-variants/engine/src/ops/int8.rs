@@ -68,7 +68,8 @@ fn check_pack(node: &Node) -> Result {
 fn pack(node: &Node, context: &Context) -> Result {
     let (x, [group], dst) = (node.source(0)?, sizes(node, 0)?, &node.dst);
     require(!context.in_place, "a result apart from its source")?;
-    dst.bytes_mut(x.len(), dst.extent() - x.len()).fill(0);
+    // SAFETY: no task is running, and the borrow ends here.
+    unsafe { dst.bytes_mut(x.len(), dst.extent() - x.len()) }.fill(0);
     quantize(context, x, group, &unpack(dst, x.ne[0], x.rows())?)
 }
 

@@ -1,4 +1,4 @@
-//! The operators, a file per family. Each file has a table `OPS`; `shape`, `transfer` and `walk` serve them all.
+//! The operators, a file per family. Each file has a table `OPS`; `long`, `shape`, `transfer` and `walk` serve them all.
 
 mod arithmetic;
 mod copy;
@@ -11,6 +11,7 @@ mod hyper;
 mod im2col;
 mod index;
 mod int8;
+mod long;
 mod norm;
 mod optimizer;
 mod pad;

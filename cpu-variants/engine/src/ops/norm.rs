@@ -1,7 +1,8 @@
 //! Normalising rows, and groups of channels.
 
+use super::long::{STRETCH, long_rows, row_dot, row_sum, stretches};
 use super::shape::{alike, counts, part, sources};
-use super::walk::{At, PIECE, bands, grid, merge_axes, points, rows, rows_together};
+use super::walk::{At, PIECE, bands, grid, merge_axes, points, rows_together};
 use crate::{Context, Node, Op, Result, Tensor, require};
 
 pub const OPS: &[Op] = &[
@@ -22,14 +23,26 @@ fn inverse_deviation(squares: f64, len: usize, epsilon: f32) -> f32 {
     1.0 / ((squares / len as f64) as f32 + epsilon).sqrt()
 }
 
+/// Adds up a function of the stretches of a row.
+type RowSum<'a> = &'a mut dyn FnMut(&dyn Fn(&[f32]) -> f64) -> f64;
+
 /// Subtracts from each row, then scales it, by the two numbers that `measure` finds for it.
-fn each_row(node: &Node, context: &Context, measure: impl Fn(&[f32]) -> (f32, f32) + Sync) -> Result {
+fn each_row(node: &Node, context: &Context, measure: impl Fn(RowSum) -> (f32, f32) + Sync) -> Result {
     let (x, dst) = (node.source(0)?, &node.dst);
+    if dst.ne[0] > STRETCH {
+        return long_rows(context, dst.ne, 2, |at, [buffer, out]| {
+            let (mean, scale) = measure(&mut |term| row_sum(context, x, at, buffer, term));
+            stretches(at, dst.ne[0]).try_for_each(|(at, len)| {
+                let x = context.borrow(x, at, &mut buffer[..len]);
+                context.produce(dst, at, &mut out[..len], |out| context.kernels.normalize(x, mean, scale, out))
+            })
+        });
+    }
     bands(context, dst.ne, rows_together([x, dst]), 2, |at, _, [buffer, out]| {
         let x = context.borrow(x, at, buffer);
         context.produce(dst, at, out, |out| {
             for (x, out) in x.chunks(dst.ne[0]).zip(out.chunks_mut(dst.ne[0])) {
-                let (mean, scale) = measure(x);
+                let (mean, scale) = measure(&mut |term| term(x));
                 context.kernels.normalize(x, mean, scale, out);
             }
         })
@@ -37,30 +50,37 @@ fn each_row(node: &Node, context: &Context, measure: impl Fn(&[f32]) -> (f32, f3
 }
 
 fn norm(node: &Node, context: &Context) -> Result {
-    each_row(node, context, |x| {
-        let mean = (context.kernels.sum(x) / x.len() as f64) as f32;
-        (mean, inverse_deviation(context.kernels.sum_squares(x, mean), x.len(), node.float(0)))
+    let (kernels, len) = (context.kernels, node.dst.ne[0]);
+    each_row(node, context, |sum| {
+        let mean = (sum(&|x| kernels.sum(x)) / len as f64) as f32;
+        (mean, inverse_deviation(sum(&|x| kernels.sum_squares(x, mean)), len, node.float(0)))
     })
 }
 
 fn rms_norm(node: &Node, context: &Context) -> Result {
-    each_row(node, context, |x| (0.0, inverse_deviation(context.kernels.sum_squares(x, 0.0), x.len(), node.float(0))))
+    let squares = |x: &[f32]| context.kernels.sum_squares(x, 0.0);
+    each_row(node, context, |sum| (0.0, inverse_deviation(sum(&squares), node.dst.ne[0], node.float(0))))
 }
 
 fn l2_norm(node: &Node, context: &Context) -> Result {
-    each_row(node, context, |x| (0.0, 1.0 / (context.kernels.sum_squares(x, 0.0).sqrt() as f32).max(node.float(0))))
+    let squares = |x: &[f32]| context.kernels.sum_squares(x, 0.0);
+    each_row(node, context, |sum| (0.0, 1.0 / (sum(&squares).sqrt() as f32).max(node.float(0))))
 }
 
 /// Source 0 is the gradient of the normalised rows, and source 1 the rows themselves.
 fn rms_norm_back(node: &Node, context: &Context) -> Result {
     let ([gradient, x], dst, kernels) = (sources(node)?, &node.dst, context.kernels);
-    rows(context, dst.ne, 4, |at, [first, second, out]| {
-        let (gradient, x) = (context.borrow(gradient, at, first), context.borrow(x, at, second));
-        let scale = inverse_deviation(kernels.sum_squares(x, 0.0), x.len(), node.float(0));
-        let along_x = kernels.dot(x, gradient) * scale * scale / x.len() as f32;
-        context.produce(dst, at, out, |out| {
-            kernels.scale(x, -along_x, 0.0, out);
-            kernels.blend(out, scale, gradient, scale);
+    long_rows(context, dst.ne, 4, |at, [first, second, out]| {
+        let squares = row_sum(context, x, at, second, |x| kernels.sum_squares(x, 0.0));
+        let scale = inverse_deviation(squares, dst.ne[0], node.float(0));
+        let along_x = row_dot(context, [x, gradient], at, [second, first]) * scale * scale / dst.ne[0] as f32;
+        stretches(at, dst.ne[0]).try_for_each(|(at, len)| {
+            let (gradient, x) =
+                (context.borrow(gradient, at, &mut first[..len]), context.borrow(x, at, &mut second[..len]));
+            context.produce(dst, at, &mut out[..len], |out| {
+                kernels.scale(x, -along_x, 0.0, out);
+                kernels.blend(out, scale, gradient, scale);
+            })
         })
     })
 }

@@ -1,7 +1,7 @@
 //! Padding and rolling.
 
 use super::shape::{alike, all_floats, flag, sized, sizes};
-use super::walk::{At, bands, pieces, rows, rows_together};
+use super::walk::{At, bands, pieces, rows_together};
 use crate::{Context, Node, Op, Result, Tensor, require};
 use std::array::from_fn;
 
@@ -84,13 +84,14 @@ fn check_reflect(node: &Node) -> Result {
 
 /// Mirrors each row about its first and its last element.
 fn reflect(node: &Node, context: &Context) -> Result {
-    let (x, [before, after], dst) = (node.source(0)?, sizes(node, 0)?, &node.dst);
-    let last = before + x.ne[0] - 1;
-    rows(context, dst.ne, 1, |at, [buffer]| {
+    let (x, [before], dst) = (node.source(0)?, sizes(node, 0)?, &node.dst);
+    let after = before + x.ne[0];
+    pieces(context, dst.ne, 1, [1], |at @ [i0, i1, i2, i3], len, [buffer]| {
+        let [start, end] = [before, after].map(|edge| edge.saturating_sub(i0).min(len));
         context.produce(dst, at, buffer, |out| {
-            context.read(x, at, &mut out[before..=last]);
-            (1..=before).for_each(|i| out[before - i] = out[before + i]);
-            (1..=after).for_each(|i| out[last + i] = out[last - i]);
+            context.read(x, [i0.saturating_sub(before), i1, i2, i3], &mut out[start..end]);
+            (0..start).for_each(|i| out[i] = x.get_f32([before - (i0 + i), i1, i2, i3]));
+            (end..len).for_each(|i| out[i] = x.get_f32([2 * (after - 1) - (i0 + i) - before, i1, i2, i3]));
         })
     })
 }

@@ -2,6 +2,7 @@
 //!
 //! The parameters are the kind (0 for the maximum), then each axis's window, each stride and each padding.
 
+use super::long::STRETCH;
 use super::shape::{all_floats, counts, flag, sized, sizes, sources};
 use super::walk::{grid, points};
 use crate::{Context, Node, Op, Result, Tensor};
@@ -62,19 +63,27 @@ fn check(node: &Node, axes: usize, input: &Tensor, pooled: &Tensor) -> Result {
 fn pool(node: &Node, context: &Context, axes: usize) -> Result {
     let (input, dst, [x, y], averages) = (node.source(0)?, &node.dst, Window::both(node, axes)?, flag(node, 0)?);
     let ([width, height, ..], [len, ne1, ne2, ne3]) = (input.ne, dst.ne);
-    let cost = width.saturating_mul(y.size).saturating_add(len.saturating_mul(4 * x.size));
-    grid(context, [1, ne1, ne2, ne3], cost, [width, width, len], |at, [buffer, columns, out]| {
+    // A task's places, and the most of a row that they cover.
+    let run = len.min((STRETCH / x.stride).max(1));
+    let reach = width.min((run - 1) * x.stride + x.size);
+    let cost = reach.saturating_mul(y.size).saturating_add(run.saturating_mul(4 * x.size));
+    grid(context, [len.div_ceil(run), ne1, ne2, ne3], cost, [reach, reach, run], |mut at, [buffer, columns, out]| {
+        at[0] *= run;
+        let out = &mut out[..run.min(len - at[0])];
+        let (first, end) = (x.covers(at[0], width).start, x.covers(at[0] + out.len() - 1, width).end);
+        let columns = &mut columns[..end - first];
         columns.fill(if averages { 0.0 } else { f32::MIN });
         for row in y.covers(at[1], height) {
-            let row = context.borrow(input, [0, row, at[2], at[3]], buffer);
+            let row = context.borrow(input, [first, row, at[2], at[3]], &mut buffer[..end - first]);
             if averages {
                 context.kernels.blend(columns, 1.0, row, 1.0);
             } else {
                 columns.iter_mut().zip(row).for_each(|(max, &value)| *max = max.max(value));
             }
         }
-        for (place, out) in out.iter_mut().enumerate() {
-            let values = &columns[x.covers(place, width)];
+        for (place, out) in (at[0]..).zip(out.iter_mut()) {
+            let covered = x.covers(place, width);
+            let values = &columns[covered.start - first..covered.end - first];
             *out = if averages {
                 values.iter().sum::<f32>() / if axes == 1 { values.len().max(1) } else { x.size * y.size } as f32
             } else {

@@ -5,7 +5,6 @@ use super::transfer::{as_floats, copy};
 use super::walk::{grid, wrap};
 use crate::{Context, Error, Node, Op, PARAMS, Result, Tensor, require};
 use ggml_fat_formats::DType;
-use std::sync::Mutex;
 
 pub const OPS: &[Op] = &[
     Op::new(c"OUT_PROD", 2, 0, check_outer, outer_product),
@@ -19,7 +18,7 @@ pub fn multiply(context: &Context, weights: &Tensor, input: &Tensor, dst: &Tenso
     node.set_source(1, *input);
     node.check()?;
     // The product releases its context's temporaries, and the caller's may hold these very operands.
-    (node.op.run)(&node, &Context { in_place: false, temporaries: Mutex::default(), ..*context })
+    (node.op.run)(&node, &context.with_overlap(false))
 }
 
 fn check_outer(node: &Node) -> Result {
@@ -80,6 +79,13 @@ fn indexer(node: &Node, context: &Context) -> Result {
                 let weight = weights.get_f32([head, token, 0, stream]);
                 scores.iter_mut().zip(products.iter()).for_each(|(score, product)| *score += weight * product.max(0.0));
             }
+            // A hidden key stays hidden, whatever its cell holds.
+            let hidden = context.borrow(mask, wrap(at, mask.ne), &mut products[..width]);
+            scores
+                .iter_mut()
+                .zip(hidden)
+                .filter(|(_, mask)| **mask == f32::NEG_INFINITY)
+                .for_each(|(score, mask)| *score = *mask);
             context.write(&node.dst, at, scores)
         })
     })

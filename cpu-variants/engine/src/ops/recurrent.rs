@@ -4,7 +4,7 @@
 
 use super::shape::{all_floats, reshaped, sources};
 use super::transfer::{as_floats, span};
-use super::walk::{At, grid, try_emit};
+use super::walk::{At, grid, try_produce};
 use crate::{Context, Error, Node, Op, Result, Tensor, require};
 use ggml_fat_kernels::row::{Binary, Step};
 
@@ -50,7 +50,7 @@ impl Packed {
                 rest = after;
                 &mut buffer[..len]
             });
-            try_emit(context, &self.states, at, rest, |state| work([at[1], at[2]], state, &mut buffers))
+            try_produce(context, &self.states, at, rest, |state| work([at[1], at[2]], state, &mut buffers))
         })
     }
 

@@ -1,7 +1,8 @@
 //! Sums and other reductions.
 
+use super::long::{STRETCH, long_rows, row_max, row_sum, stretches, total};
 use super::shape::{alike, all_floats, floats, repeats, sized, sources, swapped};
-use super::walk::{At, PIECE, bands, grid, pieces, points, rows, rows_together};
+use super::walk::{At, PIECE, bands, grid, pieces, points, rows_together};
 use crate::{Context, Node, Op, Result, require};
 use ggml_fat_formats::DType;
 
@@ -15,24 +16,13 @@ pub const OPS: &[Op] = &[
     Op::new(c"REPEAT_BACK", 1, 0, |node| all_floats(node).and(repeats(&node.dst, node.source(0)?)), repeat_back),
 ];
 
-/// The sum of `term` over the rows of a tensor of size `ne`, added in an order that no thread count changes.
-pub fn total<const N: usize>(
-    context: &Context,
-    ne: At,
-    cost: usize,
-    term: impl Fn(At, &mut [&mut [f32]; N]) -> f64 + Sync,
-) -> Result<f64> {
-    let terms = context.temporary(DType::F64, [1, ne[1], ne[2], ne[3]])?;
-    rows(context, ne, cost, |at, buffers| {
-        terms.set(at, term(at, buffers));
-        Ok(())
-    })?;
-    Ok(points(terms.ne, 0..terms.len()).map(|at| terms.get::<f64>(at)).sum())
-}
-
 fn sum(node: &Node, context: &Context) -> Result {
     let x = node.source(0)?;
-    let sum = total(context, x.ne, 1, |at, [buffer]| context.kernels.sum(context.borrow(x, at, buffer)))?;
+    let ([len, ne1, ne2, ne3], longest) = (x.ne, x.ne[0].min(STRETCH));
+    let sum = total(context, [len.div_ceil(STRETCH), ne1, ne2, ne3], longest, [longest], |mut at, [buffer]| {
+        at[0] *= STRETCH;
+        context.kernels.sum(context.borrow(x, at, &mut buffer[..STRETCH.min(len - at[0])]))
+    })?;
     node.dst.set_f32([0; 4], sum as f32);
     Ok(())
 }
@@ -47,6 +37,12 @@ fn sum_rows(node: &Node, context: &Context, divisor: usize) -> Result {
     const SHORT: usize = 16;
     let (x, sums) = (node.source(0)?, swapped(&node.dst, 0, 1));
     let len = x.ne[0];
+    if len > STRETCH {
+        return long_rows(context, x.ne, 1, |at, [buffer]| {
+            let sum = row_sum(context, x, at, buffer, |values| context.kernels.sum(values));
+            context.write(&node.dst, at, &[(sum / divisor as f64) as f32])
+        });
+    }
     // An empty row still needs room for its sum.
     let ne = [len.max(1), x.ne[1], x.ne[2], x.ne[3]];
     bands(context, ne, rows_together([x]), 1, |at, count, [buffer, out]| {
@@ -62,14 +58,17 @@ fn sum_rows(node: &Node, context: &Context, divisor: usize) -> Result {
 
 fn cumulative_sum(node: &Node, context: &Context) -> Result {
     let x = node.source(0)?;
-    rows(context, x.ne, 12, |at, [row]| {
-        context.read(x, at, row);
+    long_rows(context, x.ne, 12, |at, [buffer]| {
         let mut sum = 0.0;
-        for value in row.iter_mut() {
-            sum += f64::from(*value);
-            *value = sum as f32;
-        }
-        context.write(&node.dst, at, row)
+        stretches(at, x.ne[0]).try_for_each(|(at, len)| {
+            let values = &mut buffer[..len];
+            context.read(x, at, values);
+            for value in values.iter_mut() {
+                sum += f64::from(*value);
+                *value = sum as f32;
+            }
+            context.write(&node.dst, at, values)
+        })
     })
 }
 
@@ -83,10 +82,15 @@ fn check_argmax(node: &Node) -> Result {
 /// Of equal values, the last wins.
 fn argmax(node: &Node, context: &Context) -> Result {
     let x = node.source(0)?;
-    rows(context, x.ne, 3, |at, [buffer]| {
-        let row = context.borrow(x, at, buffer);
-        let max = context.kernels.max(row);
-        node.dst.set([at[1], at[2], at[3], 0], row.iter().rposition(|&x| x == max).unwrap_or(0) as i32);
+    long_rows(context, x.ne, 3, |at, [buffer]| {
+        let (max, mut last) = (row_max(context, x, at, buffer), 0);
+        for (at, len) in stretches(at, x.ne[0]) {
+            let values = context.borrow(x, at, &mut buffer[..len]);
+            if context.kernels.max(values) == max {
+                last = values.iter().rposition(|&x| x == max).map_or(last, |i| at[0] + i);
+            }
+        }
+        node.dst.set([at[1], at[2], at[3], 0], last as i32);
         Ok(())
     })
 }
@@ -99,9 +103,10 @@ fn check_count_equal(node: &Node) -> Result {
 
 fn count_equal(node: &Node, context: &Context) -> Result {
     let [a, b] = sources(node)?;
-    let count = total(context, a.ne, 8, |[_, i1, i2, i3], []| {
-        (0..a.ne[0]).filter(|&i0| a.get::<i32>([i0, i1, i2, i3]) == b.get::<i32>([i0, i1, i2, i3])).count() as f64
-    })?;
+    let count =
+        total(context, [1, a.ne[1], a.ne[2], a.ne[3]], a.ne[0].saturating_mul(8), [], |[_, i1, i2, i3], []| {
+            (0..a.ne[0]).filter(|&i0| a.get::<i32>([i0, i1, i2, i3]) == b.get::<i32>([i0, i1, i2, i3])).count() as f64
+        })?;
     node.dst.set([0; 4], count as i64);
     Ok(())
 }

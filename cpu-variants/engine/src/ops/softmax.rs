@@ -1,9 +1,9 @@
 //! The softmax of rows, the cross-entropy loss built on it, and their gradients.
 
-use super::reduce::total;
+use super::long::{STRETCH, long_rows, row_dot, row_max, stretches, total};
 use super::shape::{alike, all_floats, sized, sources};
-use super::walk::{bands, emit, rows, rows_together, wrap};
-use crate::{Context, Node, Op, Result, require};
+use super::walk::{At, bands, rows_together, wrap};
+use crate::{Context, Node, Op, Result, Tensor, require};
 use ggml_fat_kernels::row::Binary;
 
 pub const OPS: &[Op] = &[
@@ -38,24 +38,51 @@ fn check(node: &Node) -> Result {
 /// Source 1 is a mask to add, and source 2 holds a further logit for each head, which only takes its share.
 fn soft_max(node: &Node, context: &Context) -> Result {
     let (x, dst, kernels) = (node.source(0)?, &node.dst, context.kernels);
-    let (scale, max_bias) = (node.float(0), node.float(1));
     let len = dst.ne[0];
-    bands(context, dst.ne, rows_together([x, dst]), 6, |at @ [_, first, head, i3], _, [logits, buffer]| {
-        kernels.scale(context.borrow(x, at, buffer), scale, 0.0, logits);
+    // Finds the logits from `at` on: a stretch of a row, or whole rows.
+    let find = |at @ [i0, first, head, i3]: At, logits: &mut [f32], buffer: &mut [f32]| {
+        kernels.scale(context.borrow(x, at, &mut buffer[..logits.len()]), node.float(0), 0.0, logits);
         if let Some(mask) = node.optional(1) {
-            let slope = alibi_slope(max_bias, head, dst.ne[2]);
+            let slope = alibi_slope(node.float(1), head, dst.ne[2]);
             for (row, logits) in (first..).zip(logits.chunks_mut(len)) {
-                let mask = context.borrow(mask, wrap([0, row, head, i3], mask.ne), &mut buffer[..len]);
+                let mask = context.borrow(mask, wrap([i0, row, head, i3], mask.ne), &mut buffer[..logits.len()]);
                 kernels.blend(logits, 1.0, mask, slope);
             }
         }
-        let sink = node.optional(2).map(|sinks| sinks.get_f32([head, 0, 0, 0]));
-        emit(context, dst, at, buffer, |out| {
+    };
+    let sink = |at: At| node.optional(2).map(|sinks| sinks.get_f32([at[2], 0, 0, 0]));
+    // The floor keeps a row that is wholly masked from becoming NaN.
+    let floor = |at: At| sink(at).unwrap_or(f32::MIN).max(f32::MIN);
+    let factor = |at: At, shift: f32, sum: f64| match sum as f32 + sink(at).map_or(0.0, |sink| (sink - shift).exp()) {
+        0.0 => 0.0,
+        sum => 1.0 / sum,
+    };
+    if len > STRETCH {
+        return long_rows(context, dst.ne, 12, |at, [logits, buffer]| {
+            let (mut shift, mut sum) = (floor(at), 0.0);
+            for (at, len) in stretches(at, len) {
+                find(at, &mut logits[..len], buffer);
+                let new = kernels.max(&logits[..len]).max(shift);
+                sum = sum * (f64::from(shift) - f64::from(new)).exp() + kernels.exp_sum(&mut logits[..len], new);
+                shift = new;
+            }
+            stretches(at, len).try_for_each(|(at, len)| {
+                find(at, &mut logits[..len], buffer);
+                kernels.exp_sum(&mut logits[..len], shift);
+                kernels.scale_in_place(&mut logits[..len], factor(at, shift, sum), 0.0);
+                context.write(dst, at, &logits[..len])
+            })
+        });
+    }
+    // The logits are found before the result is borrowed, so it may lie where they came from.
+    let context = &context.with_overlap(false);
+    bands(context, dst.ne, rows_together([x, dst]), 6, |at, _, [logits, buffer]| {
+        find(at, logits, buffer);
+        context.produce(dst, at, buffer, |out| {
             for (logits, out) in logits.chunks_mut(len).zip(out.chunks_mut(len)) {
-                // The floor keeps a row that is wholly masked from becoming NaN.
-                let shift = kernels.max(logits).max(sink.unwrap_or(f32::MIN)).max(f32::MIN);
-                let sum = kernels.exp_sum(logits, shift) as f32 + sink.map_or(0.0, |sink| (sink - shift).exp());
-                kernels.binary_scalar(Binary::Mul, logits, if sum == 0.0 { 0.0 } else { 1.0 / sum }, out);
+                let shift = kernels.max(logits).max(floor(at));
+                let sum = kernels.exp_sum(logits, shift);
+                kernels.binary_scalar(Binary::Mul, logits, factor(at, shift, sum), out);
             }
         })
     })
@@ -69,11 +96,29 @@ fn check_back(node: &Node) -> Result {
 /// Source 0 is the gradient of the softmax, and source 1 the softmax itself.
 fn soft_max_back(node: &Node, context: &Context) -> Result {
     let ([gradient, y], dst, kernels) = (sources(node)?, &node.dst, context.kernels);
-    rows(context, dst.ne, 3, |at, [first, second, centred, out]| {
-        let (gradient, y) = (context.borrow(gradient, at, first), context.borrow(y, at, second));
-        kernels.normalize(gradient, kernels.dot(gradient, y), node.float(0), centred);
-        context.produce(dst, at, out, |out| kernels.binary(Binary::Mul, centred, y, out))
+    long_rows(context, dst.ne, 3, |at, [first, second, centred, out]| {
+        let mean = row_dot(context, [gradient, y], at, [first, second]);
+        stretches(at, dst.ne[0]).try_for_each(|(at, len)| {
+            kernels.normalize(
+                context.borrow(gradient, at, &mut first[..len]),
+                mean,
+                node.float(0),
+                &mut centred[..len],
+            );
+            let y = context.borrow(y, at, &mut second[..len]);
+            context.produce(dst, at, &mut out[..len], |out| kernels.binary(Binary::Mul, &centred[..len], y, out))
+        })
     })
+}
+
+/// A row's greatest logit, and the sum of the exponentials once that is subtracted.
+fn partition(context: &Context, logits: &Tensor, at: At, buffer: &mut [f32]) -> (f32, f64) {
+    let shift = row_max(context, logits, at, buffer);
+    let sums = stretches(at, logits.ne[0]).map(|(at, len)| {
+        context.read(logits, at, &mut buffer[..len]);
+        context.kernels.exp_sum(&mut buffer[..len], shift)
+    });
+    (shift, sums.sum())
 }
 
 fn check_loss(node: &Node) -> Result {
@@ -83,15 +128,22 @@ fn check_loss(node: &Node) -> Result {
 }
 
 fn loss(node: &Node, context: &Context) -> Result {
-    let ([logits, labels], kernels) = (sources(node)?, context.kernels);
-    let sum = total(context, logits.ne, 8, |at, [x, weights]| {
-        context.read(logits, at, weights);
-        let shift = kernels.max(weights);
-        kernels.binary_scalar(Binary::Sub, weights, shift, x);
-        let log_sum = kernels.exp_sum(weights, shift).ln();
-        let labels = context.borrow(labels, at, weights);
-        x.iter().zip(labels).map(|(&x, &label)| (log_sum - f64::from(x)) * f64::from(label)).sum()
-    })?;
+    let [logits, labels] = sources(node)?;
+    let [len, ne1, ne2, ne3] = logits.ne;
+    let sum =
+        total(context, [1, ne1, ne2, ne3], len.saturating_mul(8), [len.min(STRETCH); 2], |at, [first, second]| {
+            let (shift, sum) = partition(context, logits, at, first);
+            let log_sum = sum.ln();
+            let losses = stretches(at, len).map(|(at, len)| {
+                let (x, labels) =
+                    (context.borrow(logits, at, &mut first[..len]), context.borrow(labels, at, &mut second[..len]));
+                x.iter()
+                    .zip(labels)
+                    .map(|(&x, &label)| (log_sum - f64::from(x - shift)) * f64::from(label))
+                    .sum::<f64>()
+            });
+            losses.sum()
+        })?;
     node.dst.set_f32([0; 4], (sum / logits.rows() as f64) as f32);
     Ok(())
 }
@@ -105,11 +157,14 @@ fn check_loss_back(node: &Node) -> Result {
 fn loss_back(node: &Node, context: &Context) -> Result {
     let ([gradient, logits, labels], dst, kernels) = (sources(node)?, &node.dst, context.kernels);
     let scale = gradient.get_f32([0; 4]) / dst.rows() as f32;
-    rows(context, dst.ne, 6, |at, [x, buffer]| {
-        context.read(logits, at, x);
-        let shift = kernels.max(x);
-        let sum = kernels.exp_sum(x, shift) as f32;
-        kernels.blend(x, scale / sum, context.borrow(labels, at, buffer), -scale);
-        context.write(dst, at, x)
+    long_rows(context, dst.ne, 8, |at, [x, buffer]| {
+        let (shift, sum) = partition(context, logits, at, x);
+        stretches(at, dst.ne[0]).try_for_each(|(at, len)| {
+            let x = &mut x[..len];
+            context.read(logits, at, x);
+            kernels.exp_sum(x, shift);
+            kernels.blend(x, scale / sum as f32, context.borrow(labels, at, &mut buffer[..len]), -scale);
+            context.write(dst, at, x)
+        })
     })
 }

@@ -1,7 +1,8 @@
 //! Ordering the elements of rows, and masks made from the best of them. Equal values keep the order of their indices.
 
+use super::long::{STRETCH, long_rows, stretches};
 use super::shape::{flag, floats, indices, repeats, sized, sources};
-use super::walk::{At, grid, rows, wrap};
+use super::walk::{At, grid, wrap};
 use crate::{Context, Node, Op, Result, Tensor, require};
 use ggml_fat_formats::DType;
 
@@ -38,23 +39,27 @@ fn first_in_order(node: &Node, context: &Context, descending: bool) -> Result {
     // Candidates gather until there are this many; then the worse ones go, which tightens the bar for the rest.
     let room = len.min(2 * wanted + 64);
     let cost = 4 * len + 128 * wanted;
-    grid(context, [1, ne1, ne2, ne3], cost, [len, 2 * room], |at, [buffer, keys]| {
+    grid(context, [1, ne1, ne2, ne3], cost, [len.min(STRETCH), 2 * room], |at, [buffer, keys]| {
         let keys: &mut [u64] = bytemuck::cast_slice_mut(keys);
-        let (row, mut held, mut bar) = (context.borrow(x, at, buffer), 0, f32::NEG_INFINITY);
-        for (first, values) in (0..).step_by(32).zip(row.chunks(32)) {
-            // Counting, unlike searching, is done a vector at a time.
-            if values.iter().map(|&value| u32::from(value < bar)).sum::<u32>() as usize == values.len() {
-                continue;
-            }
-            for (index, &value) in (first..).zip(values) {
-                if value < bar {
+        let (mut held, mut bar) = (0, f32::NEG_INFINITY);
+        for (start, len) in stretches(at, len) {
+            for (first, values) in (start[0]..).step_by(32).zip(context.borrow(x, start, &mut buffer[..len]).chunks(32))
+            {
+                // Counting, unlike searching, is done a vector at a time.
+                if values.iter().map(|&value| u32::from(value < bar)).sum::<u32>() as usize == values.len() {
                     continue;
                 }
-                if held == room {
-                    (held, bar) = (wanted, row[*keys.select_nth_unstable(wanted - 1).1 as u32 as usize]);
+                for (index, &value) in (first..).zip(values) {
+                    if value < bar {
+                        continue;
+                    }
+                    if held == room {
+                        let worst = *keys.select_nth_unstable(wanted - 1).1 as u32 as usize;
+                        (held, bar) = (wanted, x.get_f32([worst, at[1], at[2], at[3]]));
+                    }
+                    keys[held] = key(value, index, flip);
+                    held += 1;
                 }
-                keys[held] = key(value, index, flip);
-                held += 1;
             }
         }
         if held > wanted {
@@ -90,20 +95,25 @@ fn mask(node: &Node, context: &Context) -> Result {
     let [scores, blocks, extra] = [2, 3, 4].map(|index| node.optional(index));
     let cells = dst.ne[0];
     let choices = scores.map(|scores| scores.ne[0]).or(blocks.map(|blocks| blocks.ne[1])).unwrap_or(cells);
-    rows(context, dst.ne, 2, |at, [buffer, out]| {
-        let mask = context.borrow(mask, wrap(at, mask.ne), buffer);
-        out.fill(f32::NEG_INFINITY);
-        let mut keep = |cell: usize| out[cell] = mask[cell];
-        for pick in inside(picks, at, choices) {
-            if scores.is_none_or(|scores| scores.get_f32([pick, at[1], at[2], at[3]]) > f32::NEG_INFINITY) {
-                match blocks {
-                    Some(blocks) => inside(blocks, [0, pick, 0, 0], cells).for_each(&mut keep),
-                    None if pick < cells => keep(pick),
-                    None => {}
+    long_rows(context, dst.ne, 2, |row, [buffer, out]| {
+        stretches(row, cells).try_for_each(|(at, len)| {
+            let (mask, out) = (context.borrow(mask, wrap(at, mask.ne), &mut buffer[..len]), &mut out[..len]);
+            out.fill(f32::NEG_INFINITY);
+            let mut keep = |cell: usize| {
+                if let Some(&value) = mask.get(cell.wrapping_sub(at[0])) {
+                    out[cell - at[0]] = value;
+                }
+            };
+            for pick in inside(picks, at, choices) {
+                if scores.is_none_or(|scores| scores.get_f32([pick, at[1], at[2], at[3]]) > f32::NEG_INFINITY) {
+                    match blocks {
+                        Some(blocks) => inside(blocks, [0, pick, 0, 0], cells).for_each(&mut keep),
+                        None => keep(pick),
+                    }
                 }
             }
-        }
-        extra.into_iter().flat_map(|extra| inside(extra, at, cells)).for_each(keep);
-        context.write(dst, at, out)
+            extra.into_iter().flat_map(|extra| inside(extra, at, cells)).for_each(keep);
+            context.write(dst, at, out)
+        })
     })
 }

@@ -1,7 +1,7 @@
 //! Moving elements between tensors of any types and layouts.
 
 use super::shape::{reshaped, swapped};
-use super::walk::{At, PIECE, emit, grid, merge_axes, pieces};
+use super::walk::{At, PIECE, grid, merge_axes, pieces};
 use crate::{Context, Error, Result, Tensor};
 use ggml_fat_formats::DType;
 
@@ -54,6 +54,7 @@ pub fn span(tensor: &Tensor, at: At, len: usize) -> &[f32] {
 
 /// [`copy`] between tensors of one shape that do not overlap.
 fn copy_apart(context: &Context, mut from: Tensor, mut to: Tensor) -> Result {
+    let context = &context.with_overlap(false);
     if (from.dtype, to.dtype) == (DType::I32, DType::I32) {
         // The transposing kernel moves any 32 bits.
         (from.dtype, to.dtype) = (DType::F32, DType::F32);
@@ -142,12 +143,11 @@ pub fn copy_run(context: &Context, from: &Tensor, source: At, to: &Tensor, at: A
     if dtype != to.dtype {
         return match from.floats(source, len) {
             Some(values) => context.write(to, at, values),
-            None => emit(context, to, at, buffer, |out| context.read(from, source, out)),
+            None => context.produce(to, at, buffer, |out| context.read(from, source, out)),
         };
     }
     if from.has_packed_rows() && to.has_packed_rows() {
-        let bytes = dtype.row_bytes(len);
-        to.bytes_mut(to.offset(at), bytes).copy_from_slice(from.bytes(from.offset(source), bytes));
+        to.copy_from(to.offset(at), from, from.offset(source), dtype.row_bytes(len));
         return Ok(());
     }
     let runs = [(from, from.offset(source)), (to, to.offset(at))];
@@ -164,6 +164,6 @@ pub fn copy_run(context: &Context, from: &Tensor, source: At, to: &Tensor, at: A
 fn move_blocks([(from, source), (to, target)]: [(&Tensor, usize); 2], axis: usize, count: usize, size: usize) {
     let (from, to) = (*from, *to);
     for i in 0..count {
-        to.bytes_mut(target + i * to.nb[axis], size).copy_from_slice(from.bytes(source + i * from.nb[axis], size));
+        to.copy_from(target + i * to.nb[axis], &from, source + i * from.nb[axis], size);
     }
 }

@@ -1,7 +1,7 @@
 //! Diagonal and triangular matrices.
 
 use super::shape::{alike, all_floats, sized, sizes, sources};
-use super::walk::{grid, rows};
+use super::walk::{grid, pieces};
 use crate::{Context, Node, Op, Result, require};
 use ggml_fat_kernels::row::Binary;
 use std::ops::Range;
@@ -17,12 +17,12 @@ pub const OPS: &[Op] = &[
 /// Keeps the columns of each row that `kept` names for the row's number, and sets the rest to `filler`.
 fn keep(node: &Node, context: &Context, filler: f32, kept: impl Fn(usize) -> Range<usize> + Sync) -> Result {
     let (x, dst) = (node.source(0)?, &node.dst);
-    rows(context, dst.ne, 1, |at, [buffer]| {
+    pieces(context, dst.ne, 1, [1], |at, len, [buffer]| {
         let columns = kept(at[1]);
-        let [start, end] = [columns.start, columns.end].map(|edge| edge.min(dst.ne[0]));
+        let [start, end] = [columns.start, columns.end].map(|edge| edge.saturating_sub(at[0]).min(len));
         context.produce(dst, at, buffer, |out| {
             out[..start].fill(filler);
-            context.read(x, [start, at[1].min(x.ne[1] - 1), at[2], at[3]], &mut out[start..end]);
+            context.read(x, [at[0] + start, at[1].min(x.ne[1] - 1), at[2], at[3]], &mut out[start..end]);
             out[end..].fill(filler);
         })
     })

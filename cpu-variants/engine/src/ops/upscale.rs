@@ -117,7 +117,8 @@ fn columns(context: &Context, axis: Axis, filter: Filter, len: usize) -> Result<
     let firsts = context.temporary(DType::I64, [len, 1, 1, 1])?;
     let weights = context.temporary(DType::F32, [taps, len, 1, 1])?;
     for place in 0..len {
-        let weights = weights.floats_mut([0, place, 0, 0], taps).ok_or(Error::Internal)?;
+        // SAFETY: the tensor is new, and no task is running.
+        let weights = unsafe { weights.floats_mut([0, place, 0, 0], taps) }.ok_or(Error::Internal)?;
         firsts.set([place, 0, 0, 0], axis.weigh(filter, place, weights));
     }
     Ok([firsts, weights])

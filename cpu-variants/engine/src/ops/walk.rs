@@ -110,29 +110,17 @@ fn row_cost(len: usize, cost: usize) -> usize {
     len.saturating_mul(cost).saturating_add(64)
 }
 
-/// Lets `fill` compute part of a row, straight into `dst` if that holds floats. Unlike with [`Context::produce`],
-/// `fill` must not borrow memory that `dst` may share.
+/// [`Context::produce`] with a `fill` that may fail.
 #[inline]
-pub fn emit(context: &Context, dst: &Tensor, at: At, buffer: &mut [f32], fill: impl FnOnce(&mut [f32])) -> Result {
-    try_emit(context, dst, at, buffer, |out| {
-        fill(out);
-        Ok(())
-    })
-}
-
-/// [`emit`] with a `fill` that may fail.
-#[inline]
-pub fn try_emit(
+pub fn try_produce(
     context: &Context,
     dst: &Tensor,
     at: At,
     buffer: &mut [f32],
     fill: impl FnOnce(&mut [f32]) -> Result,
 ) -> Result {
-    let direct = dst.floats_mut(at, buffer.len());
-    let written = direct.is_some();
-    fill(direct.unwrap_or(&mut *buffer))?;
-    if written { Ok(()) } else { context.write(dst, at, buffer) }
+    let mut outcome = Ok(());
+    context.produce(dst, at, buffer, |out| outcome = fill(out)).and(outcome)
 }
 
 /// The element of a tensor of size `ne` that is at `at` when the tensor repeats.
@@ -212,7 +200,7 @@ pub fn map<const N: usize>(
     cost: usize,
     formula: Formula<N>,
 ) -> Result {
-    let apart = !sources.iter().any(|source| source.overlaps(dst));
+    let context = &context.with_overlap(sources.iter().any(|source| source.overlaps(dst)));
     let (mut dst, mut sources) = (*dst, sources.map(|source| *source));
     merge_axes(&mut dst, &mut sources);
     pieces(context, dst.ne, cost, [1, N], |at, len, [out, mut spare]| {
@@ -222,10 +210,6 @@ pub fn map<const N: usize>(
             (buffer, spare) = spare.split_at_mut(len);
             *values = borrow_repeated(context, source, at, buffer);
         }
-        if apart {
-            return emit(context, &dst, at, out, |out| formula(values, out));
-        }
-        formula(values, out);
-        context.write(&dst, at, out)
+        context.produce(&dst, at, out, |out| formula(values, out))
     })
 }

@@ -1,7 +1,7 @@
 //! The windows and relative positions of Segment Anything's image encoder. Images are `[channels, width, height]`.
 
 use super::shape::{alike, all_floats, counts, flag, sized, sources};
-use super::walk::{At, pieces, rows};
+use super::walk::{At, grid, pieces};
 use crate::{Context, Node, Op, Result, Tensor, require};
 
 pub const OPS: &[Op] = &[
@@ -72,13 +72,14 @@ fn check_add(node: &Node) -> Result {
 fn add_relative(node: &Node, context: &Context) -> Result {
     let [scores, by_column, by_row] = sources(node)?;
     let [side, width, ..] = by_column.ne;
-    rows(context, node.dst.ne, 2, |at, [out, first, second]| {
-        let query = [0, at[1] % width, at[1] / width, at[2]];
-        let by_column = context.borrow(by_column, query, &mut first[..side]);
+    let [_, queries, planes, _] = node.dst.ne;
+    grid(context, [side, queries, planes, 1], 2 * side + 64, [side; 2], |[line, query, plane, _], [out, buffer]| {
+        let (at, [x, y]) = ([line * side, query, plane, 0], [query % width, query / width]);
+        let shared = by_row.get_f32([line, x, y, plane]);
         context.read(scores, at, out);
-        for (line, shared) in out.chunks_mut(side).zip(context.borrow(by_row, query, &mut second[..side])) {
-            line.iter_mut().zip(by_column).for_each(|(score, own)| *score += own + shared);
-        }
+        out.iter_mut()
+            .zip(context.borrow(by_column, [0, x, y, plane], buffer))
+            .for_each(|(score, own)| *score += own + shared);
         context.write(&node.dst, at, out)
     })
 }

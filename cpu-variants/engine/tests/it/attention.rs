@@ -100,6 +100,38 @@ fn the_padding_of_a_cache_may_hold_anything() {
 }
 
 #[test]
+fn a_value_that_is_not_finite_reaches_only_the_queries_that_see_it() {
+    for (dtype, len) in [(F32, 32), (F16, 32), (F16, 40), (BF16, 32), (Q8_0, 64), (Q4_0, 32)] {
+        for (tokens, stale) in [(1, f32::INFINITY), (2, f32::NAN), (19, f32::NAN), (19, f32::NEG_INFINITY)] {
+            let case = attention(dtype, [len, len], 3, tokens, 200);
+            // Token 1 alone sees keys 10 to 19.
+            let clean = masked(&case, |token, key| token == 1 || !(10..20).contains(&key));
+            let mut dirty = clean.clone();
+            for (cache, key) in [1, 2].into_iter().flat_map(|cache| (10..20).map(move |key| (cache, key))) {
+                // A quantised block starts with its scale.
+                let first = if dtype.is_quantized() { F16 } else { dtype };
+                let at = key * case.src[cache].unwrap().nb[1];
+                if cache == 2 || tokens == 1 {
+                    first.quantize(&[stale], &mut dirty[cache][at..][..first.block_bytes()]);
+                }
+            }
+            for kernels in tiers() {
+                let [clean, dirty] = [&clean, &dirty].map(|inputs| compute(&case, inputs, kernels, 2).unwrap());
+                for (index, (clean, dirty)) in clean.as_chunks().0.iter().zip(dirty.as_chunks().0).enumerate() {
+                    let (column, head, token) = (index % len, index / len % 6, index / len / 6);
+                    let sees = token == 1 && tokens > 1 && head < 3 && column < dtype.block_len();
+                    let [clean, dirty] = [*clean, *dirty].map(f32::from_le_bytes);
+                    assert!(
+                        if sees { !dirty.is_finite() } else { dirty == clean },
+                        "{dtype} {tokens} {index}: {dirty}"
+                    );
+                }
+            }
+        }
+    }
+}
+
+#[test]
 fn applies_slopes_caps_and_sinks() {
     for tokens in BOTH_FORMS {
         for (max_bias, cap, keys) in [(8.0_f32, 0.0_f32, 50), (0.0, 2.0, 50), (8.0, 10.0, 400)] {

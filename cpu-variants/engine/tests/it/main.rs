@@ -1,8 +1,12 @@
 //! The engine, with no ggml in the process.
 
+#![allow(unexpected_cfgs, reason = "ci/sanitize sets `sanitized`")]
+
 mod attention;
 mod conv;
 mod harness;
+mod long_rows;
 mod nodes;
 mod operators;
 mod products;
+mod sharing;

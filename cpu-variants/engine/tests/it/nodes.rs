@@ -41,6 +41,6 @@ pub fn node(name: &str, params: &[i32], dst: Tensor, sources: &[Tensor]) -> Node
 /// Computes a node on exactly `threads` threads, however few CPUs there are.
 pub fn compute(node: &Node, threads: usize) -> Result<(), Error> {
     let pool = Pool::uncapped(PoolOptions { threads, ..PoolOptions::default() });
-    let mut engine = Engine::new(ggml_fat_every_tier::tiers()[1]);
+    let mut engine = Engine::new(crate::harness::tiers().pop().unwrap());
     engine.compute(std::slice::from_ref(node), &pool, threads, &NoHost).map_err(|failure| failure.error)
 }

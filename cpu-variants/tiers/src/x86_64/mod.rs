@@ -2,7 +2,9 @@
 
 mod cpuid;
 mod feature;
+mod float_mode;
 pub mod table;
 
 pub use cpuid::Cpu;
 pub use feature::{Feature, State};
+pub use float_mode::with_default_float_mode;

@@ -1,14 +1,13 @@
 //! Attention.
 
 use super::softmax::{check_mask, fill_mask, slope, softmax};
-use crate::compare::Tolerance;
 use crate::describe::list;
 use crate::fill::Input;
 use crate::job::{FAST_TERMS, Job, SAMPLE, dot};
 use crate::operator::Operator;
 use crate::random::Random;
 use crate::validate::{Shape, need};
-use crate::{Case, DType, Expected};
+use crate::{Case, DType, Expected, limits};
 
 const MASK: usize = 3;
 const SINKS: usize = 4;
@@ -21,7 +20,7 @@ pub const OPERATORS: &[Operator] =
     &[Operator::new("FLASH_ATTN_EXT", "q k v mask? sinks? kv_rows:i? table? indices:i?", shape, attend)
         .params("scale:f max_bias:f logit_softcap:f prec n_kv_max:n? indexed_bias?")
         .input(input)
-        .tolerance(|_| Tolerance::PRODUCT)
+        .tolerance(|case| limits::attention(case, keys(case), spread(case).powi(2)))
         .terms(|case| keys(case) * (case.ne(1)[0] + case.ne(2)[0]) / case.ne(2)[0])
         .summary(summary)];
 
@@ -69,15 +68,15 @@ fn is_padding(column: usize) -> bool {
     column % 7 == 5
 }
 
+/// The scores' standard deviation, at any scale. An extreme one overflows a bare exponential, but is too sharp for
+/// queries that a backend may round to 8 bits to match the keys.
+fn spread(case: &Case) -> f64 {
+    if case.is_extreme() && matches!(case.source(1).dtype, DType::F32 | DType::F16) { 30.0 } else { 1.5 }
+}
+
 fn input(case: &Case, source: usize) -> Input {
     match source {
-        0 => {
-            // Scores get this standard deviation at any scale. An extreme one overflows a bare exponential, but is
-            // too sharp for queries that a backend may round to 8 bits to match the keys.
-            let precise = matches!(case.source(1).dtype, DType::F32 | DType::F16);
-            let spread = if case.is_extreme() && precise { 30.0 } else { 1.5 };
-            Input::within((3.0 * spread / (case.float(0).abs() * (case.ne(0)[0] as f64).sqrt())).min(1000.0))
-        }
+        0 => Input::within((3.0 * spread(case) / (case.float(0).abs() * (case.ne(0)[0] as f64).sqrt())).min(1000.0)),
         // A sum of such values overflows `f16`.
         2 if case.is_extreme() => Input::Peaks(20000.0),
         MASK => Input::Rows(mask_row),

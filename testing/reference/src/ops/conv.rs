@@ -6,7 +6,7 @@ use crate::compare::Tolerance;
 use crate::job::{Job, sum};
 use crate::operator::Operator;
 use crate::validate::{Shape, need};
-use crate::{Case, DType, Expected};
+use crate::{Case, DType, Expected, limits};
 use std::array::from_fn;
 
 const PLANE: &str = "s0:p s1:p p0:n p1:n d0:p d1:p";
@@ -22,24 +22,24 @@ pub const OPERATORS: &[Operator] = &[
         .exact(),
     Operator::new("COL2IM_1D", "columns", col2im_shape, col2im)
         .params("s0:p OC:p p0:n")
-        .tolerance(|case| if case.dst.dtype == DType::F32 { Tolerance::DEFAULT } else { Tolerance::PRODUCT }),
+        .tolerance(|case| if case.dst.dtype == DType::F32 { Tolerance::DEFAULT } else { limits::sums_in_place(case, case.ne(0)[0] / case.count(1)) }),
     Operator::new("CONV_2D", "kernel input", conv_2d_shape, conv_2d)
         .params(PLANE)
-        .tolerance(|_| Tolerance::PRODUCT)
+        .tolerance(limits::convolution)
         .terms(|case| product(&case.ne(0)[..3])),
     Operator::new("CONV_2D_DW", "kernel input", depthwise_shape, depthwise)
         .params(PLANE)
         .terms(|case| product(&case.ne(0)[..2])),
     Operator::new("CONV_3D", "kernel input", conv_3d_shape, conv_3d)
         .params("s0:p s1:p s2:p p0:n p1:n p2:n d0:p d1:p d2:p IC:p N:p OC:p")
-        .tolerance(|_| Tolerance::PRODUCT)
+        .tolerance(limits::convolution)
         .terms(|case| product(&case.ne(0)[..3]) * case.count(9)),
     Operator::new("CONV_TRANSPOSE_1D", "kernel input", transpose_1d_shape, transpose_1d)
         .params("s0:p p0:n d0:p")
         .terms(|case| case.ne(0)[0].div_ceil(case.count(0)) * case.ne(0)[2]),
     Operator::new("CONV_TRANSPOSE_2D", "kernel input", transpose_2d_shape, transpose_2d)
         .params("stride:p")
-        .tolerance(|_| Tolerance::PRODUCT)
+        .tolerance(limits::convolution)
         .terms(|case| {
             let ([width, height, _, channels], stride) = (case.ne(0), case.count(0));
             width.div_ceil(stride) * height.div_ceil(stride) * channels

@@ -2,13 +2,12 @@
 //!
 //! A *packed* matrix holds rows of integers, zero rows up to a multiple of four, then a scale for each row as `f32`.
 
-use crate::compare::Tolerance;
 use crate::fill::Input;
 use crate::job::{Job, dot, sum};
 use crate::operator::Operator;
 use crate::random::Random;
 use crate::validate::{Shape, need};
-use crate::{Case, DType, Expected};
+use crate::{Case, DType, Expected, limits};
 
 pub const OPERATORS: &[Operator] = &[
     Operator::new("QUANTIZE_I8_CONVROT", "a", pack_shape, pack)
@@ -18,7 +17,7 @@ pub const OPERATORS: &[Operator] = &[
     Operator::new("MUL_MAT_I8", "a b scale? bias?", product_shape, product)
         .params("prec? _ group:n prec_b? packed:n?")
         .input(|case, source| if source == 1 && case.params[4] > 0 { Input::Rows(packed_row) } else { Input::UNIT })
-        .tolerance(|_| Tolerance::PRODUCT)
+        .tolerance(limits::product)
         .terms(|case| case.ne(0)[0]),
 ];
 

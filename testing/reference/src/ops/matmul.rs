@@ -1,12 +1,11 @@
 //! Matrix products, and the triangular solve.
 
-use crate::compare::Tolerance;
 use crate::describe::list;
 use crate::fill::Input;
 use crate::job::{FAST_TERMS, Job, SAMPLE, dot, sum};
 use crate::operator::Operator;
 use crate::validate::{Shape, need};
-use crate::{Case, Expected};
+use crate::{Case, Expected, limits};
 
 /// The most columns that are kept decoded, and the most that a sample takes.
 const COLUMNS: usize = 128;
@@ -20,7 +19,7 @@ pub const OPERATORS: &[Operator] = &[
     Operator::new("MUL_MAT", "a b", mul_mat_shape, mul_mat)
         .params(PARAMS)
         .input(input)
-        .tolerance(|_| Tolerance::PRODUCT)
+        .tolerance(limits::product)
         .terms(|case| case.ne(0)[0])
         .summary(|case| {
             let ([k, m, ne2, ne3], b) = (case.ne(0), case.ne(1));
@@ -30,7 +29,7 @@ pub const OPERATORS: &[Operator] = &[
     Operator::new("MUL_MAT_ID", "a b ids:i", mul_mat_id_shape, mul_mat_id)
         .params(PARAMS)
         .input(input)
-        .tolerance(|_| Tolerance::PRODUCT)
+        .tolerance(limits::product)
         .terms(|case| case.ne(0)[0])
         .summary(|case| {
             let ([k, m, experts, _], [used, n, ..]) = (case.ne(0), case.ne(2));
@@ -38,7 +37,7 @@ pub const OPERATORS: &[Operator] = &[
             format!("{},n_mats={experts},n_used={used},b={shared},m={m},n={n},k={k}", types(case))
         }),
     Operator::new("OUT_PROD", "a b", out_prod_shape, out_prod)
-        .tolerance(|_| Tolerance::PRODUCT)
+        .tolerance(limits::product)
         .terms(|case| case.ne(0)[1]),
     Operator::new("SOLVE_TRI", "a b", solve_shape, solve).input(|_, source| match source {
         0 => Input::Rows(|_, random, [i, ..], row| {

@@ -15,10 +15,30 @@ fn unary(op: &str, len: usize) -> Case {
 
 #[test]
 fn the_error_is_the_normalised_mean_square() {
-    let product = Case::mul_mat(DType::F32, 2, 1, 8);
+    let product = Case::mul_mat(DType::Q4_0, 2, 1, 32);
     assert!((verdict(&product, &[3.0, 4.0], &[3.0, 4.1]).unwrap() - 4e-4).abs() < 1e-8);
     let message = verdict(&product, &[3.0, 4.0], &[3.0, 4.125]).unwrap_err();
     assert_eq!(message, "NMSE = 6.250e-4 > 5.0e-4; element [1, 0, 0, 0] is 4.125, not 4.0");
+}
+
+#[test]
+fn a_products_limit_follows_its_weights_and_its_depth() {
+    // The product of the case's weights with its activations rounded to a type.
+    let passes = |weights: DType, rounded_to: DType| {
+        let case = Case::mul_mat(weights, 16, 8, 256);
+        let inputs = case.inputs(1);
+        let (a, b) = (values(weights, &inputs[0]), values(DType::F32, &inputs[1]));
+        let b = values(rounded_to, &bytes(rounded_to, &b));
+        let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum();
+        let result: Vec<f32> = b.chunks(256).flat_map(|b| a.chunks(256).map(|a| dot(a, b))).collect();
+        case.compare(&case.expect(&inputs), &bytes(DType::F32, &result)).is_ok()
+    };
+    let roundings = [DType::F32, DType::F16, DType::Q8_0, DType::Q4_0];
+    assert_eq!(roundings.map(|to| passes(DType::F32, to)), [true, false, false, false]);
+    assert_eq!(roundings.map(|to| passes(DType::F16, to)), [true, true, false, false]);
+    assert_eq!(roundings.map(|to| passes(DType::Q4_K, to)), [true, true, true, false]);
+    let [shallow, deep] = [64, 4096].map(|depth| Case::mul_mat(DType::F32, 16, 8, depth).threshold());
+    assert!(shallow * 32.0 < deep && deep < 1e-10);
 }
 
 #[test]
@@ -38,7 +58,7 @@ fn one_bad_element_cannot_hide() {
     let wanted = vec![1.0; 10_000];
     let mut got = wanted.clone();
     got[4321] = 0.5;
-    let message = verdict(&Case::mul_mat(DType::F32, 100, 100, 8), &wanted, &got).unwrap_err();
+    let message = verdict(&Case::mul_mat(DType::Q4_0, 100, 100, 32), &wanted, &got).unwrap_err();
     assert!(message.starts_with("element [21, 43, 0, 0] is 0.5"), "{message}");
     assert!(verdict(&unary("EXP", 2), &[1e30, 1.0], &[1e30, 2.0]).is_err());
 }

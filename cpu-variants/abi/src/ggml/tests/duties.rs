@@ -1,13 +1,14 @@
 //! What hosts expect besides arithmetic.
 
 use super::mock::{NEWEST, OLDEST, word};
-use super::session::{F32, Session, floats, leaf, node, noise, unary};
+use super::session::{F32, Session, floats, leaf, log, node, noise, unary};
 use crate::ggml::backend::Backend;
 use crate::ggml::graph::Setup;
 use crate::ggml::types::status::{ABORTED, SUCCESS};
 use crate::ggml::types::{AbortCallback, CustomOp, Handle, PoolParams, Tensor};
 use crate::record::Recorder;
-use ggml_fat_platform::cpus;
+use ggml_fat_engine::{Pool, PoolOptions};
+use ggml_fat_platform::cpus::Mask;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int};
@@ -65,27 +66,49 @@ fn a_graph_that_has_run_once_runs_again_with_no_allocation() {
     assert_eq!(ALLOCATIONS.get(), before);
 }
 
-#[test]
-fn threads_are_as_many_as_asked_for_and_no_more_than_the_cpus() {
-    let (session, cpus) = (Session::new(NEWEST), cpus::usable() as c_int);
-    for (asked, used) in [(1, 1), (c_int::MAX, cpus), (-1, cpus.min(4))] {
-        session.set_threads(asked);
-        assert_eq!(session.parallel_calls(), (0..used).map(|thread| (thread, used)).collect::<Vec<_>>());
-    }
+fn usable() -> usize {
+    Pool::new(PoolOptions::default()).capacity()
 }
 
 #[test]
-fn a_hosts_pool_pins_its_caller_until_it_is_freed_and_the_backend_outlives_it() {
-    let (session, allowed) = (Session::new(NEWEST), cpus::affinity());
+fn threads_are_as_many_as_asked_for_and_a_cap_is_logged_once() {
+    let (session, cpus) = (Session::new(NEWEST), usable() as c_int);
+    for (asked, used) in [(1, 1), (9999, cpus), (-1, cpus.min(4)), (9999, cpus)] {
+        session.set_threads(asked);
+        assert_eq!(session.parallel_calls(), (0..used).map(|thread| (thread, used)).collect::<Vec<_>>());
+    }
+    let log = log();
+    assert!(log.len() == 1 && log[0].starts_with(&format!("9999 threads asked for, {cpus} used: the ")), "{log:?}");
+}
+
+#[test]
+fn a_hosts_pool_pins_its_caller_only_while_it_computes_and_the_backend_outlives_it() {
+    unsafe extern "C" fn note(seen: Handle) -> bool {
+        unsafe { *seen.cast::<Vec<usize>>() = Mask::of_caller().cpus() };
+        false
+    }
+    let (session, allowed, mut seen) = (Session::new(NEWEST), Mask::of_caller().cpus(), Vec::<usize>::new());
+    let set: extern "C" fn(Handle, AbortCallback, Handle) = session.service(c"ggml_backend_set_abort_callback");
+    set(session.backend, note, (&raw mut seen).cast());
     let mask = std::array::from_fn(|cpu| cpu == allowed[0]);
     let params = PoolParams { mask, threads: 8, priority: 0, poll: 0, strict: true, paused: true };
     let pool = session.service::<extern "C" fn(&PoolParams) -> Handle>(c"ggml_threadpool_new")(&params);
     session.service::<extern "C" fn(Handle, Handle)>(c"ggml_backend_cpu_set_threadpool")(session.backend, pool);
     session.service::<extern "C" fn(Handle)>(c"ggml_threadpool_pause")(pool);
-    assert_eq!((session.parallel_calls(), cpus::affinity()), (vec![(0, 1)], vec![allowed[0]]));
+    assert_eq!(session.parallel_calls(), [(0, 1)]);
+    assert_eq!((&seen[..], Mask::of_caller().cpus()), (&allowed[..1], allowed.clone()));
     session.service::<extern "C" fn(Handle)>(c"ggml_threadpool_free")(pool);
-    assert_eq!(cpus::affinity(), allowed);
-    assert_eq!(session.parallel_calls().len(), cpus::usable().min(4));
+    assert_eq!(session.parallel_calls().len(), usable().min(4));
+}
+
+#[test]
+fn made_up_sizes_are_accepted_only_around_a_weight_that_is_being_placed() {
+    let session = Session::new(NEWEST);
+    let weight = super::mock::tensor(c"NONE", F32, [5, 1, 1, 1], &[]);
+    let supports = |weight: &Tensor, op| session.supports(node(op, [123, 1, 1, 1], &[noise([123, 1, 1, 1]), weight]));
+    assert!(!supports(weight, c"ADD"));
+    weight.buffer = ptr::dangling_mut();
+    assert!(supports(weight, c"ADD") && !supports(weight, c"WARP"));
 }
 
 #[test]

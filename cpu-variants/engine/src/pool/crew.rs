@@ -1,0 +1,121 @@
+//! A pool's threads in one process.
+
+use super::placement::{Layout, Placement};
+use super::relay::{Job, Seat};
+use super::{PoolOptions, sync};
+use crate::{Error, Result, Scratch, Task, Team};
+use ggml_fat_platform::cpus::Mask;
+use ggml_fat_platform::thread::{self, Thread};
+use std::cell::UnsafeCell;
+use std::ffi::CString;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+/// Spinning for each step of `poll`. The default's 200 us outlasts the serial gaps inside a graph.
+const SPIN_PER_POLL: Duration = Duration::from_micros(4);
+
+/// One thread's working memory.
+#[derive(Default)]
+#[repr(align(128))]
+struct Desk(UnsafeCell<Scratch>);
+
+// SAFETY: only the desk's own thread uses it, and desk 0 belongs to whoever set `Crew::busy`.
+unsafe impl Sync for Desk {}
+
+/// The caller, as thread 0, and the workers that have started.
+pub struct Crew {
+    seats: Arc<[Seat]>,
+    desks: Box<[Desk]>,
+    workers: Vec<Thread>,
+    /// For the present team, which may leave the last workers out.
+    layout: Layout,
+    busy: AtomicBool,
+    tickets: AtomicU64,
+}
+
+impl Crew {
+    pub fn new(capacity: usize) -> Self {
+        Self {
+            seats: (0..capacity).map(|_| Seat::default()).collect(),
+            desks: (0..capacity).map(|_| Desk::default()).collect(),
+            workers: Vec::with_capacity(capacity),
+            layout: Layout::default(),
+            busy: AtomicBool::new(false),
+            tickets: AtomicU64::new(0),
+        }
+    }
+
+    /// Makes the team `threads` large, or as large as the system allows.
+    pub fn muster(&mut self, threads: usize, options: &PoolOptions, placement: &Placement, paused: &Arc<AtomicBool>) {
+        for index in self.workers.len() + 1..threads {
+            let (seats, paused, priority) = (self.seats.clone(), paused.clone(), options.priority);
+            let limit = SPIN_PER_POLL * options.poll.min(100);
+            let serve = move || {
+                thread::set_priority(priority);
+                let paused = || paused.load(Relaxed);
+                seats[index].serve(index, |offered| sync::spin(limit, || offered() || paused()) && !paused());
+            };
+            let name = CString::new(format!("ggml-fat-{index}")).unwrap_or_default();
+            let Some(worker) = Thread::start(&name, serve) else { break };
+            self.workers.push(worker);
+        }
+        let threads = threads.min(self.workers.len() + 1);
+        if threads != self.threads() {
+            self.layout = placement.layout(threads);
+            for (worker, cpus) in self.workers.iter().zip(&self.layout.cpus[1..]) {
+                worker.confine(&Mask::of(cpus));
+            }
+        }
+    }
+
+    /// Where the caller should be while it computes, if it should move.
+    pub fn callers_cpus(&self) -> Option<&[usize]> {
+        self.layout.moves_caller.then(|| &*self.layout.cpus[0])
+    }
+}
+
+impl Team for Crew {
+    #[inline]
+    fn threads(&self) -> usize {
+        self.layout.cpus.len()
+    }
+
+    fn groups(&self) -> &[usize] {
+        &self.layout.groups
+    }
+
+    fn run(&self, count: usize, task: &Task) -> Result {
+        assert!(!self.busy.swap(true, Acquire), "a task started tasks");
+        let failure = OnceLock::new();
+        let attempt = |thread: usize, index: usize| {
+            if failure.get().is_none() {
+                // SAFETY: this is the desk's own thread, and `busy` shows that it is inside no other task.
+                let scratch = unsafe { &mut *self.desks[thread].0.get() };
+                if let Err(error) =
+                    catch_unwind(AssertUnwindSafe(|| task(index, scratch))).unwrap_or(Err(Error::Internal))
+                {
+                    failure.get_or_init(|| error);
+                }
+            }
+        };
+        match self.threads().min(count) {
+            0 | 1 => (0..count).for_each(|index| attempt(0, index)),
+            threads => {
+                let first_ticket = self.tickets.fetch_add(count as u64, Relaxed);
+                Job { seats: &self.seats[..threads], groups: self.groups(), first_ticket, count, task: &attempt }.run();
+            }
+        }
+        self.busy.store(false, Release);
+        failure.into_inner().map_or(Ok(()), Err)
+    }
+}
+
+impl Drop for Crew {
+    fn drop(&mut self) {
+        self.seats.iter().for_each(Seat::dismiss);
+        self.workers.clear();
+    }
+}

@@ -1,0 +1,123 @@
+//! The systems that can be built and packed for, from any of them.
+
+use std::fmt;
+
+/// An operating system, which decides what files are called.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum System {
+    /// Linux, with glibc.
+    Linux,
+    /// Windows 10 and later.
+    Windows,
+}
+
+impl System {
+    /// Every one.
+    pub const ALL: [Self; 2] = [Self::Linux, Self::Windows];
+
+    /// What a shared library's file name starts with.
+    pub const fn library_prefix(self) -> &'static str {
+        match self {
+            Self::Linux => "lib",
+            Self::Windows => "",
+        }
+    }
+
+    /// What a shared library's file name ends with, unless a version follows.
+    pub const fn library_suffix(self) -> &'static str {
+        match self {
+            Self::Linux => ".so",
+            Self::Windows => ".dll",
+        }
+    }
+
+    /// The file name of the shared library `name`: `ggml-base` gives `libggml-base.so` or `ggml-base.dll`.
+    pub fn library(self, name: &str) -> String {
+        format!("{}{name}{}", self.library_prefix(), self.library_suffix())
+    }
+
+    /// The name that [`Self::library`] makes `file` from, if there is one.
+    pub fn library_name(self, file: &str) -> Option<&str> {
+        file.strip_prefix(self.library_prefix())?.strip_suffix(self.library_suffix())
+    }
+
+    /// Like [`Self::library_name`], but a version may follow: `libggml-base.so.0.9` gives `ggml-base`.
+    pub fn library_stem(self, file: &str) -> Option<&str> {
+        let (name, version) = file.strip_prefix(self.library_prefix())?.rsplit_once(self.library_suffix())?;
+        version.bytes().all(|byte| byte == b'.' || byte.is_ascii_digit()).then_some(name)
+    }
+
+    /// The file name of the program `name`.
+    pub fn program(self, name: &str) -> String {
+        match self {
+            Self::Linux => name.into(),
+            Self::Windows => format!("{name}.exe"),
+        }
+    }
+}
+
+/// A system, an architecture and a toolchain.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Target {
+    /// Rust's name for it.
+    pub triple: &'static str,
+    /// Its name in a package's file name and manifest.
+    pub platform: &'static str,
+    /// Its operating system.
+    pub system: System,
+    /// What the compiler needs so that its output is reproducible, and imports only what the system ships.
+    pub flags: &'static [&'static str],
+    /// The files that a library which is both shared and static makes, with `{}` for its name.
+    pub linkable: &'static [&'static str],
+}
+
+impl Target {
+    /// Every one.
+    pub const ALL: &[Self] = &[
+        Self {
+            triple: "x86_64-unknown-linux-gnu",
+            platform: "linux-x86_64",
+            system: System::Linux,
+            flags: &[],
+            linkable: &["lib{}.so", "lib{}.a"],
+        },
+        Self {
+            triple: "x86_64-pc-windows-gnu",
+            platform: "windows-x86_64",
+            system: System::Windows,
+            flags: &["-Clink-arg=-Wl,--no-insert-timestamp"],
+            linkable: &["{}.dll", "lib{}.dll.a", "lib{}.a"],
+        },
+        Self {
+            triple: "x86_64-pc-windows-msvc",
+            platform: "windows-x86_64",
+            system: System::Windows,
+            // Visual C++'s own runtime is linked in. The universal C runtime is part of Windows, and stays outside.
+            flags: &[
+                "-Ctarget-feature=+crt-static",
+                "-Clink-arg=/NODEFAULTLIB:libucrt.lib",
+                "-Clink-arg=/DEFAULTLIB:ucrt.lib",
+                "-Clink-arg=/Brepro",
+            ],
+            linkable: &["{}.dll", "{}.dll.lib", "{}.lib"],
+        },
+    ];
+
+    /// The one that this code was compiled for.
+    pub const HOST: &Self = &Self::ALL[match (cfg!(windows), cfg!(target_env = "msvc")) {
+        (false, _) => 0,
+        (true, false) => 1,
+        (true, true) => 2,
+    }];
+
+    /// The one that Rust calls `triple`.
+    pub fn named(triple: &str) -> Option<&'static Self> {
+        Self::ALL.iter().find(|target| target.triple.eq_ignore_ascii_case(triple.trim()))
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.triple)
+    }
+}
