@@ -60,7 +60,7 @@ need() {
 }
 
 need_for_lanes() {
-  need qemu-x86_64:qemu-user xorriso python3 pip3:python3-pip update-ca-certificates:ca-certificates
+  need curl qemu-x86_64:qemu-user xorriso python3 pip3:python3-pip update-ca-certificates:ca-certificates
 }
 
 # conda NAME PACKAGE...: puts conda-forge packages in $tools/NAME, once. Fails without micromamba.
@@ -76,6 +76,20 @@ conda() {
     fi
   done
   return 1
+}
+
+# python_tools NAME REQUIREMENT...: puts PyPI's packages in the virtual environment $tools/NAME, once.
+python_tools() {
+  local prefix=$tools/$1
+  [[ $(cat "$prefix/complete" 2>/dev/null) != "${*:2}" ]] || return 0
+  need python3 pip3:python3-pip
+  python3 -m venv --clear --without-pip "$prefix"
+  pip3 --python "$prefix/bin/python" install --quiet "${@:2}"
+  echo "${*:2}" >"$prefix/complete"
+}
+
+version() {
+  sed -n '/^\[workspace.package\]/,/^$/s/^version = "\(.*\)"/\1/p' "$root/Cargo.toml"
 }
 
 # Sets up the compiler's environment. Every stage that compiles calls this, so all share one release build.
@@ -96,7 +110,7 @@ prepare_compiler() {
   export CARGO_BUILD_JOBS=${CARGO_BUILD_JOBS:-$((jobs > 0 ? jobs : 1))} CARGO_INCREMENTAL=${CARGO_INCREMENTAL:-0}
 }
 
-# stage_release DIR [TIER...]: builds the variants and the ggml-fat program into DIR.
+# stage_release DIR [TIER...]: builds the variants, the stand-in and the ggml-fat program into DIR.
 stage_release() {
   (cd "$root" && cargo run --quiet --package ggml-fat-builder --example stage -- "$@")
 }
@@ -107,7 +121,7 @@ hashes() {
 }
 
 # All that a build or a lane depends on.
-sources=(Cargo.toml Cargo.lock LICENSE benchmarks builder ci cli cpu-variants loader packaging platform testing)
+sources=(Cargo.toml Cargo.lock LICENSE README.md benchmarks builder ci cli cpu-variants loader packaging platform testing)
 
 source_hash() {
   hashes "$root" "${sources[@]}" | sha256sum | cut -d ' ' -f 1

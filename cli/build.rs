@@ -4,31 +4,20 @@
 //! them.
 
 use ggml_fat_builder::Builder;
-use std::fmt::Write;
+use std::env;
 use std::path::PathBuf;
-use std::{env, error::Error, fs};
 
 const SWITCH: &str = "GGML_FAT_EMBED";
+/// How Cargo marks a git checkout of its own, a crate from a registry, and one in a vendor folder.
+const MARKS: [&str; 3] = ["../.cargo-ok", ".cargo-ok", ".cargo-checksum.json"];
 
-fn main() -> Result<(), Box<dyn Error>> {
+fn main() {
     println!("cargo::rerun-if-env-changed={SWITCH}");
-    let folder = |name| env::var_os(name).map(PathBuf::from).ok_or(format!("Cargo did not set {name}"));
-    let (out, package) = (folder("OUT_DIR")?, folder("CARGO_MANIFEST_DIR")?);
-    let source = package.parent().ok_or("the package is not in its workspace")?;
-    // `cargo install --git` builds from a checkout of Cargo's own, which it marks with this file.
-    let is_installing = env::var(SWITCH).map_or_else(|_| source.join(".cargo-ok").exists(), |value| value == "1");
-
-    let mut list = String::new();
-    if is_installing {
-        println!("cargo::rerun-if-changed={}", source.join("cpu-variants").display());
-        let mut builder = Builder::new().source(source).target_dir(out.join("target")).quiet(true);
-        if let Some(ready) = env::var_os("GGML_FAT_PREBUILT").filter(|folder| !folder.is_empty()) {
-            builder = builder.prebuilt(ready);
-        }
-        for path in builder.stage(&out).map_err(|error| error.to_string())? {
-            let name = path.file_name().unwrap_or_default().display();
-            writeln!(list, "(\"{name}\", include_bytes!(concat!(env!(\"OUT_DIR\"), \"/{name}\"))),")?;
-        }
+    let package = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default());
+    let is_installing = MARKS.iter().any(|mark| package.join(mark).exists());
+    if let Err(error) =
+        Builder::new().embed_for_the_command(env::var(SWITCH).map_or(is_installing, |value| value == "1"))
+    {
+        panic!("{error}");
     }
-    Ok(fs::write(out.join("embedded.rs"), format!("&[{list}]"))?)
 }

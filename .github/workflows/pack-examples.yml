@@ -19,14 +19,14 @@ jobs:
         # A real ROCm app adds a container that has the HIP compiler. The sample's backend is a stand-in.
         config: [fat.toml, fat-rocm.toml]
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - id: pack
         uses: ./.github/actions/pack
         with:
           config: packaging/sample-app/${{ matrix.config }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: sample-app-${{ matrix.config }}
           path: ${{ steps.pack.outputs.archive }}*
@@ -36,7 +36,7 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - run: gh release download "$TAG" --repo leejet/stable-diffusion.cpp --pattern "$ASSET" --output upstream.zip
@@ -50,7 +50,7 @@ jobs:
           from: upstream.zip
           name: stable-diffusion.cpp
           version: ${{ inputs.stable-diffusion-tag }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: stable-diffusion.cpp
           path: ${{ steps.pack.outputs.archive }}*

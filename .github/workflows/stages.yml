@@ -19,7 +19,7 @@ jobs:
     container: rust:1.95-bookworm
     timeout-minutes: 15
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
@@ -31,7 +31,7 @@ jobs:
     container: rust:1.95-bookworm
     timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
@@ -42,7 +42,7 @@ jobs:
     container: rust:1.95-bookworm
     timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
@@ -51,7 +51,7 @@ jobs:
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: ci/build
       - run: ci/controls --quick
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: build
           path: target/ci/build
@@ -72,14 +72,15 @@ jobs:
     env:
       SHARD: ${{ matrix.shard }}/3
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           name: build
           path: target/ci/build
-      - uses: actions/cache@v4
+      - run: source ci/lib.sh && need zstd
+      - uses: actions/cache@v5
         with:
           key: hosts-${{ matrix.shard }}-${{ hashFiles('ci/hosts.d/**', 'ci/lanes.d/table') }}
           path: ~/.cache/ggml-fat-hosts
@@ -88,7 +89,7 @@ jobs:
           export CI_JOBS GGML_FAT_JOBS=$CI_JOBS
           ci/execute --shard "$SHARD" || ci/execute --shard "$SHARD" --retry
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: results-${{ matrix.shard }}
           path: target/ci/results
@@ -101,14 +102,14 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 5
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           name: build
           path: target/ci/build
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           pattern: results-*
           merge-multiple: true
@@ -117,7 +118,7 @@ jobs:
       # Status 3, a lane that could not run, stops only a tag.
       - run: ci/release publish || [[ $? == 3 && $GITHUB_REF_TYPE != tag ]]
       - if: github.ref_type == 'tag'
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: release
           path: dist/release

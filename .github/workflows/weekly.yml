@@ -19,12 +19,14 @@ jobs:
           - { name: Debian's newest ggml, script: ci/drift }
           - { name: Every control, script: ci/build && ci/controls }
           - { name: The examples, script: ci/examples }
+          - { name: The last release's users, script: ci/compat }
+          - { name: The published crates, script: ci/crates }
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           fetch-depth: 0
           persist-credentials: false
-      - uses: actions/setup-node@v4
+      - uses: actions/setup-node@v5
         with:
           node-version: 22
       - uses: ./.github/actions/setup

@@ -1,7 +1,8 @@
 //! Calling Cargo so that nothing of the caller's build settings reaches the output.
 
-use crate::Error;
-use serde_json::Value;
+use crate::{Error, Target, published};
+use cargo_metadata::{Message, Metadata};
+use ggml_fat_platform::toolchain;
 use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -13,33 +14,55 @@ const LEAKS: &[&str] = &["CARGO_PROFILE_", "CARGO_BUILD_TARGET", "CARGO_INCREMEN
 /// them for a change, and all that depends on them would be compiled again.
 const OUTER_PACKAGE: &[&str] = &["CARGO_MANIFEST_", "CARGO_PKG_", "OUT_DIR"];
 
-/// One way of running Cargo on the workspace.
+/// Where the packages come from.
+#[derive(Clone, Debug, Hash)]
+pub(crate) enum Source {
+    /// The root of a checkout.
+    Workspace(PathBuf),
+    /// The published crates of this version, from a vendor folder or else from the registry.
+    #[cfg_attr(not(feature = "build-script"), expect(dead_code))]
+    Published { vendor: Option<PathBuf> },
+}
+
+/// One way of running Cargo.
 pub(crate) struct Cargo<'a> {
-    pub source: PathBuf,
+    pub source: Source,
+    pub target: &'static Target,
     pub target_dir: Option<&'a Path>,
     pub sysroot: Option<&'a Path>,
+    /// More variables, for build scripts.
+    pub variables: Vec<(&'static str, OsString)>,
     pub quiet: bool,
 }
 
 impl Cargo<'_> {
     /// Builds the packages, and returns the file called `file` of each.
     pub fn build(&self, wanted: &[(String, String)]) -> Result<Vec<PathBuf>, Error> {
-        let mut command = self.command("build");
+        let mut command = match &self.source {
+            Source::Workspace(root) => self.command("build", root),
+            Source::Published { vendor } => published::build_command(self, vendor.as_deref(), wanted)?,
+        };
         command.args(["--release", "--message-format=json-render-diagnostics"]);
         // A variant catches its panics at the C boundary, whatever the user's Cargo configuration prefers.
         command.args(["--config", "profile.release.panic='unwind'"]);
         command.args(wanted.iter().flat_map(|(package, _)| ["--package", package]));
-        // This variable outranks every other source of flags, and when empty it equals having none: a plain
-        // `cargo build --release` shares its work with us.
+        // With no `--target` and no flags, a plain `cargo build --release` shares its work with us.
+        if self.target != Target::HOST || !self.target.flags.is_empty() {
+            command.args(["--target", self.target.triple]);
+        }
+        // This variable outranks every other source of flags, and when empty it equals having none.
         command.env("CARGO_ENCODED_RUSTFLAGS", self.flags()?.join("\x1f".as_ref()));
         if self.sysroot.is_some() {
             command.env("CARGO_TARGET_DIR", self.target_dir()?.join("sysroot"));
         }
-        let messages = self.run(command)?;
-        let files = messages.iter().filter_map(|message| message["filenames"].as_array()).flatten();
-        let files: Vec<&Path> = files.filter_map(Value::as_str).map(Path::new).collect();
+        let output = self.run(command)?;
+        let made = Message::parse_stream(&output[..]).flatten().flat_map(|message| match message {
+            Message::CompilerArtifact(artifact) => artifact.filenames,
+            _ => Vec::new(),
+        });
+        let made: Vec<_> = made.collect();
         let find = |(package, name): &(String, String)| {
-            let file = files.iter().find(|file| file.ends_with(name));
+            let file = made.iter().find(|file| file.ends_with(name));
             file.map(PathBuf::from).ok_or_else(|| Error::Cargo(format!("built {package} but made no {name}")))
         };
         wanted.iter().map(find).collect()
@@ -47,16 +70,24 @@ impl Cargo<'_> {
 
     /// The folder that Cargo builds into.
     pub fn target_dir(&self) -> Result<PathBuf, Error> {
-        let mut command = self.command("metadata");
+        let root = match (self.target_dir, &self.source) {
+            (Some(folder), _) => return std::path::absolute(folder).map_err(Error::io("find", folder)),
+            (None, Source::Workspace(root)) => root,
+            (None, Source::Published { .. }) => return Err(Error::NoSource),
+        };
+        let mut command = self.command("metadata", root);
         command.args(["--no-deps", "--format-version=1"]);
-        let folder = self.run(command)?.iter().find_map(|answer| answer["target_directory"].as_str().map(Into::into));
-        folder.ok_or_else(|| Error::Cargo("named no target folder".into()))
+        let metadata = cargo_metadata::MetadataCommand::parse(String::from_utf8_lossy(&self.run(command)?));
+        let Metadata { target_directory, .. } =
+            metadata.map_err(|cause| Error::Cargo(format!("is unreadable: {cause}")))?;
+        Ok(target_directory.into())
     }
 
-    fn command(&self, subcommand: &str) -> Command {
+    /// Cargo reads the configuration at and above `folder`. From a workspace's root it names sources by relative
+    /// paths, so the checkout's own is not recorded.
+    pub fn command(&self, subcommand: &str, folder: &Path) -> Command {
         let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-        // From the workspace's root, Cargo names sources by relative paths, so the checkout's own is not recorded.
-        command.arg(subcommand).current_dir(&self.source).stdin(Stdio::null());
+        command.arg(subcommand).current_dir(folder).stdin(Stdio::null());
         let leaks = |name: &str| {
             LEAKS.iter().chain(OUTER_PACKAGE).any(|&leak| name == leak || leak.ends_with('_') && name.starts_with(leak))
         };
@@ -71,39 +102,39 @@ impl Cargo<'_> {
                 command.env("CARGO_BUILD_BUILD_DIR", folder);
             }
         }
+        command.envs(self.variables.iter().cloned());
         command
     }
 
-    fn run(&self, mut command: Command) -> Result<Vec<Value>, Error> {
+    /// Returns what the command printed.
+    pub fn run(&self, mut command: Command) -> Result<Vec<u8>, Error> {
         command.stderr(if self.quiet { Stdio::piped() } else { Stdio::inherit() });
         let output = command.output().map_err(Error::io("run", Path::new(command.get_program())))?;
         if !output.status.success() {
-            let log = String::from_utf8_lossy(&output.stderr);
-            let text = format!("failed in {} ({})\n{log}", self.source.display(), output.status);
+            let (log, folder) =
+                (String::from_utf8_lossy(&output.stderr), command.get_current_dir().unwrap_or(".".as_ref()));
+            let text = format!("failed in {} ({})\n{log}", folder.display(), output.status);
             return Err(Error::Cargo(text.trim_end().into()));
         }
-        Ok(output.stdout.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect())
+        Ok(output.stdout)
     }
 
     fn flags(&self) -> Result<Vec<OsString>, Error> {
-        let Some(sysroot) = self.sysroot else { return Ok(Vec::new()) };
-        let root = sysroot.canonicalize().map_err(Error::io("open the sysroot", sysroot))?;
-        let folders = ["usr/lib64", "usr/lib/x86_64-linux-gnu", "usr/lib"].map(|folder| root.join(folder));
-        let libraries = folders.iter().find(|folder| folder.join("libc.so").exists());
-        let libraries = libraries.ok_or_else(|| Error::NotSysroot(sysroot.into()))?;
-        let flag = |before: &str, path: &Path, after: &str| {
-            [before.as_ref(), path.as_os_str(), after.as_ref()].into_iter().collect::<OsString>()
-        };
-        // The C compiler looks in the host's folders before the sysroot's, unless -B and -L say otherwise. The
-        // host's libgcc_s names newer glibc symbols than the sysroot has, which is harmless: it is not shipped.
-        let mut flags = vec![
-            flag("-Clink-arg=--sysroot=", &root, ""),
-            flag("-Clink-arg=-B", libraries, ""),
-            flag("-Clink-arg=-L", libraries, ""),
-            "-Clink-arg=-Wl,--allow-shlib-undefined".into(),
-        ];
-        let home = env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cargo")));
-        flags.extend(home.map(|home| flag("--remap-path-prefix=", &home, "=cargo")));
+        let mut flags: Vec<OsString> = self.target.flags.iter().map(OsString::from).collect();
+        if let Some(sysroot) = self.sysroot {
+            let root = sysroot.canonicalize().map_err(Error::io("open the sysroot", sysroot))?;
+            let arguments =
+                toolchain::sysroot_link_arguments(&root).ok_or_else(|| Error::NotSysroot(sysroot.into()))?;
+            flags.extend(arguments.into_iter().map(|argument| OsString::from_iter(["-Clink-arg=".into(), argument])));
+        }
+        // Such a build shares nothing with a plain one, so it costs nothing to leave Cargo's home out of it too.
+        if !flags.is_empty() {
+            let home = env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cargo")));
+            let remap = |home: PathBuf| {
+                OsString::from_iter(["--remap-path-prefix=".into(), home, "=cargo".into()].map(OsString::from))
+            };
+            flags.extend(home.map(remap));
+        }
         Ok(flags)
     }
 }

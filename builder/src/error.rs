@@ -20,7 +20,7 @@ pub enum Error {
     #[error("ggml-fat does not build the {0} tier; it builds {choices}", choices = crate::tier_names(ggml_fat_tiers::OURS, ", "))]
     ForeignTier(&'static str),
     /// The folder holds no C library to link against.
-    #[error("{0} is not a sysroot: it has no libc.so in usr/lib64, usr/lib/x86_64-linux-gnu or usr/lib")]
+    #[error("{0} is not a sysroot: it has no {mark}", mark = ggml_fat_platform::toolchain::SYSROOT_MARK)]
     NotSysroot(PathBuf),
     /// Cargo failed, or did not make what it was asked for.
     #[error("cargo {0}")]
@@ -28,8 +28,8 @@ pub enum Error {
     /// A function for build scripts was called outside one.
     #[error("{0} is not as Cargo sets it; call this from a build script")]
     NotBuildScript(&'static str),
-    /// A build script is compiling for a platform that has no variants.
-    #[error("the variants are for x86_64-unknown-linux-gnu, but the target is {0}")]
+    /// There are no variants for this target.
+    #[error("there are no variants for {0}; the targets are {all}", all = triples())]
     Target(String),
     /// A file operation failed.
     #[error("cannot {action} {path}: {cause}")]
@@ -41,6 +41,10 @@ pub enum Error {
         /// What the system said.
         cause: io::Error,
     },
+}
+
+fn triples() -> String {
+    crate::Target::ALL.iter().map(|target| target.triple).collect::<Vec<_>>().join(", ")
 }
 
 impl Error {

@@ -12,17 +12,23 @@
 
 mod cargo;
 mod error;
+mod published;
 #[cfg(feature = "build-script")]
 mod script;
 mod sdk;
 mod stage;
+mod stand_in;
 
 pub use error::Error;
+pub use ggml_fat_platform::target::Target;
 pub use ggml_fat_tiers::Tier;
+pub use stand_in::stand_in_name;
 
-use cargo::Cargo;
+use cargo::{Cargo, Source};
+use ggml_fat_platform::target::System;
 use ggml_fat_tiers::OURS;
 use std::env;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::path::{Path, PathBuf};
 
 const PREBUILT: &str = "GGML_FAT_PREBUILT";
@@ -33,7 +39,8 @@ const PROGRAM: &str = "ggml-fat";
 #[derive(Clone, Debug)]
 pub struct Builder {
     tiers: Vec<&'static Tier>,
-    source: Option<PathBuf>,
+    target: &'static Target,
+    source: Option<Source>,
     prebuilt: Option<PathBuf>,
     sysroot: Option<PathBuf>,
     target_dir: Option<PathBuf>,
@@ -52,6 +59,7 @@ impl Builder {
         let folder = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         Self {
             tiers: OURS.to_vec(),
+            target: Target::HOST,
             source: None,
             prebuilt: folder(PREBUILT),
             sysroot: folder(SYSROOT),
@@ -68,9 +76,15 @@ impl Builder {
         self
     }
 
+    /// For this target, not this machine's. Cargo must have its standard library and a linker for it.
+    pub fn target(mut self, target: &'static Target) -> Self {
+        self.target = target;
+        self
+    }
+
     /// Builds the workspace in this folder, even if ready libraries were named before.
     pub fn source(mut self, folder: impl Into<PathBuf>) -> Self {
-        (self.source, self.prebuilt) = (Some(folder.into()), None);
+        (self.source, self.prebuilt) = (Some(Source::Workspace(folder.into())), None);
         self
     }
 
@@ -102,19 +116,47 @@ impl Builder {
     /// and other files are left alone.
     pub fn stage(&self, out: impl AsRef<Path>) -> Result<Vec<PathBuf>, Error> {
         let built = self.libraries()?;
-        built.iter().zip(&self.tiers).map(|(from, tier)| stage::place(from, out.as_ref(), &tier.file_name())).collect()
+        built
+            .iter()
+            .zip(&self.tiers)
+            .map(|(from, tier)| stage::place(from, out.as_ref(), &self.file_name(tier)))
+            .collect()
     }
 
     /// Builds the `ggml-fat` program for baseline x86-64, and puts it in `out`.
     pub fn stage_program(&self, out: impl AsRef<Path>) -> Result<PathBuf, Error> {
-        stage::place(&self.package_files(PROGRAM, &[PROGRAM])?[0], out.as_ref(), PROGRAM)
+        let name = [self.program_name()];
+        stage::place(&self.package_files(PROGRAM, &name)?[0], out.as_ref(), &name[0])
+    }
+
+    /// As [`Self::stage_program`], with the variants and the stand-in that lie in `ready` embedded in it.
+    pub fn stage_whole_program(&self, ready: impl AsRef<Path>, out: impl AsRef<Path>) -> Result<PathBuf, Error> {
+        let ready = std::path::absolute(&ready).map_err(Error::io("find", ready.as_ref()))?;
+        let cargo =
+            Cargo { variables: vec![("GGML_FAT_EMBED", "1".into()), (PREBUILT, ready.into())], ..self.cargo()? };
+        stage::place(&cargo.build(&[(PROGRAM.into(), self.program_name())])?[0], out.as_ref(), &self.program_name())
+    }
+
+    /// The target that it builds for.
+    pub fn get_target(&self) -> &'static Target {
+        self.target
+    }
+
+    /// What a tier's library is called on the target.
+    pub fn file_name(&self, tier: &Tier) -> String {
+        self.target.system.library(&format!("ggml-cpu-{tier}"))
+    }
+
+    /// What the `ggml-fat` program is called on the target.
+    pub fn program_name(&self) -> String {
+        self.target.system.program(PROGRAM)
     }
 
     /// Files that one package makes under their final names.
-    fn package_files(&self, package: &str, names: &[&str]) -> Result<Vec<PathBuf>, Error> {
+    fn package_files(&self, package: &str, names: &[String]) -> Result<Vec<PathBuf>, Error> {
         match &self.prebuilt {
             Some(folder) => names.iter().map(|name| ready(folder, name)).collect(),
-            None => self.cargo()?.build(&names.iter().map(|&name| (package.into(), name.into())).collect::<Vec<_>>()),
+            None => self.cargo()?.build(&names.iter().map(|name| (package.into(), name.clone())).collect::<Vec<_>>()),
         }
     }
 
@@ -123,19 +165,29 @@ impl Builder {
             return Err(Error::ForeignTier(tier.name));
         }
         if let Some(folder) = &self.prebuilt {
-            return self.tiers.iter().map(|tier| ready(folder, &tier.file_name())).collect();
+            return self.tiers.iter().map(|tier| ready(folder, &self.file_name(tier))).collect();
         }
-        let wanted = self.tiers.iter().map(|tier| (format!("ggml-cpu-{tier}"), format!("libggml_cpu_{tier}.so")));
+        let built = |tier| self.target.system.library(&format!("ggml_cpu_{tier}"));
+        let wanted = self.tiers.iter().map(|tier| (format!("ggml-cpu-{tier}"), built(tier)));
         self.cargo()?.build(&wanted.collect::<Vec<_>>())
     }
 
-    fn cargo(&self) -> Result<Cargo<'_>, Error> {
-        let source = self.source.clone().or_else(source_dir).ok_or(Error::NoSource)?;
-        if !is_workspace(&source) {
-            return Err(Error::NotSource(source));
+    fn workspace(&self) -> Result<PathBuf, Error> {
+        match &self.source {
+            Some(Source::Workspace(root)) if is_workspace(root) => Ok(root.clone()),
+            Some(Source::Workspace(other)) => Err(Error::NotSource(other.clone())),
+            _ => source_dir().ok_or(Error::NoSource),
         }
-        let (target_dir, sysroot) = (self.target_dir.as_deref(), self.sysroot.as_deref());
-        Ok(Cargo { source, target_dir, sysroot, quiet: self.quiet })
+    }
+
+    fn cargo(&self) -> Result<Cargo<'_>, Error> {
+        let source = match &self.source {
+            Some(published @ Source::Published { .. }) => published.clone(),
+            _ => Source::Workspace(self.workspace()?),
+        };
+        let (target, target_dir) = (self.target, self.target_dir.as_deref());
+        let sysroot = self.sysroot.as_deref().filter(|_| target.system == System::Linux);
+        Ok(Cargo { source, target, target_dir, sysroot, variables: Vec::new(), quiet: self.quiet })
     }
 }
 
@@ -174,6 +226,11 @@ fn is_workspace(folder: &Path) -> bool {
 fn ready(folder: &Path, name: &str) -> Result<PathBuf, Error> {
     let path = folder.join(name);
     if path.is_file() { Ok(path) } else { Err(Error::Missing(path)) }
+}
+
+/// A name for a folder that belongs to `value`.
+fn key(value: &impl Hash) -> String {
+    format!("{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(value))
 }
 
 fn tier_names(tiers: &[&Tier], separator: &str) -> String {

@@ -2,6 +2,7 @@
 
 use crate::output::{note, print};
 use crate::variants::Variants;
+use ggml_fat_builder::{Error, Target};
 use ggml_fat_tiers::{OURS, Tier};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -14,6 +15,9 @@ pub struct Args {
     /// Build only these tiers, separated by commas [default: all]
     #[arg(long, value_name = "TIERS", value_delimiter = ',', value_parser = our_tier)]
     tiers: Vec<&'static Tier>,
+    /// Build for this Rust target, such as x86_64-pc-windows-gnu [default: this machine's]
+    #[arg(long, value_name = "TRIPLE", value_parser = crate::variants::target)]
+    target: Option<&'static Target>,
     /// Link against the glibc in this folder [env: GGML_FAT_SYSROOT]
     #[arg(long, value_name = "DIR")]
     sysroot: Option<PathBuf>,
@@ -28,20 +32,24 @@ fn our_tier(name: &str) -> Result<&'static Tier, String> {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let variants = Variants::find()?;
-    let mut builder = variants.builder.clone().tiers(&args.tiers);
+    let mut builder = Variants::find_for(args.target)?.builder.tiers(&args.tiers);
     if let Some(sysroot) = &args.sysroot {
         builder = builder.sysroot(sysroot);
     }
     let (staged, folder) = if args.sdk {
         (builder.stage_sdk(&args.out)?, args.out.join("lib"))
     } else {
-        (builder.stage(&args.out)?, args.out.clone())
+        let mut staged = builder.stage(&args.out)?;
+        match builder.stage_stand_in(&args.out) {
+            Err(Error::Missing(_)) => {}
+            stand_in => staged.push(stand_in?),
+        }
+        (staged, args.out.clone())
     };
     for path in &staged {
         print(path.display())?;
     }
-    for other in Tier::all().map(|tier| folder.join(tier.file_name())) {
+    for other in Tier::all().map(|tier| folder.join(builder.file_name(tier))) {
         if other.exists() && !staged.contains(&other) {
             note(format_args!("ggml-fat: {} is not from this build, and a host may choose it", other.display()));
         }

@@ -1,7 +1,7 @@
 //! `ggml-fat cache`: look after the installed packages.
 
 use crate::output::{note, print, print_json};
-use ggml_fat_packaging::{Cache, Package, PruneOptions};
+use ggml_fat_packaging::{Cache, Package, PruneOptions, plain};
 use indicatif::{DecimalBytes, HumanDuration};
 use serde_json::{Value, json};
 use std::path::PathBuf;
@@ -61,7 +61,7 @@ enum Action {
 
 fn label(package: &Package) -> String {
     let tier = package.id.split_once('-').map(|(_, tier)| format!(" (only {tier})")).unwrap_or_default();
-    format!("{:.12}  {}{tier}", package.id, package.name)
+    format!("{:.12}  {}{tier}", package.id, plain(&package.name))
 }
 
 fn describe(package: &Package) -> String {
@@ -93,7 +93,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
             (options.keep, options.dry_run) = (Duration::from_hours(24 * u64::from(keep_days)), dry_run);
             for pruned in cache.prune(&options)? {
                 let gone = || if dry_run { "would be removed" } else { "removed" }.into();
-                let fate = pruned.spared.map_or_else(gone, |why| format!("kept, {why}"));
+                let fate = pruned.spared.map_or_else(gone, |why| format!("kept, {}", String::from(why)));
                 rows.push((serde_json::to_value(&pruned)?, format!("{}: {fate}", label(&pruned.package))));
             }
         }

@@ -2,11 +2,15 @@
 
 use crate::cache::Location;
 use crate::output::{Meter, print, print_json};
-use ggml_fat_packaging::{InstallOptions, Installed, Limits, PublicKey, Sha256, install};
+use ggml_fat_packaging::{InstallOptions, Installed, Limits, PublicKey, Sha256, Token, install};
 use std::process::ExitCode;
 use std::time::Duration;
 
+/// A flag would show the token to every user of the machine.
+const TOKEN: &str = "GGML_FAT_TOKEN";
+
 #[derive(clap::Args)]
+#[command(after_help = format!("For a private asset, put a bearer token in {TOKEN}. Only the source's own host gets it."))]
 #[allow(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub struct Args {
     /// The archive's path or HTTP(S) URL
@@ -32,6 +36,13 @@ pub struct Args {
     #[arg(long, value_name = "SECONDS", default_value_t = InstallOptions::default().timeout.as_secs(),
           value_parser = clap::value_parser!(u64).range(1..=86_400))]
     timeout: u64,
+    /// How long a server or another installer may keep a cached package waiting
+    #[arg(long, value_name = "SECONDS", default_value_t = InstallOptions::default().warm_timeout.as_secs(),
+          value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    warm_timeout: u64,
+    /// How long to wait for another installer when nothing is cached
+    #[arg(long, value_name = "SECONDS", default_value_t = InstallOptions::default().lock_timeout.as_secs())]
+    lock_timeout: u64,
     /// How often to try again after a failure that made no headway
     #[arg(long, value_name = "N", default_value_t = InstallOptions::default().retries)]
     retries: u32,
@@ -56,6 +67,9 @@ fn try_install(args: &Args) -> ggml_fat_packaging::Result<Installed> {
     options.signature.clone_from(&args.signature);
     (options.only_best, options.offline) = (args.only_best, args.offline);
     (options.timeout, options.retries) = (Duration::from_secs(args.timeout), args.retries);
+    options.warm_timeout = Duration::from_secs(args.warm_timeout);
+    options.lock_timeout = Duration::from_secs(args.lock_timeout);
+    options.token = std::env::var(TOKEN).ok().and_then(|text| Token::new(&text));
     (options.limits.bytes, options.limits.entries) = (args.max_bytes, args.max_entries);
     install(&args.source, &args.cache.open()?, &options, &|event| meter.show(&event))
 }

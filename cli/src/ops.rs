@@ -35,7 +35,7 @@ fn default_folder(tiers: &[&'static Tier]) -> anyhow::Result<Folder> {
         return Ok(Folder::Named(folder));
     }
     let folder = tempfile::tempdir()?;
-    Variants::find()?.builder.clone().tiers(tiers).stage(&folder)?;
+    Variants::find()?.builder.tiers(tiers).stage(&folder)?;
     Ok(Folder::Staged(folder))
 }
 

@@ -22,6 +22,9 @@ pub struct Args {
     /// zip, tar.gz, tar.xz or tar.zst [default: zip]
     #[arg(long, value_name = "F")]
     format: Option<Format>,
+    /// How hard to compress: 1 to 9, or to 22 for tar.zst [default: 6, or 3 for tar.zst]
+    #[arg(long, value_name = "N")]
+    level: Option<u32>,
     /// Only these tiers, separated by commas [default: all]
     #[arg(long, value_name = "TIERS", value_delimiter = ',', value_parser = tier)]
     tiers: Vec<&'static Tier>,
@@ -71,6 +74,7 @@ fn config(args: &Args) -> anyhow::Result<Config> {
     config.name = args.name.clone().or(config.name);
     config.version = args.app_version.clone().or(config.version);
     config.format = args.format.unwrap_or(config.format);
+    config.level = args.level.or(config.level);
     config.flavour = args.flavour.unwrap_or(config.flavour);
     config.variants = args.variants.unwrap_or(config.variants);
     config.glibc = args.rules.glibc.or(config.glibc);

@@ -1,7 +1,7 @@
 //! Proving that a folder's best variant computes on this machine.
 
-use crate::Result;
-use crate::error::{error, fail};
+use crate::error::fail;
+use crate::{Error, ErrorKind, Result};
 use ggml_fat_loader::{DType, Layout, Loader, Tensor, TensorMut, Variant};
 use ggml_fat_reference::{Case, Operand};
 use ggml_fat_tiers::table::X64_TIER;
@@ -39,7 +39,7 @@ impl fmt::Display for Checked {
 /// Loads the best of our variants in `folder`, or where the loader searches, and compares quantised matrix products
 /// with the f64 reference. With `time`, also times it against x64.
 pub fn check(folder: Option<&Path>, time: bool) -> Result<Checked> {
-    let failed = |cause: ggml_fat_loader::Error| error!(Check, "{cause}");
+    let failed = |cause: ggml_fat_loader::Error| Error::lines(ErrorKind::Check, cause);
     let variant = folder.into_iter().fold(Loader::new(), Loader::dir).load().map_err(failed)?.variant;
     let mut checked = Checked { tier: variant.tier().name.into(), products: 0, error: 0.0, speed_over_x64: None };
     for (dtype, columns) in TYPES.into_iter().flat_map(|dtype| COLUMNS.map(|columns| (dtype, columns))) {

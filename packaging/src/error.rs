@@ -1,5 +1,6 @@
 //! The crate's one error type.
 
+use crate::text::plain;
 use std::{fmt::Display, io, path::Path};
 
 /// What kind of thing went wrong, for callers that act on it.
@@ -21,6 +22,8 @@ pub enum ErrorKind {
     Signature,
     /// A download failed, or was needed while offline.
     Network,
+    /// Another process held a lock in the cache for too long.
+    Busy,
     /// The package cannot run on this machine, or with the app's ggml.
     Incompatible,
     /// The variants or the app did not build.
@@ -41,8 +44,14 @@ pub struct Error {
 pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
+    /// The message is one line, whatever text it quotes.
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string() }
+        Self { kind, message: plain(&message.to_string()) }
+    }
+
+    /// A message of several lines, none of which an archive may start.
+    pub(crate) fn lines(kind: ErrorKind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string().lines().map(plain).collect::<Vec<_>>().join("\n") }
     }
 
     /// What kind of thing went wrong.
@@ -52,7 +61,13 @@ impl Error {
 
     /// Says where it went wrong.
     pub(crate) fn within(self, place: impl Display) -> Self {
-        Self::new(self.kind, format_args!("{place}: {}", self.message))
+        Self { message: format!("{}: {}", plain(&place.to_string()), self.message), ..self }
+    }
+}
+
+impl From<ggml_fat_builder::Error> for Error {
+    fn from(cause: ggml_fat_builder::Error) -> Self {
+        Self::lines(ErrorKind::Build, cause)
     }
 }
 

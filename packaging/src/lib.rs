@@ -20,7 +20,6 @@ mod digest;
 mod error;
 mod install;
 mod manifest;
-mod os;
 mod pack;
 mod progress;
 mod signature;
@@ -29,15 +28,16 @@ mod tree;
 
 pub use archive::{Format, Limits};
 pub use audit::{Audit, AuditOptions, Check, Finding, Severity, audit};
-pub use cache::{Cache, Damage, Package, PruneOptions, Pruned};
+pub use cache::{Cache, Damage, Package, PruneOptions, Pruned, Spared};
 pub use check::{Checked, check};
 pub use digest::Sha256;
 pub use error::{Error, ErrorKind, Result};
 pub use ggml_fat_builder::Builder;
-pub use install::{InstallOptions, Installed, install};
+pub use install::{InstallOptions, Installed, Token, install};
 pub use manifest::{FileEntry, Ggml, Glibc, Manifest, VariantEntry};
 #[doc(hidden)]
 pub use pack::serve_errand;
 pub use pack::{CMake, Config, Flavour, Origin, PackOptions, Packed, pack};
 pub use progress::{Event, Progress};
 pub use signature::PublicKey;
+pub use text::plain;

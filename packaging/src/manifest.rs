@@ -1,7 +1,8 @@
 //! The manifest at the root of a package.
 
 use crate::error::{error, fail};
-use crate::{Error, Result, Sha256, text};
+use crate::{Error, Limits, Result, Sha256, text};
+use ggml_fat_platform::toolchain;
 use serde::{Deserialize, Serialize};
 use std::{fmt, path::Path, str::FromStr};
 
@@ -90,20 +91,43 @@ impl Manifest {
     /// The manifest's file name.
     pub const FILE_NAME: &str = "ggml-fat-manifest.toml";
     pub(crate) const FORMAT: u32 = 1;
-    pub(crate) const PLATFORM: &str = "linux-x86_64";
+    pub(crate) const PLATFORM: &str = toolchain::PLATFORM;
 
     /// Reads the manifest in `folder`, if there is one.
     pub fn find(folder: &Path) -> Result<Option<Self>> {
+        Self::find_within(folder, Limits::default())
+    }
+
+    pub(crate) fn find_within(folder: &Path, limits: Limits) -> Result<Option<Self>> {
         let path = folder.join(Self::FILE_NAME);
-        if !path.exists() {
-            return Ok(None);
-        }
-        text::read(&path)?.parse().map(Some).map_err(|error: Error| error.within(path.display()))
+        path.exists().then(|| Self::read(&path, path.display(), limits)).transpose()
+    }
+
+    /// Errors call the file `name`.
+    pub(crate) fn read(path: &Path, name: impl fmt::Display, limits: Limits) -> Result<Self> {
+        let text = text::read(path)?;
+        check_size(&text, limits).and_then(|()| text.parse()).map_err(|error| error.within(name))
     }
 
     pub(crate) fn to_toml(&self) -> String {
         toml::to_string(self).expect("a manifest has only strings, numbers and tables")
     }
+}
+
+/// The parser takes a hundred times its input in memory for some texts, so one may have no more parts than a list of
+/// the most files does. A file takes 31 tokens, 2 of which open a table.
+fn check_size(text: &str, limits: Limits) -> Result<()> {
+    use toml_parser::lexer::TokenKind::{Dot, LeftCurlyBracket, LeftSquareBracket};
+    let entries = limits.entries.max(Limits::default().entries);
+    let (mut tokens, mut tables) = (0_u64, 0_u64);
+    for token in toml_parser::Source::new(text).lex() {
+        tokens += 1;
+        tables += u64::from(matches!(token.kind(), Dot | LeftCurlyBracket | LeftSquareBracket));
+        if (tokens / 32).max(tables.saturating_sub(1000) / 2) > entries {
+            fail!(Limit, "it is longer than a manifest for the limit of {entries} entries");
+        }
+    }
+    Ok(())
 }
 
 impl FromStr for Manifest {
@@ -114,7 +138,10 @@ impl FromStr for Manifest {
         struct Header {
             format: u32,
         }
-        let malformed = |cause: toml::de::Error| error!(Archive, "{}", cause.to_string().trim_end());
+        let malformed = |cause: toml::de::Error| {
+            let before = cause.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            error!(Archive, "line {}: {:.200}", before.split('\n').count(), cause.message())
+        };
         let Header { format } = toml::from_str(text).map_err(malformed)?;
         if format != Self::FORMAT {
             fail!(Archive, "this is manifest format {format}, and this ggml-fat reads {}; upgrade it", Self::FORMAT);
@@ -141,6 +168,13 @@ pub(crate) mod octal {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Glibc(u32, u32);
+
+impl Glibc {
+    /// The one that this process runs on.
+    pub(crate) fn running() -> Option<Self> {
+        toolchain::glibc_version()?.parse().ok()
+    }
+}
 
 impl FromStr for Glibc {
     type Err = Error;

@@ -1,5 +1,7 @@
 //! How long jobs report to their caller.
 
+use crate::text::plain;
+
 /// Something that happened during a job.
 #[derive(Clone, Debug, serde::Serialize)]
 #[serde(tag = "event", rename_all = "kebab-case")]
@@ -30,9 +32,9 @@ pub enum Event {
 pub type Progress<'a> = &'a dyn Fn(Event);
 
 pub(crate) fn step(progress: Progress, step: &'static str, message: impl Into<String>) {
-    progress(Event::Step { step, message: message.into() });
+    progress(Event::Step { step, message: plain(&message.into()) });
 }
 
 pub(crate) fn warn(progress: Progress, message: impl Into<String>) {
-    progress(Event::Warning { message: message.into() });
+    progress(Event::Warning { message: plain(&message.into()) });
 }

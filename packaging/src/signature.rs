@@ -2,8 +2,9 @@
 
 use crate::error::{IoContext, error, fail};
 use crate::{Result, text};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use minisign::{SecretKey, SecretKeyBox, SignatureBox};
-use std::io::Seek;
+use std::io::{self, Seek};
 use std::{fs::File, path::Path};
 
 /// The lines that minisign wrote, without the blank ones and indents that copying adds.
@@ -42,6 +43,15 @@ impl PublicKey {
     }
 }
 
+/// `minisign -G -W` writes no checksum, which the crate takes for damage. Such a key is checked by signing with it.
+fn unchecked_key(text: &str) -> Option<SecretKey> {
+    let bytes = BASE64_STANDARD.decode(text.lines().nth(1)?.trim()).ok().filter(|bytes| bytes.ends_with(&[0; 32]))?;
+    let key = SecretKey::from_bytes(&bytes).ok().filter(|key| !key.is_encrypted())?;
+    let signature = minisign::sign(None, &key, io::empty(), None, None).ok()?;
+    let public = minisign::PublicKey::from_secret_key(&key).ok()?;
+    minisign::verify(&public, &signature, io::empty(), true, false, false).ok().map(|()| key)
+}
+
 /// A minisign secret key, unlocked.
 pub(crate) struct Signer(SecretKey);
 
@@ -49,6 +59,9 @@ impl Signer {
     pub fn open(path: &Path, password: Option<&str>) -> Result<Self> {
         let text = tidy(&text::read(path)?);
         let key = || SecretKeyBox::from(text.clone());
+        if let Some(key) = unchecked_key(&text) {
+            return Ok(Self(key));
+        }
         SecretKey::from_unencrypted_box(key())
             .or_else(|_| SecretKey::from_box(key(), Some(password.unwrap_or_default().to_owned())))
             .map(Self)

@@ -36,6 +36,10 @@ pub fn remove(path: &Path) -> Result<()> {
     .cannot("remove", path)
 }
 
+pub fn set_mode(path: &Path, mode: u32) -> Result<()> {
+    ggml_fat_platform::files::set_mode(path, mode).cannot("set the mode of", path)
+}
+
 /// Makes the folder that `path` is in.
 pub fn create_parent(path: &Path) -> Result<()> {
     path.parent().map_or(Ok(()), |parent| fs::create_dir_all(parent).cannot("create", parent))

@@ -15,7 +15,10 @@ fn add(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
 
 fn main() -> io::Result<()> {
     let mut hasher = DefaultHasher::new();
-    for folder in ["../reference/src", "../../cpu-variants/formats/src"] {
+    // A published crate has no neighbours, and its version fixes theirs.
+    hasher.write(env!("CARGO_PKG_VERSION").as_bytes());
+    let folders = ["../reference/src", "../../cpu-variants/formats/src"];
+    for folder in folders.into_iter().filter(|folder| Path::new(folder).exists()) {
         println!("cargo::rerun-if-changed={folder}");
         add(Path::new(folder), &mut hasher)?;
     }

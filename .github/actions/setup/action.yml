@@ -7,12 +7,15 @@ inputs:
 runs:
   using: composite
   steps:
-    - uses: mamba-org/setup-micromamba@v2
+    - uses: mamba-org/setup-micromamba@v3
       with:
         init-shell: none
         generate-run-shell: false
+    # A cache's version includes its compressor, so one that is installed between the restore and the save loses it.
+    - shell: bash
+      run: source ci/lib.sh && need zstd
     - if: inputs.cache == 'true'
-      uses: actions/cache@v4
+      uses: actions/cache@v5
       with:
         key: ${{ github.job }}-${{ hashFiles('Cargo.lock', 'ci/lib.sh') }}
         restore-keys: ${{ github.job }}-

@@ -1,7 +1,7 @@
 //! Staging, on a workspace of one tiny library that records how it was compiled.
 
 use ggml_fat_builder::{Builder, Error, Tier};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 use tempfile::TempDir;
@@ -112,6 +112,41 @@ fn a_build_script_stages_the_revision_that_it_was_given() {
             assert!(holds(&Path::new(&binaries).join(folder), name), "{name} is not in {folder:?}");
         }
     }
+}
+
+#[test]
+fn a_build_folder_apart_from_the_target_folder_gets_only_the_tests_libraries() {
+    const TEST: &str = "a_build_folder_apart_from_the_target_folder_gets_only_the_tests_libraries";
+    let Some(root) = env::var_os("TEST_ROOT").map(PathBuf::from) else {
+        for triple in ["", "x86_64-unknown-linux-gnu"] {
+            let folder = TempDir::new().unwrap();
+            let root = folder.path().to_str().unwrap();
+            let out = format!("{root}/build/{triple}/debug/build/app-0123/out");
+            let path = format!("/elsewhere:{root}/target/debug:{root}/build/debug/deps");
+            let target = "x86_64-unknown-linux-gnu";
+            again(TEST, &[("TEST_ROOT", root), ("OUT_DIR", &out), ("TARGET", target), ("LD_LIBRARY_PATH", &path)]);
+            let has = |top, below| folder.path().join(top).join(triple).join(below).join(LIBRARY).exists();
+            assert!(has("target", "debug") && has("target", "debug/examples") && has("build", "debug/deps"));
+            assert!(!has("build", "debug"));
+        }
+        return;
+    };
+    fs::write(root.join(LIBRARY), "ready").unwrap();
+    Builder::new().tiers(&[Tier::named("x64").unwrap()]).prebuilt(&root).stage_beside_binary().unwrap();
+}
+
+#[test]
+fn the_published_builder_can_build_what_the_workspace_does() {
+    let read = |path| fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap();
+    for tier in ggml_fat_tiers::OURS {
+        assert!(read("Cargo.toml").contains(&format!("\nggml-cpu-{tier} = ")), "builder/Cargo.toml lacks {tier}");
+    }
+    let workspace = read("../Cargo.toml");
+    let profile = workspace.split_once("\n[profile.release]\n").unwrap().1.split("\n\n").next().unwrap();
+    let settings: String =
+        profile.lines().filter(|line| !line.starts_with('#')).flat_map(|line| [line, "\n"]).collect();
+    let quoted = format!("{:?}", format!("[profile.release]\n{settings}"));
+    assert!(read("src/published.rs").contains(&quoted), "PROFILE in builder/src/published.rs must be {quoted}");
 }
 
 #[test]

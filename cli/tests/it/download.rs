@@ -1,73 +1,10 @@
 //! Installing from a server of our own, on the loopback interface.
 
-use crate::fixture::{Outcome, Sandbox, key_pair, names, noise, package};
+use crate::fixture::{Sandbox, key_pair, names, noise};
+use crate::server::{SILENCE, Server, archive, broken, reply, tagged};
 use ggml_fat_packaging::Sha256;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
-use std::sync::{Arc, Mutex};
-use std::{fs, thread};
-
-/// Gives each connection the next reply, and hangs up on all after the last.
-struct Server {
-    address: String,
-    requests: Arc<Mutex<Vec<String>>>,
-}
-
-/// The reply that never comes.
-const SILENCE: Vec<u8> = Vec::new();
-
-impl Server {
-    fn new(replies: Vec<Vec<u8>>) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = Self { address: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
-        let (requests, mut replies) = (server.requests.clone(), replies.into_iter());
-        thread::spawn(move || {
-            for mut stream in listener.incoming().flatten() {
-                loop {
-                    let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-                    let request = lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
-                    requests.lock().unwrap().push(request.to_lowercase());
-                    match replies.next() {
-                        Some(reply) if reply == SILENCE => drop(stream.read(&mut [0])),
-                        Some(reply) => drop(stream.write_all(&reply)),
-                        None => {}
-                    }
-                    if !request.starts_with("CONNECT") {
-                        break;
-                    }
-                }
-            }
-        });
-        server
-    }
-
-    fn install(&self, sandbox: &Sandbox, flags: &str) -> Outcome {
-        sandbox.run(&format!("install {}/a.zip {flags}", self.address))
-    }
-
-    fn requests(&self) -> Vec<String> {
-        self.requests.lock().unwrap().clone()
-    }
-}
-
-fn reply(status: u16, headers: &str, body: &[u8]) -> Vec<u8> {
-    [format!("HTTP/1.1 {status} X\r\n{headers}content-length: {}\r\n\r\n", body.len()).as_bytes(), body].concat()
-}
-
-fn tagged(tag: &str, body: &[u8]) -> Vec<u8> {
-    reply(200, &format!("etag: \"{tag}\"\r\n"), body)
-}
-
-/// A reply that breaks off after `count` bytes of the body.
-fn broken(tag: &str, body: &[u8], count: usize) -> Vec<u8> {
-    let mut reply = tagged(tag, body);
-    reply.truncate(reply.len() - body.len() + count);
-    reply
-}
-
-fn archive(seed: u64) -> Vec<u8> {
-    package(&[("a", &noise(seed, 50_000))])
-}
+use std::fs;
+use std::time::{Duration, Instant};
 
 #[test]
 fn a_pinned_hash_needs_the_network_once_even_for_repairs() {
@@ -141,16 +78,6 @@ fn lasting_failures_are_not_retried_and_show_no_secret() {
 }
 
 #[test]
-fn obeys_the_proxy_variables() {
-    let (sandbox, origin) = (Sandbox::new(), Server::new(vec![tagged("2", &archive(2))]));
-    let proxy = Server::new(vec![b"HTTP/1.1 200 OK\r\n\r\n".to_vec(), tagged("1", &archive(1))]);
-    let mut command = sandbox.command(&format!("install {}/a.zip", origin.address));
-    command.env("http_proxy", &proxy.address);
-    assert!(Outcome::of(&mut command).path().ends_with(Sha256::of(archive(1)).to_string()));
-    assert!(Outcome::of(command.env("no_proxy", "127.0.0.1")).path().ends_with(Sha256::of(archive(2)).to_string()));
-}
-
-#[test]
 fn fetches_the_signature_and_reports_in_json() {
     let (sandbox, body) = (Sandbox::new(), archive(1));
     let signature = minisign::sign(None, &key_pair(&sandbox, "k"), &body[..], None, None).unwrap().into_string();
@@ -162,4 +89,76 @@ fn fetches_the_signature_and_reports_in_json() {
     assert_eq!(events[0]["step"], "download");
     assert!(events.iter().any(|event| event["done"] == body.len() && event["total"] == body.len()));
     assert_eq!((&outcome.json()["event"], &*outcome.stderr), (&"installed".into(), ""));
+}
+
+#[test]
+fn a_cut_download_with_no_length_is_not_remembered() {
+    let cut = [b"HTTP/1.1 200 X\r\netag: \"1\"\r\nconnection: close\r\n\r\n", &archive(1)[..20_000]].concat();
+    let (sandbox, server) = (Sandbox::new(), Server::new(vec![cut, tagged("1", &archive(1))]));
+    server.install(&sandbox, "").fails("cut short");
+    assert!(server.install(&sandbox, "").path().ends_with(Sha256::of(archive(1)).to_string()));
+    assert!(!server.requests()[1].contains("if-"), "{:?}", server.requests());
+}
+
+#[test]
+fn nothing_that_a_network_sends_displaces_the_cached_package() {
+    let page = b"<html>Please sign in</html>";
+    let faults = [tagged("2", page), tagged("2", b""), tagged("2", &archive(2)[..20_000]), reply(511, "", page), SILENCE];
+    let (sandbox, server) = (Sandbox::new(), Server::new([&[tagged("1", &archive(1))], &faults[..]].concat()));
+    let folder = server.install(&sandbox, "").path();
+    for _ in &faults {
+        assert_eq!(server.install(&sandbox, "--warm-timeout 2").says("using the cached copy").path(), folder);
+        assert_eq!(server.install(&sandbox, "--offline").path(), folder);
+    }
+    // A server gets one chance while there is a package to fall back on.
+    assert_eq!(server.requests().len(), 1 + faults.len());
+}
+
+#[test]
+fn a_cache_whose_locks_cannot_be_made_still_serves() {
+    let (sandbox, server) = (Sandbox::new(), Server::new(vec![tagged("1", &archive(1))]));
+    let folder = server.install(&sandbox, "").path();
+    // Modes do not bind root, so a file stands where each folder that is written to should be.
+    for area in ["locks", "staging", "downloads"] {
+        fs::remove_dir_all(sandbox.path("cache/v1").join(area)).unwrap();
+        sandbox.write(&format!("cache/v1/{area}"), "");
+    }
+    for flags in [String::new(), "--offline".into(), format!("--sha256 {}", Sha256::of(archive(1)))] {
+        assert_eq!(server.install(&sandbox, &flags).path(), folder);
+    }
+}
+
+#[test]
+fn a_stuck_installer_is_named_and_not_waited_for_without_limit() {
+    let (sandbox, server) = (Sandbox::new(), Server::new(vec![SILENCE, tagged("1", &archive(1)), SILENCE]));
+    let stuck = |requests| {
+        let flags = "--quiet --timeout 600 --warm-timeout 600";
+        let holder = sandbox.command(&format!("install {}/a.zip {flags}", server.address)).spawn().unwrap();
+        while server.requests().len() < requests {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        holder
+    };
+    let mut holder = stuck(1);
+    let outcome = server.install(&sandbox, "--lock-timeout 1 --json");
+    holder.kill().and_then(|()| holder.wait()).unwrap();
+    assert_eq!(outcome.fails(&format!("process {} still holds", holder.id())).json()["kind"], "busy");
+
+    let folder = server.install(&sandbox, "").path();
+    let mut holder = stuck(3);
+    let outcome = server.install(&sandbox, "--warm-timeout 1");
+    holder.kill().and_then(|()| holder.wait()).unwrap();
+    assert_eq!(outcome.says("using the cached copy").path(), folder);
+}
+
+#[test]
+fn retry_after_is_obeyed_within_a_limit() {
+    let wait = |status, text| reply(status, &format!("retry-after: {text}\r\n"), b"");
+    let server = Server::new(vec![wait(429, "1"), wait(503, "Sun, 06 Nov 1994 08:49:37 GMT"), tagged("1", &archive(1))]);
+    let started = Instant::now();
+    server.install(&Sandbox::new(), "").succeeds().says("429 Too Many Requests; trying again in 1.0 s");
+    assert!(started.elapsed() >= Duration::from_secs(1));
+    for text in ["86400", "Fri, 31 Dec 9999 23:59:59 GMT"] {
+        Server::new(vec![wait(503, text)]).install(&Sandbox::new(), "").fails("over the limit of 120 s");
+    }
 }

@@ -3,7 +3,7 @@
 use crate::fixture::{MANIFEST, Outcome, PROGRAM, Sandbox, key_pair, mode, names, noise, package, zip};
 use ggml_fat_packaging::{Cache, InstallOptions, Sha256, install};
 use std::fs::{self, Permissions};
-use std::io::Read;
+use std::io::{Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::process::Stdio;
 use std::time::Instant;
@@ -74,6 +74,20 @@ fn takes_a_foreign_archive_with_a_wrapper_and_links() {
     let folder = sandbox.run("install a.zip").path();
     assert_eq!(fs::read(folder.join("lib.so")).unwrap(), b"1");
     Outcome::of(&mut sandbox.program(folder.join("tool"), "")).succeeds();
+}
+
+#[test]
+fn takes_what_macos_and_bsdtar_add_to_an_archive() {
+    let (sandbox, mut tar) = (Sandbox::new(), tar::Builder::new(Vec::new()));
+    for name in [".DS_Store", "._app-1", "app-1/a"] {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(1);
+        tar.append_data(&mut header, name, &b"1"[..]).unwrap();
+    }
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    gzip.write_all(&tar.into_inner().unwrap()).unwrap();
+    sandbox.write("a.tar.gz", [gzip.finish().unwrap(), vec![0; 2048]].concat());
+    assert_eq!(names(&sandbox.run("install a.tar.gz").path()), ["a"]);
 }
 
 #[test]

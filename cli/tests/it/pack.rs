@@ -111,6 +111,24 @@ fn every_format_is_reproducible_and_can_be_signed() {
 }
 
 #[test]
+fn levels_work_and_a_key_with_no_password_from_minisign_signs() {
+    let sandbox = Sandbox::new();
+    ready_app(&sandbox);
+    let mut random = fastrand::Rng::with_seed(1);
+    sandbox.write("app/words", (0..40_000).map(|_| ["tier ", "tile ", "panel "][random.usize(..3)]).collect::<String>());
+    let flags = "--from app --variants upstream --json --format tar.zst";
+    let size = |level| pack(&sandbox, &format!("{flags} --level {level}")).succeeds().json()["bytes"].as_u64();
+    assert!(size(19) < size(1));
+    refuses(&sandbox, "--level 10", "zip takes 1 to 9");
+
+    let stored = |name| fs::read(Path::new(crate::compat::FIXTURES).join(name)).unwrap();
+    sandbox.write("k.key", stored("test-only.key"));
+    sandbox.write("k.pub", stored("test-only.pub"));
+    let archive = pack(&sandbox, "--from app --variants upstream --sign-key k.key").path();
+    Outcome::of(sandbox.command("install --key k.pub").arg(&archive)).succeeds();
+}
+
+#[test]
 fn the_sample_app_builds_the_same_anywhere_and_runs_without_its_gpu() {
     let sandbox = Sandbox::new();
     for copy in ["one", "the other"] {
@@ -181,13 +199,23 @@ fn a_tier_that_we_do_not_build_can_be_kept() {
     assert_eq!(fs::read(folder.join(kept)).unwrap(), fs::read(sandbox.path("app").join(kept)).unwrap());
 }
 
-/// A fork of ggml, with one operator and one type of its own.
+/// A fork of ggml, with one operator and one type of its own. Each table is followed by another object of the same
+/// kind, and an index past a table's end traps, as it does under a sanitiser.
 const FORK: &str = r#"
-    static const char *tables[] = {"NONE", "ADD", "WARP", "SILU", "RELU", "not a name"};
-    static struct { const char *name; long block; } types[] = {{"f32", 1}, {0}, {"retired"}, {"q7_z", 32}, {0, -1}};
-    const char *ggml_op_name(int i) { return tables[i]; }
-    const char *ggml_unary_op_name(int i) { return tables[3 + i]; }
-    void *ggml_get_type_traits(int i) { return &types[i]; }
+    #define TABLE(type, name, ...) static type name[] __attribute__((aligned(8), section(".data.tables"))) = {__VA_ARGS__};
+    #define AT(table, i) table[i < sizeof table / sizeof *table ? i : (__builtin_trap(), 0)]
+    typedef struct { const char *name; long block; } traits;
+    TABLE(const char *, before, "UNRELATED")
+    TABLE(const char *, operators, "NONE", "ADD", "WARP")
+    TABLE(const char *, between, "INFO", "WARN")
+    TABLE(const char *, unary, "SILU", "RELU")
+    TABLE(traits, earlier, {"other", 1})
+    TABLE(traits, types, {"f32", 1}, {0}, {"retired"}, {"q7_z", 32})
+    TABLE(traits, later, {"another", 1})
+    void *neighbour(int i) { void *volatile all[] = {before, between, earlier, later}; return all[i]; }
+    const char *ggml_op_name(int i) { return AT(operators, i); }
+    const char *ggml_unary_op_name(int i) { return AT(unary, i); }
+    void *ggml_get_type_traits(int i) { return &AT(types, i); }
     const char *ggml_version(void) { return "0.20.1"; }
     void *ggml_backend_reg_by_name(const char *name) { return 0; }
     void *ggml_backend_load(const char *path) { return LOADED; }
@@ -211,8 +239,10 @@ fn the_apps_ggml_must_accept_the_variants_and_need_nothing_that_they_lack() {
     pack("").fails("the app's ggml refuses the variants");
     sandbox.cc("app/libggml.so", FORK, "-DLOADED=(__builtin_trap(),types)");
     pack("").fails("loading the app's ggml ended with signal");
-    sandbox.cc("app/libggml.so", FORK, "-DLOADED=types");
-    pack("").fails("operators: WARP\n  types: q7_z\n");
+    for flags in ["-O0", "-O2 -s", ""] {
+        sandbox.cc("app/libggml.so", FORK, &format!("-DLOADED=types {flags}"));
+        pack("").fails("operators: WARP\n  types: q7_z\n");
+    }
     pack("--accept-missing warp").fails("abort:\n  types: q7_z\n");
     assert!(!sandbox.path("dist").exists());
     let folder = install(&sandbox, &pack("--accept-missing WARP,q7_*").path());

@@ -1,6 +1,6 @@
 //! Archives that must be refused, with nothing kept.
 
-use crate::fixture::{MANIFEST, Sandbox, manifest, names, noise, package, zip};
+use crate::fixture::{MANIFEST, Outcome, PROGRAM, Sandbox, manifest, names, noise, package, zip};
 use tar::EntryType::{self, Fifo, Link, Regular, Symlink};
 
 /// A tar whose names are written unchecked. The text is a file's content or a link's target.
@@ -102,4 +102,63 @@ fn a_newer_glibc_is_refused_before_extracting() {
     // Extracting the first entry would fail in another way.
     let archive = zip(&[("../out", b"1"), (MANIFEST, manifest("2.999", &[]).as_bytes())]);
     refused(&archive, "", "incompatible", "needs glibc 2.999, and this machine has 2.");
+}
+
+#[test]
+fn what_cannot_be_read_is_named_and_not_called_damaged() {
+    let mut archive = zip(&[("a", b"1")]);
+    let directory = archive.windows(4).position(|window| window == b"PK\x01\x02").unwrap();
+    (archive[8], archive[directory + 10]) = (12, 12);
+    refused(&archive, "", "archive", "is compressed with bzip2");
+    refused(b"BZh91AY&SY", "", "archive", "is compressed with bzip2");
+    let records = "22 GNU.sparse.major=1\n28 GNU.sparse.name=data.bin\n";
+    let mut sparse = tar(&[(Regular, "pax", records), (Regular, "GNUSparseFile.0/data.bin", "0")]);
+    let mut header = tar::Header::from_byte_slice(&sparse[..512]).clone();
+    header.set_entry_type(EntryType::XHeader);
+    header.set_cksum();
+    sparse[..512].copy_from_slice(header.as_bytes());
+    refused(&sparse, "", "archive", "data.bin\\\" is a sparse file");
+}
+
+#[test]
+fn what_would_exhaust_memory_is_refused_within_512_mib() {
+    let gzip = |bytes: &[u8]| {
+        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        std::io::Write::write_all(&mut encoder, bytes).unwrap();
+        encoder.finish().unwrap()
+    };
+    let long = |count| format!("{}more = [{}]", manifest("2.17", &[]), "1,".repeat(count));
+    // The end records of a zip64 that claims a hundred million entries.
+    let mut crowded = zip(&[("a", b"1")]);
+    let (end, count) = (crowded.split_off(crowded.len() - 22), 100_000_000_u64.to_le_bytes());
+    let at = (crowded.len() as u64).to_le_bytes();
+    crowded.extend([&b"PK\x06\x06\x2c"[..], &[0; 19], &count, &count, &[0; 16], b"PK\x06\x07\0\0\0\0", &at].concat());
+    crowded.extend([&b"\x01\0\0\0"[..], &end].concat());
+    for (archive, limit) in [
+        (gzip(&tar(&[(Regular, MANIFEST, &long(2_000_000))])), "limit of 50000 entries"),
+        (gzip(&tar(&[(Regular, MANIFEST, &long(17 << 20))])), "limit of 32 MiB"),
+        (crowded, "limit of 50000 entries"),
+        // A zstd frame's header, which asks for a window of 2 GiB.
+        (b"\x28\xb5\x2f\xfd\x00\xa8\x01\x00\x00".to_vec(), "limit of 256 MiB"),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write("archive", archive);
+        let mut command = sandbox.program("/bin/sh", "-c");
+        command.args(["ulimit -v 524288; exec \"$0\" install archive --json", PROGRAM]);
+        assert_eq!(Outcome::of(&mut command).fails(limit).json()["kind"], "limit");
+    }
+}
+
+#[test]
+fn an_archives_text_stays_text() {
+    const NAME: &str = r#""app\n::error::a\u001b[2J\u202e##[error]""#;
+    let (sandbox, text) = (Sandbox::new(), manifest("2.17", &[]));
+    sandbox.write("name.zip", zip(&[(MANIFEST, text.replace("'app'", NAME).as_bytes())]));
+    sandbox.write("platform.zip", zip(&[(MANIFEST, text.replace("'linux-x86_64'", NAME).as_bytes())]));
+    sandbox.run("install name.zip").succeeds();
+    for command in ["cache list", "cache verify", "cache prune", "install platform.zip"] {
+        let outcome = sandbox.run(command).says(r"app\n::error::a\u{1b}[2J\u{202e}##\[error]");
+        assert!(!(outcome.stdout + &outcome.stderr).contains(['\u{1b}', '\u{202e}']));
+    }
+    refused(&zip(&[("a\n::error::", b"1")]), "", "archive", "control character");
 }

@@ -3,10 +3,10 @@
 //! Links are checked against the whole list of entries and made last, so nothing is ever written through one.
 
 use super::Limits;
-use super::read::{self, Entry, Kind, MAX_PATH, Visitor, damaged};
+use super::read::{self, Entry, Kind, MAX_PATH, Visitor, damaged, unreadable};
 use crate::digest::{self, Side};
 use crate::error::{IoContext, error, fail};
-use crate::{Error, Event, Manifest, Progress, Result, Sha256, os, text, tree};
+use crate::{Event, Manifest, Progress, Result, Sha256, text, tree};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::Read;
@@ -32,7 +32,7 @@ pub struct Extracted {
 pub struct Extraction<'a> {
     pub limits: Limits,
     pub progress: Progress<'a>,
-    /// Sees the manifest as soon as it is met, and may refuse the archive.
+    /// Sees the first manifest as soon as it is met, and may refuse the archive.
     pub accept: &'a dyn Fn(&Manifest) -> Result<()>,
 }
 
@@ -40,18 +40,20 @@ impl Extraction<'_> {
     /// Extracts into an empty folder, which the caller removes on failure.
     pub fn run(&self, archive: &File, into: &Path) -> Result<Extracted> {
         let (files, folders) = Default::default();
-        let mut writer = Writer { job: self, into, files, folders, entries: 0, bytes: 0, total: None };
-        let is_zip = read::visit(archive, &mut writer)?;
+        let mut writer =
+            Writer { job: self, into, files, folders, entries: 0, bytes: 0, total: None, has_met_manifest: false };
+        let is_zip = read::visit(archive, self.limits, &mut writer)?;
         let Writer { mut files, folders, .. } = writer;
         if files.is_empty() {
             fail!(Archive, "the archive holds no files");
         }
         for folder in folders.iter().map(String::as_str).chain([""]) {
-            os::set_mode(&into.join(folder), 0o755)?;
+            tree::set_mode(&into.join(folder), 0o755)?;
         }
         let mut root = into.to_owned();
         if let Some(wrapper) = wrapper(&files) {
             root.push(&wrapper);
+            files.retain(|path, _| !is_litter(path));
             files = files.into_iter().map(|(path, content)| (path[wrapper.len() + 1..].to_owned(), content)).collect();
         }
         for (path, content) in &files {
@@ -59,17 +61,24 @@ impl Extraction<'_> {
                 if resolve(&files, Vec::new(), path, &mut 0).is_none() {
                     fail!(Archive, "the link {path:?} leads to {target:?}, which leaves the folder or loops");
                 }
-                os::symlink(target, root.join(path)).cannot("create", &root.join(path))?;
+                ggml_fat_platform::files::symlink(target.as_ref(), &root.join(path))
+                    .cannot("create", &root.join(path))?;
             }
         }
         Ok(Extracted { root, files, is_zip })
     }
 }
 
+/// What the Finder and macOS's tar leave beside a folder.
+fn is_litter(path: &str) -> bool {
+    path == ".DS_Store" || path.starts_with("._") && !path.contains('/')
+}
+
 /// The one folder that holds everything, unless its name is part of a layout.
 fn wrapper(files: &BTreeMap<String, Content>) -> Option<String> {
-    let (top, _) = files.keys().next()?.split_once('/')?;
-    let holds_all = files.keys().all(|path| path.split_once('/').is_some_and(|(first, _)| first == top));
+    let mut paths = files.keys().filter(|path| !is_litter(path));
+    let (top, _) = paths.next()?.split_once('/')?;
+    let holds_all = paths.all(|path| path.split_once('/').is_some_and(|(first, _)| first == top));
     let is_layout =
         ["bin", "lib", "lib64"].contains(&top) && !files.contains_key(&tree::join(top, Manifest::FILE_NAME));
     (holds_all && !is_layout).then(|| top.to_owned())
@@ -117,6 +126,7 @@ struct Writer<'a> {
     entries: u64,
     bytes: u64,
     total: Option<u64>,
+    has_met_manifest: bool,
 }
 
 impl Writer<'_> {
@@ -145,24 +155,27 @@ impl Writer<'_> {
     }
 
     fn write_file(&mut self, path: &str, entry: &mut Entry) -> Result<Content> {
+        let is_manifest = tree::file_name(path) == Manifest::FILE_NAME && path.matches('/').count() <= 1;
+        if is_manifest && entry.size > text::MAX_BYTES {
+            fail!(Limit, "{path} is larger than the limit of {} MiB", text::MAX_BYTES >> 20);
+        }
         let to = self.into.join(path);
         let mut file = File::create_new(&to).cannot("create", &to)?;
         let mut report = |done| (self.job.progress)(Event::Progress { done: self.bytes + done, total: self.total });
         let (sha256, size) =
             match digest::copy(&mut entry.data.take(entry.size.saturating_add(1)), &mut file, &mut report) {
                 Ok(copied) => copied,
-                Err(Side::Read(cause)) => return Err(damaged(format_args!("{path}: {cause}"))),
+                Err(Side::Read(cause)) => return Err(unreadable(cause).within(path)),
                 Err(Side::Write(cause)) => return Err(cause).cannot("write", &to),
             };
         if size != entry.size {
             return Err(damaged(format_args!("{path} is not the {} bytes that it claims", entry.size)));
         }
-        if tree::file_name(path) == Manifest::FILE_NAME && path.matches('/').count() <= 1 {
-            let manifest = text::read(&to)?.parse().map_err(|error: Error| error.within(path))?;
-            (self.job.accept)(&manifest)?;
+        if is_manifest && !std::mem::replace(&mut self.has_met_manifest, true) {
+            (self.job.accept)(&Manifest::read(&to, path, self.job.limits)?)?;
         }
         let mode = if entry.mode.is_some_and(|mode| mode & 0o111 != 0) { 0o755 } else { 0o644 };
-        os::set_mode(&to, mode)?;
+        tree::set_mode(&to, mode)?;
         Ok(Content::File { size, mode, sha256 })
     }
 

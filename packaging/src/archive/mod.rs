@@ -1,15 +1,17 @@
 //! Writing archives reproducibly, and extracting anyone's safely.
 
+mod decompress;
 mod extract;
 mod read;
 mod write;
-mod zstd;
 
 pub(crate) use extract::{Content, Extracted, Extraction};
+pub(crate) use read::check_start;
 pub(crate) use write::write;
 
 use crate::error::{IoContext, error};
 use crate::{Error, Progress, Result, text, tree};
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::{fmt, fs, str::FromStr};
 
@@ -32,6 +34,16 @@ pub enum Format {
 impl Format {
     /// Every format.
     pub const ALL: &[Self] = &[Self::Zip, Self::TarGz, Self::TarXz, Self::TarZst];
+
+    /// The levels of compression that it has.
+    pub fn levels(self) -> RangeInclusive<u32> {
+        if self == Self::TarZst { 1..=22 } else { 1..=9 }
+    }
+
+    /// The level that its own tool uses.
+    fn usual_level(self) -> u32 {
+        if self == Self::TarZst { 3 } else { 6 }
+    }
 }
 
 impl fmt::Display for Format {

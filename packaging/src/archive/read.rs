@@ -1,16 +1,16 @@
 //! Streaming the entries of a zip or a tar, which is told by its first bytes.
 
-use super::zstd;
+use super::decompress::{self, MAX_WINDOW};
 use crate::error::{error, fail};
-use crate::{Error, Manifest, Result, tree};
+use crate::{Error, Limits, Manifest, Result, tree};
 use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 
-/// The most memory that an xz dictionary or a zstd window may ask for.
-const MAX_WINDOW: u64 = 256 << 20;
 /// The most bytes of tar headers before one entry. The tar reader holds them in memory.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
+/// How many bytes of a zip's directory may be read for each entry that is allowed. The zip reader holds it in memory.
+const DIRECTORY_BYTES: u64 = 512;
 /// The longest path or link target.
 pub const MAX_PATH: usize = 1024;
 
@@ -40,28 +40,34 @@ pub fn damaged(cause: impl std::fmt::Display) -> Error {
     error!(Archive, "the archive is damaged or cut short: {cause}")
 }
 
-/// Visits every entry. Returns whether the archive is a zip.
-pub fn visit(mut file: &File, visitor: &mut dyn Visitor) -> Result<bool> {
+/// Why an archive's bytes could not be read.
+pub fn unreadable(cause: io::Error) -> Error {
+    match cause.kind() {
+        io::ErrorKind::OutOfMemory => {
+            error!(Limit, "unpacking needs a window larger than the limit of {} MiB", MAX_WINDOW >> 20)
+        }
+        _ => damaged(cause),
+    }
+}
+
+/// The tar that a file holds; `None` if it is a zip.
+fn open_tar(mut file: &File) -> Result<Option<Box<dyn Read + '_>>> {
     let mut start = Vec::new();
     file.rewind().and_then(|()| file.take(512).read_to_end(&mut start)).and_then(|_| file.rewind()).map_err(damaged)?;
-    let input = BufReader::with_capacity(64 << 10, file);
-    let mut stream: Box<dyn Read> = match start[..] {
-        [b'P', b'K', ..] => return visit_zip(input, visitor).map(|()| true),
-        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
-        [0xfd, b'7', b'z', b'X', b'Z', ..] => {
-            Box::new(lzma_rust2::XzReader::new_mem_limit(input, true, (MAX_WINDOW >> 10) as u32))
-        }
-        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-            Box::new(zstd::Reader::new(input, MAX_WINDOW))
-        }
-        _ if start.get(257..262) == Some(b"ustar") => Box::new(input),
-        [] => fail!(Archive, "the file is empty"),
-        _ => {
-            let start = String::from_utf8_lossy(&start[..start.len().min(24)]);
-            fail!(Archive, "not a zip, tar, tar.gz, tar.xz or tar.zst archive; it starts with {start:?}")
-        }
-    };
-    visit_tar(&mut stream, visitor).map(|()| false)
+    (!start.starts_with(b"PK")).then(|| decompress::tar(&start, BufReader::with_capacity(64 << 10, file))).transpose()
+}
+
+/// Fails unless the file starts as an archive does.
+pub fn check_start(file: &File) -> Result<()> {
+    open_tar(file).map(drop)
+}
+
+/// Visits every entry. Returns whether the archive is a zip.
+pub fn visit(file: &File, limits: Limits, visitor: &mut dyn Visitor) -> Result<bool> {
+    match open_tar(file)? {
+        Some(mut tar) => visit_tar(&mut tar, visitor).map(|()| false),
+        None => visit_zip(BufReader::with_capacity(64 << 10, file), limits, visitor).map(|()| true),
+    }
 }
 
 fn utf8(bytes: &[u8]) -> Result<String> {
@@ -69,8 +75,32 @@ fn utf8(bytes: &[u8]) -> Result<String> {
         .map_err(|_| error!(Archive, "the name {:?} is not UTF-8", String::from_utf8_lossy(bytes)))
 }
 
-fn visit_zip(input: BufReader<&File>, visitor: &mut dyn Visitor) -> Result<()> {
-    let mut zip = zip::ZipArchive::new(input).map_err(damaged)?;
+/// The number of entries that a zip64 archive states. The zip reader sets memory aside for them all before it gives
+/// their number.
+fn stated_entries(input: &mut (impl Read + Seek)) -> Option<u64> {
+    let (size, mut tail, mut record) = (input.seek(SeekFrom::End(0)).ok()?, Vec::new(), [0; 40]);
+    // The record's locator comes before the end record, which has a comment of up to 64 KiB.
+    input.seek(SeekFrom::Start(size.saturating_sub(65 << 10))).and_then(|_| input.read_to_end(&mut tail)).ok()?;
+    let locator = &tail[memchr::memmem::rfind(&tail, b"PK\x06\x07")?..];
+    input.seek(SeekFrom::Start(u64::from_le_bytes(*locator.get(8..)?.first_chunk()?))).ok()?;
+    input.read_exact(&mut record).ok()?;
+    record.strip_prefix(b"PK\x06\x06")?.last_chunk().copied().map(u64::from_le_bytes)
+}
+
+fn method_name(method: u16) -> String {
+    let names = [(9, "Deflate64"), (12, "bzip2"), (14, "LZMA"), (93, "zstd"), (95, "xz"), (98, "PPMd")];
+    names.iter().find(|(number, _)| *number == method).map_or(format!("method {method}"), |(_, name)| (*name).into())
+}
+
+fn visit_zip(mut input: BufReader<&File>, limits: Limits, visitor: &mut dyn Visitor) -> Result<()> {
+    visitor.totals(stated_entries(&mut input).unwrap_or(0), 0)?;
+    let most = limits.entries.saturating_mul(DIRECTORY_BYTES).saturating_add(MAX_HEADER_BYTES);
+    let ration = Ration::new(most);
+    let mut zip = match zip::ZipArchive::new(Rationed { inner: input, ration: &ration }) {
+        _ if ration.left.get() == 0 => fail!(Limit, "the archive's list of entries is over the limit of {most} bytes"),
+        zip => zip.map_err(damaged)?,
+    };
+    ration.left.set(u64::MAX);
     if zip.has_duplicate_names() {
         fail!(Archive, "the archive holds duplicate entries for one path");
     }
@@ -84,9 +114,14 @@ fn visit_zip(input: BufReader<&File>, visitor: &mut dyn Visitor) -> Result<()> {
     // The manifest goes first, since it may say that the rest is of no use here.
     order.sort_unstable();
     for (_, index) in order {
-        let mut file = zip.by_index(index).map_err(|cause| error!(Archive, "cannot read a zip entry: {cause}"))?;
         // Windows tools write backslashes, which the format forbids.
-        let name = file.name().map_err(damaged)?.replace('\\', "/");
+        let name = zip.by_index_data(index).map_err(damaged)?.name().map_err(damaged)?.replace('\\', "/");
+        let mut file = zip.by_index(index).map_err(|cause| match cause {
+            zip::result::ZipError::CompressionMethodNotSupported(method) => {
+                error!(Archive, "{name:?} is compressed with {}, and only Deflate is read", method_name(method))
+            }
+            cause => error!(Archive, "cannot read {name:?}: {cause}"),
+        })?;
         let kind = if file.is_symlink() {
             let mut target = Vec::new();
             file.by_ref().take(MAX_PATH as u64 + 1).read_to_end(&mut target).map_err(damaged)?;
@@ -101,28 +136,68 @@ fn visit_zip(input: BufReader<&File>, visitor: &mut dyn Visitor) -> Result<()> {
     Ok(())
 }
 
-/// A reader that fails once its allowance is spent.
-struct Rationed<'a> {
-    inner: &'a mut dyn Read,
-    allowance: &'a Cell<u64>,
+/// What a [`Rationed`] reader may still read.
+struct Ration {
+    left: Cell<u64>,
+    /// Whether its input has ended.
+    ran_dry: Cell<bool>,
 }
 
-impl Read for Rationed<'_> {
+impl Ration {
+    fn new(bytes: u64) -> Self {
+        Self { left: Cell::new(bytes), ran_dry: Cell::new(false) }
+    }
+}
+
+/// A reader that fails once its ration is spent.
+struct Rationed<'a, R> {
+    inner: R,
+    ration: &'a Ration,
+}
+
+impl<R: Read> Read for Rationed<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.inner.read(buffer)?;
-        let left = self.allowance.get().checked_sub(count as u64);
-        self.allowance.set(left.ok_or_else(|| io::Error::other("over 1 MiB of it belongs to no file"))?);
-        Ok(count)
+        self.ration.ran_dry.set(count == 0 && !buffer.is_empty());
+        self.ration.left.update(|left| left.saturating_sub(count as u64));
+        if self.ration.left.get() == 0 {
+            Err(io::Error::other("over 1 MiB of it belongs to no file"))
+        } else {
+            Ok(count)
+        }
     }
+}
+
+impl<R: Seek> Seek for Rationed<'_, R> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.inner.seek(to)
+    }
+
+    fn stream_position(&mut self) -> io::Result<u64> {
+        self.inner.stream_position()
+    }
+}
+
+/// The tar reader would give a pax sparse file's map and pieces as its content, under a name of the archiver's.
+fn refuse_pax_sparse(entry: &mut tar::Entry<impl Read>, name: &str) -> Result<()> {
+    let records = entry.pax_extensions().map_err(unreadable)?.into_iter().flatten().flatten();
+    let sparse: Vec<_> = records.filter(|record| record.key_bytes().starts_with(b"GNU.sparse.")).collect();
+    if !sparse.is_empty() {
+        let real = sparse.iter().find(|record| record.key() == Ok("GNU.sparse.name"));
+        let name = real.and_then(|record| record.value().ok()).unwrap_or(name);
+        fail!(Archive, "{name:?} is a sparse file in pax form, which is not read; make the archive without --sparse");
+    }
+    Ok(())
 }
 
 fn visit_tar(stream: &mut dyn Read, visitor: &mut dyn Visitor) -> Result<()> {
     use tar::EntryType;
-    let allowance = Cell::new(MAX_HEADER_BYTES);
-    let mut tar = tar::Archive::new(Rationed { inner: stream, allowance: &allowance });
-    for entry in tar.entries().map_err(damaged)? {
-        let mut entry = entry.map_err(damaged)?;
+    let ration = Ration::new(MAX_HEADER_BYTES);
+    let mut tar = tar::Archive::new(Rationed { inner: stream, ration: &ration });
+    for entry in tar.entries().map_err(unreadable)? {
+        let mut entry = entry.map_err(unreadable)?;
         let name = utf8(&entry.path_bytes())?;
+        refuse_pax_sparse(&mut entry, &name)?;
         let target = || utf8(&entry.link_name_bytes().unwrap_or_default());
         let kind = match entry.header().entry_type() {
             EntryType::Directory => Kind::Folder,
@@ -134,10 +209,14 @@ fn visit_tar(stream: &mut dyn Read, visitor: &mut dyn Visitor) -> Result<()> {
             _ => fail!(Archive, "{name:?} is a device or a pipe, not a file, a folder or a link"),
         };
         let (mode, size) = (entry.header().mode().ok(), entry.size());
-        allowance.set(size.saturating_add(MAX_HEADER_BYTES));
+        ration.left.set(size.saturating_add(MAX_HEADER_BYTES));
         visitor.entry(Entry { name, kind, mode, size, data: &mut entry })?;
-        allowance.set(MAX_HEADER_BYTES);
+        ration.left.set(MAX_HEADER_BYTES);
+    }
+    // A tar that is cut between two entries looks whole but for this.
+    if ration.ran_dry.get() {
+        return Err(damaged("it has no end marker"));
     }
     // The compressor's checksum comes after the end of the tar.
-    io::copy(&mut tar.into_inner(), &mut io::sink()).map(drop).map_err(damaged)
+    io::copy(&mut tar.into_inner(), &mut io::sink()).map(drop).map_err(unreadable)
 }

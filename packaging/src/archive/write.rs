@@ -1,6 +1,6 @@
 //! Writing an archive that depends on nothing but its files' names, modes and bytes.
 
-use super::{Format, zstd};
+use super::Format;
 use crate::error::IoContext;
 use crate::{Event, FileEntry, Progress, Result};
 use std::fs::File;
@@ -11,19 +11,32 @@ use std::path::Path;
 const EPOCH: u64 = 315_532_800;
 
 /// Writes `files`, found under `root`, in the order given.
-pub fn write(format: Format, root: &Path, files: &[FileEntry], to: &Path, progress: Progress) -> Result<()> {
-    let contents = Contents { root, files, progress };
+pub fn write(
+    format: Format,
+    level: Option<u32>,
+    root: &Path,
+    files: &[FileEntry],
+    to: &Path,
+    progress: Progress,
+) -> Result<()> {
+    let (contents, level) = (Contents { root, files, progress }, level.unwrap_or(format.usual_level()));
     let write = || {
         let mut out = BufWriter::new(File::create(to)?);
         match format {
-            Format::Zip => contents.zip(&mut out)?,
+            Format::Zip => contents.zip(&mut out, level)?,
             Format::TarGz => {
-                contents.tar(flate2::write::GzEncoder::new(&mut out, flate2::Compression::default()))?.finish()?;
+                contents.tar(flate2::write::GzEncoder::new(&mut out, flate2::Compression::new(level)))?.finish()?;
             }
             Format::TarXz => {
-                contents.tar(lzma_rust2::XzWriter::new(&mut out, lzma_rust2::XzOptions::with_preset(6))?)?.finish()?;
+                contents
+                    .tar(lzma_rust2::XzWriter::new(&mut out, lzma_rust2::XzOptions::with_preset(level))?)?
+                    .finish()?;
             }
-            Format::TarZst => contents.tar(zstd::Writer::new(&mut out))?.end_frame()?,
+            Format::TarZst => {
+                let mut encoder = zstd::Encoder::new(&mut out, level as i32)?;
+                encoder.include_checksum(true)?;
+                contents.tar(encoder)?.finish()?;
+            }
         }
         out.into_inner()?.sync_all()
     };
@@ -47,11 +60,12 @@ impl Contents<'_> {
         Ok(())
     }
 
-    fn zip(&self, out: &mut BufWriter<File>) -> io::Result<()> {
+    fn zip(&self, out: &mut BufWriter<File>, level: u32) -> io::Result<()> {
         let mut zip = zip::ZipWriter::new(out);
         self.each(|file, mut content| {
             let options = zip::write::SimpleFileOptions::default()
                 .compression_method(zip::CompressionMethod::Deflated)
+                .compression_level(Some(level.into()))
                 .last_modified_time(zip::DateTime::default())
                 .unix_permissions(file.mode)
                 .large_file(file.size > 3 << 30);

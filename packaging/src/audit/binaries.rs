@@ -1,20 +1,54 @@
 //! The binaries in a folder, and the part that each plays.
 
-use super::elf::{self, Binary, Kind};
+use super::elf;
 use crate::{Glibc, Result, tree};
+use ggml_fat_platform::names;
 use ggml_fat_tiers::Tier;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 /// The tier that a variant's file name gives.
 pub fn variant_tier(path: &str) -> Option<&'static Tier> {
-    Tier::named(tree::file_name(path).strip_prefix("libggml-cpu-")?.strip_suffix(".so")?)
+    Tier::named(names::library_name(tree::file_name(path))?.strip_prefix("ggml-cpu-")?)
+}
+
+/// Empty if the path is no library's.
+fn library_name(path: &str) -> &str {
+    names::library_stem(tree::file_name(path)).unwrap_or_default()
 }
 
 /// Whether the name is of any CPU backend: a variant, known or not, or a single build.
 pub fn is_cpu_backend(path: &str) -> bool {
-    let rest = tree::file_name(path).strip_prefix("libggml-cpu").unwrap_or_default();
-    rest.starts_with(['-', '.']) && rest.contains(".so")
+    library_name(path).strip_prefix("ggml-cpu").is_some_and(|rest| rest.is_empty() || rest.starts_with(['-', '.']))
+}
+
+/// Whether these first four bytes are a program's or a library's.
+pub fn starts_a_binary(start: &[u8]) -> bool {
+    start == elf::MAGIC
+}
+
+/// A program or shared library.
+#[derive(Debug, Default)]
+pub struct Binary {
+    pub is_program: bool,
+    pub soname: Option<String>,
+    pub needed: Vec<String>,
+    /// The folders in which it asks for those to be found.
+    pub run_path: Vec<String>,
+    /// Whether they also serve the libraries that this file loads.
+    pub run_path_is_inherited: bool,
+    pub glibc: Option<Glibc>,
+    /// Its exports. Of a file that is no backend, only ggml's names are kept.
+    pub exports: BTreeSet<String>,
+}
+
+pub enum Kind {
+    Binary(Binary),
+    /// Data, an object file, or code for a GPU.
+    Other,
+    /// A binary that cannot be examined, though it may work.
+    Opaque(&'static str),
+    Damaged(String),
 }
 
 impl Binary {
@@ -29,7 +63,7 @@ pub struct Binaries {
     pub files: BTreeMap<String, Binary>,
     /// Each link that leads to a binary, with that binary's path.
     pub links: BTreeMap<String, String>,
-    /// The ELF files and CPU backends that are no usable binary.
+    /// The object files and CPU backends that are no usable binary.
     pub rejects: BTreeMap<String, Kind>,
 }
 
@@ -85,7 +119,7 @@ impl Binaries {
 
     /// The binaries that the CPU path uses: all but the other backends, and what only they need.
     pub fn required(&self) -> BTreeSet<&String> {
-        let is_optional = |path: &str| tree::file_name(path).starts_with("libggml-") && !is_cpu_backend(path);
+        let is_optional = |path: &str| library_name(path).starts_with("ggml-") && !is_cpu_backend(path);
         let is_required = |path: &&String| !is_optional(path) || self.files[*path].exports.contains("ggml_init");
         let (mut required, mut pending) = (BTreeSet::new(), self.roots().filter(is_required).collect::<Vec<_>>());
         while let Some(path) = pending.pop() {

@@ -1,26 +1,26 @@
 //! Examining a package without running any of it.
+//!
+//! What is particular to an object format or to an architecture has a module of its own.
 
 mod binaries;
-mod disassembly;
+mod code;
 mod elf;
-mod instructions;
-mod linking;
 mod report;
+mod x86_64;
 
-pub(crate) use binaries::{Binaries, is_cpu_backend, variant_tier};
+pub(crate) use binaries::{Binaries, is_cpu_backend, starts_a_binary, variant_tier};
+pub(crate) use elf::Tables;
 use report::Notes;
 pub use report::{Audit, Check, Finding, Severity};
 
 use crate::archive::Opened;
-use crate::error::{IoContext, fail};
+use crate::error::fail;
 use crate::progress::step;
 use crate::tree::Globs;
 use crate::{Event, Glibc, Manifest, Progress, Result, Sha256, text, tree};
-use disassembly::Code;
-use elf::{Binary, Elf, Kind};
+use binaries::{Binary, Kind};
 use ggml_fat_tiers::table::X64_TIER;
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::path::Path;
 
 /// What every variant exports; ours add the last.
@@ -58,7 +58,7 @@ pub fn audit(path: &Path, options: &AuditOptions, progress: Progress) -> Result<
         audit.about(link).warning(Check::Link, "is a link, which Python and .NET extract from a zip as a text file");
     }
     check_files(&mut audit, &binaries, options.glibc);
-    linking::check(&mut audit, &binaries, &Globs::new(&options.system_libraries)?);
+    elf::linking::check(&mut audit, &binaries, &Globs::new(&options.system_libraries)?);
 
     let exempt = Globs::new(&options.self_dispatching)?;
     step(progress, "audit", format!("Auditing {} binaries", binaries.files.len()));
@@ -74,11 +74,10 @@ pub fn audit(path: &Path, options: &AuditOptions, progress: Progress) -> Result<
 }
 
 fn check_code(notes: &mut Notes, path: &Path, binary: &Binary) -> Result<()> {
-    let data = object::ReadCache::new(File::open(path).cannot("read", path)?);
-    match (Elf::parse(&data).and_then(|elf| Code::read(&elf)), variant_tier(&path.to_string_lossy())) {
+    match (elf::read_code(path)?, variant_tier(&path.to_string_lossy())) {
         (Err(cause), _) => notes.error(Check::Damaged, format!("is damaged: {cause}")),
-        (Ok(code), Some(tier)) => instructions::check_variant(notes, &code, tier, binary.is_ours()),
-        (Ok(code), None) => instructions::check_app(notes, &code),
+        (Ok(code), Some(tier)) => x86_64::check_variant(notes, &code, tier, binary.is_ours()),
+        (Ok(code), None) => x86_64::check_app(notes, &code),
     }
     Ok(())
 }

@@ -125,7 +125,7 @@ impl Notes<'_> {
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.path, self.message)
+        f.write_str(&text::plain(&format!("{}: {}", self.path, self.message)))
     }
 }
 

@@ -3,17 +3,19 @@
 //! A package counts as installed only if it has a record and its folder matches it. Folders arrive by one rename, so
 //! a process killed at any moment leaves a whole package or none.
 
+mod lock;
 mod prune;
 mod record;
 
-pub use prune::{PruneOptions, Pruned};
+pub use prune::{PruneOptions, Pruned, Spared};
 pub use record::Damage;
 pub(crate) use record::{Depth, Record, RecordedFile};
 
 use crate::error::{IoContext, error, fail};
-use crate::{Result, Sha256, os, tree};
+use crate::{Result, Sha256, tree};
+use ggml_fat_platform::files;
 use serde::{Serialize, de::DeserializeOwned};
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -69,7 +71,7 @@ impl Cache {
     }
 
     pub(crate) fn user_folder() -> Result<PathBuf> {
-        let home = os::cache_home().ok_or_else(|| error!(Config, "there is no home folder; name a cache folder"))?;
+        let home = files::cache_home().ok_or_else(|| error!(Config, "there is no home folder; name a cache folder"))?;
         Ok(home.join("ggml-fat"))
     }
 
@@ -86,7 +88,7 @@ impl Cache {
         let mut results = Vec::new();
         for package in self.list()? {
             // A read-only cache has no locks, and no writers to wait for.
-            let lock = self.lock(package.sha256, &|| {}).ok();
+            let lock = self.lock(package.sha256, Self::LOCK_TIMEOUT, &|_| {}).ok();
             let Some(mut record) = self.record(&package.id) else { continue };
             let damage = record.compare(&package.folder, Depth::Content)?;
             if lock.is_some() && record.damaged == damage.is_empty() {
@@ -147,6 +149,12 @@ impl Cache {
         self.load(Area::Records, id)
     }
 
+    /// Whether any package was installed from this archive.
+    pub(crate) fn has_installed(&self, archive: Sha256) -> Result<bool> {
+        let archive = archive.to_string();
+        Ok(self.names(Area::Records)?.iter().any(|id| id.starts_with(&archive)))
+    }
+
     pub(crate) fn package(&self, id: &str, record: &Record) -> Package {
         let used = fs::metadata(self.path(Area::Records, id)).and_then(|metadata| metadata.modified());
         Package {
@@ -176,26 +184,5 @@ impl Cache {
         let json = serde_json::to_vec(value).expect("the cache's files have only text keys");
         File::create(&draft).and_then(|mut file| file.write_all(&json)).cannot("write", &draft)?;
         fs::rename(&draft, &path).cannot("write", &path)
-    }
-
-    /// Takes the lock on everything whose name starts with `key`, unless another process has it. The system releases
-    /// a lock when its holder dies. Lock files are never removed, or two processes could hold one name.
-    fn try_lock(&self, key: Sha256) -> Result<std::result::Result<File, File>> {
-        let path = self.path(Area::Locks, &key.to_string());
-        tree::create_parent(&path)?;
-        let file = File::options().append(true).create(true).open(&path).cannot("create", &path)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Ok(file)),
-            Err(TryLockError::WouldBlock) => Ok(Err(file)),
-            Err(TryLockError::Error(cause)) => Err(cause).cannot("lock", &path),
-        }
-    }
-
-    /// As [`Self::try_lock`], but waits, after calling `waiting`.
-    pub(crate) fn lock(&self, key: Sha256, waiting: &dyn Fn()) -> Result<File> {
-        self.try_lock(key)?.or_else(|file| {
-            waiting();
-            file.lock().map(|()| file).cannot("lock", &self.path(Area::Locks, &key.to_string()))
-        })
     }
 }

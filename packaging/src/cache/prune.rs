@@ -1,7 +1,9 @@
 //! Removing what is no longer used.
 
 use super::{Area, Cache, Package};
-use crate::{Result, Sha256, os, tree};
+use crate::error::IoContext;
+use crate::{Result, Sha256, tree};
+use ggml_fat_platform::in_use;
 use std::fs;
 use std::path::Path;
 use std::time::Duration;
@@ -30,7 +32,34 @@ pub struct Pruned {
     #[serde(flatten)]
     pub package: Package,
     /// Why it was spared; `None` if it was removed.
-    pub spared: Option<&'static str>,
+    pub spared: Option<Spared>,
+}
+
+/// Why pruning left a package. As text it is the words that the variant's name spells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(into = "String")]
+#[non_exhaustive]
+pub enum Spared {
+    /// An installer holds its lock.
+    BeingInstalled,
+    /// It has a pin.
+    Pinned,
+    /// A process has one of its files mapped.
+    InUse,
+    /// It was asked for within [`PruneOptions::keep`].
+    RecentlyUsed,
+}
+
+impl From<Spared> for String {
+    fn from(why: Spared) -> Self {
+        match why {
+            Spared::BeingInstalled => "being installed",
+            Spared::Pinned => "pinned",
+            Spared::InUse => "in use",
+            Spared::RecentlyUsed => "recently used",
+        }
+        .into()
+    }
 }
 
 /// The key of the lock that guards a name in the cache.
@@ -45,7 +74,7 @@ fn is_recent(path: &Path, keep: Duration) -> bool {
 
 fn is_mapped(folder: &Path) -> Result<bool> {
     let Ok(folder) = folder.canonicalize() else { return Ok(false) };
-    Ok(os::mapped_files()?.iter().any(|file| file.starts_with(&folder)))
+    Ok(in_use::mapped_files().cannot("find who uses", &folder)?.iter().any(|file| file.starts_with(&folder)))
 }
 
 impl Cache {
@@ -55,14 +84,14 @@ impl Cache {
         for package in self.list()? {
             let lock = self.try_lock(package.sha256)?;
             let record = self.path(Area::Records, &package.id);
-            let spared = if lock.is_err() {
-                Some("being installed")
+            let spared = if lock.is_none() {
+                Some(Spared::BeingInstalled)
             } else if self.path(Area::Pins, &package.id).exists() {
-                Some("pinned")
+                Some(Spared::Pinned)
             } else if is_mapped(&package.folder)? {
-                Some("in use")
+                Some(Spared::InUse)
             } else {
-                is_recent(&record, options.keep).then_some("recently used")
+                is_recent(&record, options.keep).then_some(Spared::RecentlyUsed)
             };
             if spared.is_none() && !options.dry_run {
                 // Without its record, a half-removed folder does not count as installed.
@@ -89,16 +118,14 @@ impl Cache {
         for area in [Area::Staging, Area::Packages, Area::Archives, Area::Downloads, Area::Sources] {
             for name in self.names(area)? {
                 let Some(key) = lock_key(&name) else { continue };
-                let Ok(_lock) = self.try_lock(key)? else { continue };
+                let Some(_lock) = self.try_lock(key)? else { continue };
                 let path = self.path(area, &name);
-                let is_installed =
-                    |archive: &str| Ok(self.names(Area::Records)?.iter().any(|id| id.starts_with(archive)));
                 let wanted = match area {
                     Area::Packages => self.record(&name).is_some() || is_mapped(&path)?,
-                    Area::Archives => is_installed(&name)?,
+                    Area::Archives => self.has_installed(key)?,
                     Area::Downloads => is_recent(&path, keep),
                     Area::Sources => match self.load::<crate::install::Memo>(area, &name) {
-                        Some(memo) => is_installed(&memo.sha256.to_string())?,
+                        Some(memo) => self.has_installed(memo.sha256)?,
                         None => false,
                     },
                     _ => false,

@@ -1,6 +1,7 @@
 //! What was installed in a folder, and how the folder differs from that now.
 
-use crate::{Result, Sha256, os, tree};
+use crate::{Result, Sha256, text, tree};
+use ggml_fat_platform::files;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fs::{self, Metadata};
@@ -49,11 +50,12 @@ pub enum Damage {
 
 impl fmt::Display for Damage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Changed(path) => write!(f, "changed: {path}"),
-            Self::Missing(path) => write!(f, "missing: {path}"),
-            Self::Extra(path) => write!(f, "extra: {path}"),
-        }
+        let (what, path) = match self {
+            Self::Changed(path) => ("changed", path),
+            Self::Missing(path) => ("missing", path),
+            Self::Extra(path) => ("extra", path),
+        };
+        write!(f, "{what}: {}", text::plain(path))
     }
 }
 
@@ -92,11 +94,11 @@ impl RecordedFile {
         match self {
             Self::Link { link } => fs::read_link(path).is_ok_and(|target| target == Path::new(link)),
             Self::File { size, mode, sha256, fingerprint } => {
-                let before = std::mem::replace(fingerprint, os::fingerprint(metadata));
+                let before = std::mem::replace(fingerprint, files::fingerprint(metadata));
                 let untouched = depth == Depth::Fingerprint && before == *fingerprint;
                 metadata.is_file()
                     && metadata.len() == *size
-                    && os::mode(metadata) & *mode & 0o500 == *mode & 0o500
+                    && files::mode(metadata) & *mode & 0o500 == *mode & 0o500
                     && (untouched || Sha256::of_file(path).is_ok_and(|hash| hash == *sha256))
             }
         }

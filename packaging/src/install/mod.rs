@@ -5,15 +5,16 @@ mod http;
 mod source;
 mod unpack;
 
+pub use http::Token;
 pub(crate) use source::Memo;
 pub(crate) use unpack::check_against_manifest;
 
 use crate::cache::{Area, Depth, Record};
 use crate::error::{IoContext, fail};
 use crate::progress::{step, warn};
-use crate::{Cache, Limits, Package, Progress, PublicKey, Result, Sha256, text};
+use crate::{Cache, ErrorKind, Limits, Package, Progress, PublicKey, Result, Sha256, text};
 use ggml_fat_tiers::{Cpu, Overrides, Tier};
-use source::Source;
+use source::{Place, Source};
 use std::fs::File;
 use std::time::Duration;
 
@@ -33,6 +34,12 @@ pub struct InstallOptions {
     pub offline: bool,
     /// How long a server may stay silent. The default is 30 seconds.
     pub timeout: Duration,
+    /// How long a server or another installer may keep a cached package waiting. The default is 4 seconds.
+    pub warm_timeout: Duration,
+    /// How long to wait for another installer when there is nothing to fall back on. The default is 10 minutes.
+    pub lock_timeout: Duration,
+    /// Sent to the source's own scheme, host and port, and nowhere else.
+    pub token: Option<Token>,
     /// How often to try again after a failure that made no headway. The default is 4.
     pub retries: u32,
     /// How much the archive may hold.
@@ -48,9 +55,19 @@ impl Default for InstallOptions {
             only_best: false,
             offline: false,
             timeout: Duration::from_secs(30),
+            warm_timeout: Duration::from_secs(4),
+            lock_timeout: Cache::LOCK_TIMEOUT,
+            token: None,
             retries: 4,
             limits: Limits::default(),
         }
+    }
+}
+
+impl InstallOptions {
+    /// The longest wait for anything while a cached package would do.
+    fn patience(&self) -> Duration {
+        self.warm_timeout.min(self.timeout)
     }
 }
 
@@ -67,46 +84,8 @@ pub struct Installed {
 
 /// Installs the archive at a path or an HTTP(S) URL, unless it is there already.
 pub fn install(source: &str, cache: &Cache, options: &InstallOptions, progress: Progress) -> Result<Installed> {
-    let job = Job { cache, options, progress };
-    let mut source = Source::new(source, job)?;
-    let sha256 = source.identify()?;
-    // A read-only cache has no locks, but what it holds can still be used.
-    let lock = job.lock(sha256);
-    let found = job.find(sha256)?;
-    let key = options.key.as_ref().map(PublicKey::base64);
-    let is_trusted = |record: &Record| key.as_ref().is_none_or(|key| record.signed_by.contains(key));
-    let extracted = found.is_none();
-
-    let (id, record) = match found {
-        Some((id, record)) if is_trusted(&record) => {
-            // This marks it as used. Failing to, on a full or read-only disk, must not stop a warm install.
-            if lock.is_ok() {
-                cache.store(Area::Records, &id, &record).ok();
-            }
-            (id, record)
-        }
-        found => {
-            if let Err(error) = lock {
-                return Err(error);
-            }
-            let archive = source.open(sha256)?;
-            if let Some(key) = &options.key {
-                step(progress, "verify", "Checking the signature");
-                source.verify_signature(key, &archive)?;
-            }
-            if let Some((id, mut record)) = found {
-                record.signed_by.extend(key);
-                cache.store(Area::Records, &id, &record)?;
-                (id, record)
-            } else {
-                job.unpack(&source, &archive, sha256)?
-            }
-        }
-    };
-    if options.sha256.is_some() && lock.is_ok() {
-        cache.pin(&id).unwrap_or_else(|error| warn(progress, format!("the package is not pinned: {error}")));
-    }
-    Ok(Installed { package: cache.package(&id, &record), extracted })
+    let (place, key) = Place::new(source)?;
+    Source::new(place.clone(), key, Job { cache, options, progress, home: place.url() }).install()
 }
 
 #[derive(Clone, Copy)]
@@ -114,11 +93,66 @@ struct Job<'a> {
     cache: &'a Cache,
     options: &'a InstallOptions,
     progress: Progress<'a>,
+    /// The source, whose origin alone may see the token.
+    home: Option<&'a url::Url>,
 }
 
 impl Job<'_> {
-    fn lock(self, key: Sha256) -> Result<File> {
-        self.cache.lock(key, &|| step(self.progress, "wait", "Waiting for another installer"))
+    fn lock(self, key: Sha256, limit: Duration) -> Result<File> {
+        let limit = limit.min(self.options.lock_timeout);
+        self.cache
+            .lock(key, limit, &|holder| step(self.progress, "wait", format!("Waiting for {holder}, another installer")))
+    }
+
+    /// Installs the archive that has this hash.
+    fn install(self, source: &mut Source, sha256: Sha256) -> Result<Installed> {
+        let limit = if self.cache.has_installed(sha256)? { self.options.patience() } else { self.options.lock_timeout };
+        self.install_within(source, sha256, limit)
+    }
+
+    fn install_within(self, source: &mut Source, sha256: Sha256, limit: Duration) -> Result<Installed> {
+        let Self { cache, options, progress, .. } = self;
+        // What the cache holds can be used with no lock, if it is read-only or the holder is stuck.
+        let lock = self.lock(sha256, limit);
+        let found = self.find(sha256)?;
+        let key = options.key.as_ref().map(PublicKey::base64);
+        let is_trusted = |record: &Record| key.as_ref().is_none_or(|key| record.signed_by.contains(key));
+        let extracted = found.is_none();
+
+        let (id, record) = match found {
+            Some((id, record)) if is_trusted(&record) => {
+                // This marks it as used. Failing to, on a full or read-only disk, must not stop a warm install.
+                if lock.is_ok() {
+                    cache.store(Area::Records, &id, &record).ok();
+                }
+                (id, record)
+            }
+            found => {
+                match lock {
+                    Err(error) if error.kind() == ErrorKind::Busy && limit < options.lock_timeout => {
+                        return self.install_within(source, sha256, options.lock_timeout);
+                    }
+                    Err(error) => return Err(error),
+                    Ok(_) => {}
+                }
+                let archive = source.open(sha256)?;
+                if let Some(key) = &options.key {
+                    step(progress, "verify", "Checking the signature");
+                    source.verify_signature(key, &archive)?;
+                }
+                if let Some((id, mut record)) = found {
+                    record.signed_by.extend(key);
+                    cache.store(Area::Records, &id, &record)?;
+                    (id, record)
+                } else {
+                    self.unpack(source, &archive, sha256)?
+                }
+            }
+        };
+        if options.sha256.is_some() && lock.is_ok() {
+            cache.pin(&id).unwrap_or_else(|error| warn(progress, format!("the package is not pinned: {error}")));
+        }
+        Ok(Installed { package: cache.package(&id, &record), extracted })
     }
 
     /// The package, if it is installed and intact.

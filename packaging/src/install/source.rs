@@ -3,19 +3,21 @@
 use super::http::{self, Validators};
 use super::{Job, open};
 use crate::cache::Area;
-use crate::error::{IoContext, fail};
+use crate::error::{IoContext, error, fail};
 use crate::progress::{step, warn};
-use crate::{Error, ErrorKind, PublicKey, Result, Sha256, os, text, tree};
+use crate::{Error, ErrorKind, Installed, PublicKey, Result, Sha256, archive, text, tree};
+use ggml_fat_platform::files;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use url::Url;
 
 /// A file that changed more recently than this may change again within one tick of its clock, unnoticed.
 const SETTLING_TIME: Duration = Duration::from_millis(20);
 
-/// What a source held when it was last read.
+/// What a file held when it was last read, or a URL when a package was last installed from it.
 #[derive(Serialize, Deserialize)]
 pub struct Memo {
     pub sha256: Sha256,
@@ -28,39 +30,53 @@ pub struct Memo {
 pub(super) struct Source<'a> {
     job: Job<'a>,
     place: Place,
-    /// Names its memo, its download and the lock on both.
     key: Sha256,
     /// The archive, once hashed, and its fingerprint from before.
     hashed: Option<(File, String)>,
 }
 
-enum Place {
+#[derive(Clone)]
+pub(super) enum Place {
     Path(PathBuf),
-    Url(String),
+    Url(Url),
 }
 
 impl Place {
-    fn new(text: &str) -> Result<Self> {
+    /// The place, and the key that names its memo, its download and the lock on both.
+    pub fn new(text: &str) -> Result<(Self, Sha256)> {
         let text = if Path::new(text).exists() { text } else { text.trim() };
         let scheme = text.split_once("://").filter(|(scheme, _)| scheme.chars().all(char::is_alphanumeric));
-        match scheme.map(|(scheme, rest)| (scheme.to_ascii_lowercase(), rest)) {
-            None => Ok(Self::Path(text.into())),
-            Some((scheme, rest)) if scheme == "file" => {
-                Ok(Self::Path(percent_encoding::percent_decode_str(rest).decode_utf8_lossy().into_owned().into()))
+        let Some((scheme, rest)) = scheme else { return Self::of_path(text.into()) };
+        // The text may hold a password, so no error quotes it.
+        let url = Url::parse(text).map_err(|cause| error!(Config, "the {scheme}:// source is not a URL: {cause}"))?;
+        match url.scheme() {
+            "file" => {
+                Self::of_path(url.to_file_path().map_err(|()| error!(Config, "{url} is not a path on this machine"))?)
             }
-            Some((scheme, rest)) if scheme == "http" || scheme == "https" => {
-                Ok(Self::Url(format!("{scheme}://{rest}")))
+            scheme @ ("http" | "https") => {
+                let key = Sha256::of(format!("{scheme}://{rest}"));
+                Ok((Self::Url(url), key))
             }
-            Some((scheme, _)) => fail!(Config, "{scheme}:// is not supported; give a path or an HTTP(S) URL"),
+            scheme => fail!(Config, "{scheme}:// is not supported; give a path or an HTTP(S) URL"),
         }
+    }
+
+    fn of_path(path: PathBuf) -> Result<(Self, Sha256)> {
+        let key = Sha256::of(std::path::absolute(&path).cannot("find", &path)?.as_os_str().as_encoded_bytes());
+        Ok((Self::Path(path), key))
+    }
+
+    pub fn url(&self) -> Option<&Url> {
+        if let Self::Url(url) = self { Some(url) } else { None }
     }
 
     fn with_suffix(&self, suffix: &str) -> Self {
         match self {
             Self::Path(path) => Self::Path(path.with_added_extension(suffix)),
             Self::Url(url) => {
-                let (path, query) = url.split_at(url.find(['?', '#']).unwrap_or(url.len()));
-                Self::Url(format!("{path}.{suffix}{query}"))
+                let mut beside = url.clone();
+                beside.set_path(&format!("{}.{suffix}", url.path()));
+                Self::Url(beside)
             }
         }
     }
@@ -82,27 +98,20 @@ impl fmt::Display for Source<'_> {
 }
 
 impl<'a> Source<'a> {
-    pub fn new(text: &str, job: Job<'a>) -> Result<Self> {
-        let place = Place::new(text)?;
-        let key = match &place {
-            Place::Url(url) => Sha256::of(url),
-            Place::Path(path) => {
-                Sha256::of(std::path::absolute(path).cannot("find", path)?.as_os_str().as_encoded_bytes())
-            }
-        };
-        Ok(Self { job, place, key, hashed: None })
+    pub fn new(place: Place, key: Sha256, job: Job<'a>) -> Self {
+        Self { job, place, key, hashed: None }
     }
 
     pub fn file_name(&self) -> String {
         tree::file_name(&self.to_string()).to_owned()
     }
 
-    /// The archive's hash. A pinned URL is not contacted.
-    pub fn identify(&mut self) -> Result<Sha256> {
-        match (&self.place, self.job.options.sha256) {
-            (Place::Url(_), Some(pinned)) => Ok(pinned),
-            (Place::Url(url), None) => self.revalidate(&url.clone()),
-            (Place::Path(path), Some(pinned)) if !path.exists() => Ok(pinned),
+    /// Installs what the source holds. A pinned URL is contacted only if its archive is needed.
+    pub fn install(&mut self) -> Result<Installed> {
+        let sha256 = match (&self.place, self.job.options.sha256) {
+            (Place::Url(url), None) => return self.install_latest(&url.clone()),
+            (Place::Url(_), Some(pinned)) => pinned,
+            (Place::Path(path), Some(pinned)) if !path.exists() => pinned,
             (Place::Path(path), pinned) => {
                 let path = path.clone();
                 let found = self.identify_file(&path)?;
@@ -113,9 +122,10 @@ impl<'a> Source<'a> {
                     let stated = text::read(&beside)?.parse().map_err(|error: Error| error.within(beside.display()))?;
                     self.expect(found, stated, &format!("the hash in {}", beside.display()))?;
                 }
-                Ok(found)
+                found
             }
-        }
+        };
+        self.job.install(self, sha256)
     }
 
     /// The archive, checked against `sha256`. The caller holds the lock for that hash.
@@ -135,7 +145,7 @@ impl<'a> Source<'a> {
 
     /// Fails if the archive was written to after it was hashed.
     pub fn check_unchanged(&self, archive: &File) -> Result<()> {
-        let now = archive.metadata().ok().map(|metadata| os::fingerprint(&metadata));
+        let now = archive.metadata().ok().map(|metadata| files::fingerprint(&metadata));
         if matches!(self.place, Place::Path(_)) && self.hashed.as_ref().map(|(_, before)| before) != now.as_ref() {
             fail!(Hash, "the file changed while it was being installed");
         }
@@ -144,7 +154,7 @@ impl<'a> Source<'a> {
 
     pub fn verify_signature(&self, key: &PublicKey, archive: &File) -> Result<()> {
         let place = match &self.job.options.signature {
-            Some(text) => Place::new(text)?,
+            Some(text) => Place::new(text)?.0,
             None => self.place.with_suffix("minisig"),
         };
         let signature = match &place {
@@ -169,7 +179,7 @@ impl<'a> Source<'a> {
         }
         step(self.job.progress, "verify", format!("Hashing {}", self.file_name()));
         let found = Sha256::of_reader(&mut file).cannot("read", path)?;
-        self.hashed = Some((file, os::fingerprint(&metadata)));
+        self.hashed = Some((file, files::fingerprint(&metadata)));
         Ok(found)
     }
 
@@ -182,13 +192,13 @@ impl<'a> Source<'a> {
         if !metadata.is_file() {
             fail!(Archive, "{self} is not a file; give an archive");
         }
-        let fingerprint = Some(os::fingerprint(&metadata));
+        let fingerprint = Some(files::fingerprint(&metadata));
         if let Some(memo) = self.memo().filter(|memo| memo.fingerprint == fingerprint) {
             return Ok(memo.sha256);
         }
-        let settled = os::changed(&metadata).elapsed().is_ok_and(|age| age > SETTLING_TIME);
+        let settled = files::changed(&metadata).elapsed().is_ok_and(|age| age > SETTLING_TIME);
         let sha256 = self.hash(path)?;
-        if settled && let Ok(_lock) = self.job.cache.lock(self.key, &|| {}) {
+        if settled && let Ok(_lock) = self.job.cache.lock(self.key, Duration::ZERO, &|_| {}) {
             // The memo only saves time.
             let memo = Memo { sha256, fingerprint, validators: Validators::default() };
             self.job.cache.store(Area::Sources, &self.key.to_string(), &memo).ok();
@@ -196,43 +206,63 @@ impl<'a> Source<'a> {
         Ok(sha256)
     }
 
-    /// Asks the server whether an unpinned URL still holds what it did, and downloads it if not.
-    fn revalidate(&mut self, url: &str) -> Result<Sha256> {
-        let (cache, name) = (self.job.cache, self.key.to_string());
-        if self.job.options.offline {
+    /// Installs what an unpinned URL holds now, or else what it last held. Only a package that was installed is
+    /// remembered, so nothing that a network sends in its place can displace it.
+    fn install_latest(&mut self, url: &Url) -> Result<Installed> {
+        let job = self.job;
+        if job.options.offline {
             let Some(memo) = self.memo() else { fail!(Network, "{self} is not in the cache, and we are offline") };
-            return Ok(memo.sha256);
+            return job.install(self, memo.sha256);
         }
-        let _lock = self.job.lock(self.key)?;
-        let memo = self.memo();
-        match (self.job.download(url, self.key, memo.as_ref().map(|memo| &memo.validators)), memo) {
-            (Ok(Some((file, validators))), _) => {
-                let sha256 = self.hash(&file)?;
-                self.keep(&file, sha256)?;
-                cache.store(Area::Sources, &name, &Memo { sha256, fingerprint: None, validators })?;
-                Ok(sha256)
-            }
-            (Ok(None), Some(memo)) => Ok(memo.sha256),
-            (Err(error), Some(memo)) if error.kind() == ErrorKind::Network => {
-                warn(self.job.progress, format!("{error}; using the cached copy"));
-                Ok(memo.sha256)
-            }
-            (Ok(None), None) => fail!(Network, "{self}: the server said \"not modified\" without being asked"),
-            (Err(error), _) => Err(error),
-        }
+        let installed =
+            |source: &Self| source.memo().filter(|memo| job.cache.has_installed(memo.sha256).unwrap_or(false));
+        let limit = if installed(self).is_some() { job.options.patience() } else { job.options.lock_timeout };
+        let lock = job.lock(self.key, limit);
+        let known = installed(self);
+        let error = match lock {
+            Ok(_lock) => match self.refresh(url, known.as_ref()) {
+                Err(error) if matches!(error.kind(), ErrorKind::Network | ErrorKind::Archive) => error,
+                outcome => return outcome,
+            },
+            // The cache is read-only, or another installer is at work.
+            Err(error) => error,
+        };
+        let Some(known) = known else { return Err(error) };
+        warn(job.progress, format!("{error}; using the cached copy"));
+        self.hashed = None;
+        job.install(self, known.sha256)
     }
 
-    /// Hashes the cached archive, or else a new download of it.
-    fn obtain(&mut self, url: &str, sha256: Sha256) -> Result<()> {
+    /// Asks the server whether it still has `known`, and installs what it has. The caller holds the source's lock.
+    fn refresh(&mut self, url: &Url, known: Option<&Memo>) -> Result<Installed> {
+        let job = self.job;
+        let (file, validators) = match (job.download(url, self.key, known.map(|memo| &memo.validators))?, known) {
+            (Some(download), _) => download,
+            (None, Some(known)) => return job.install(self, known.sha256),
+            (None, None) => fail!(Network, "{self}: the server said \"not modified\" without being asked"),
+        };
+        let outcome = self.hash(&file).and_then(|sha256| {
+            // Before the signature, which would call a captive portal's page forged.
+            archive::check_start(&self.open(sha256)?).map_err(|error| error.within(&self))?;
+            let installed = job.install(self, sha256)?;
+            self.keep(&file, sha256)?;
+            job.cache.store(Area::Sources, &self.key.to_string(), &Memo { sha256, fingerprint: None, validators })?;
+            Ok(installed)
+        });
+        tree::remove(&file)?;
+        outcome
+    }
+
+    /// Hashes the cached archive, or else a new download of it, which goes by the hash whose lock the caller holds.
+    fn obtain(&mut self, url: &Url, sha256: Sha256) -> Result<()> {
         let cached = self.job.cache.path(Area::Archives, &sha256.to_string());
         if cached.exists() && self.hash(&cached)? == sha256 {
             return Ok(());
         }
-        let _lock = self.job.lock(self.key)?;
         // A download that was resumed may have been spliced from two versions, so it gets a second, whole try.
-        let mut tries = if self.job.cache.path(Area::Downloads, &self.key.to_string()).exists() { 2 } else { 1 };
+        let mut tries = if self.job.cache.path(Area::Downloads, &sha256.to_string()).exists() { 2 } else { 1 };
         loop {
-            let Some((file, _)) = self.job.download(url, self.key, None)? else {
+            let Some((file, _)) = self.job.download(url, sha256, None)? else {
                 fail!(Network, "{self}: the server said \"not modified\" without being asked");
             };
             let found = self.hash(&file)?;

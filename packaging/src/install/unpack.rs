@@ -6,7 +6,8 @@ use crate::audit::{Binaries, variant_tier};
 use crate::cache::{Area, Record, RecordedFile};
 use crate::error::{IoContext, fail};
 use crate::progress::step;
-use crate::{Glibc, Manifest, PublicKey, Result, Sha256, os, tree};
+use crate::{Glibc, Manifest, PublicKey, Result, Sha256, tree};
+use ggml_fat_platform::files;
 use ggml_fat_tiers::{Tier, table::X64_TIER};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -25,7 +26,7 @@ impl Job<'_> {
     }
 
     fn stage(self, source: &Source, archive: &File, sha256: Sha256, staging: &Path) -> Result<(String, Record)> {
-        if os::is_noexec(staging) {
+        if files::is_noexec(staging) {
             let cache = self.cache.path(Area::Packages, "");
             fail!(Io, "{} is on a file system mounted noexec; choose another cache folder", cache.display());
         }
@@ -33,7 +34,7 @@ impl Job<'_> {
         let extraction = Extraction { limits: self.options.limits, progress: self.progress, accept: &runs_here };
         let mut extracted = extraction.run(archive, staging)?;
         source.check_unchanged(archive)?;
-        let manifest = Manifest::find(&extracted.root)?;
+        let manifest = Manifest::find_within(&extracted.root, self.options.limits)?;
         match &manifest {
             Some(manifest) => check_against_manifest(&mut extracted, manifest)?,
             None => inspect_foreign(&mut extracted)?,
@@ -55,7 +56,7 @@ impl Job<'_> {
 
         let folder = self.cache.path(Area::Packages, &id);
         tree::create_parent(&folder)?;
-        if os::exchange(&extracted.root, &folder).is_err() {
+        if files::exchange(&extracted.root, &folder).is_err() {
             self.cache.discard(&id)?;
             fs::rename(&extracted.root, &folder).cannot("create", &folder)?;
         }
@@ -66,13 +67,13 @@ impl Job<'_> {
 
 fn runs_here(manifest: &Manifest) -> Result<()> {
     if manifest.platform != Manifest::PLATFORM {
-        fail!(Incompatible, "the package is for {}, and this is {}", manifest.platform, Manifest::PLATFORM);
+        fail!(Incompatible, "the package is for {:.80}, and this is {}", manifest.platform, Manifest::PLATFORM);
     }
     check_glibc(manifest.glibc)
 }
 
 fn check_glibc(needed: Option<Glibc>) -> Result<()> {
-    match (needed, os::glibc()) {
+    match (needed, Glibc::running()) {
         (Some(needed), Some(here)) if needed > here => {
             fail!(Incompatible, "the package needs glibc {needed}, and this machine has {here}")
         }
@@ -128,12 +129,12 @@ fn keep_only(best: &Tier, extracted: &mut Extracted, manifest: Option<Manifest>)
 /// Makes the files read-only and puts them on the disk, so that a power cut cannot empty an installed file.
 fn seal(extracted: &Extracted) -> Result<BTreeMap<String, RecordedFile>> {
     let seal_one = |path: &Path, content: &Content| match *content {
-        Content::Link(ref link) => Ok(RecordedFile::Link { link: link.clone() }),
+        Content::Link(ref link) => Result::Ok(RecordedFile::Link { link: link.clone() }),
         Content::File { size, mode, sha256 } => {
             let mode = mode & 0o555 | 0o400;
-            os::set_mode(path, mode)?;
-            os::flush(path)?;
-            let fingerprint = os::fingerprint(&fs::metadata(path).cannot("read", path)?);
+            tree::set_mode(path, mode)?;
+            files::flush(path).cannot("flush", path)?;
+            let fingerprint = files::fingerprint(&fs::metadata(path).cannot("read", path)?);
             Ok(RecordedFile::File { size, mode, sha256, fingerprint })
         }
     };

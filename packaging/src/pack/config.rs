@@ -1,7 +1,7 @@
 //! `fat.toml`: what to pack.
 
 use crate::error::{error, fail};
-use crate::{Error, Format, Glibc, Manifest, Result, text};
+use crate::{Error, ErrorKind, Format, Glibc, Manifest, Result, text};
 use ggml_fat_tiers::table::X64_TIER;
 use ggml_fat_tiers::{OURS, Tier};
 use serde::de::Error as _;
@@ -37,6 +37,8 @@ pub struct Config {
     pub variants_folder: Option<String>,
     /// The archive's format.
     pub format: Format,
+    /// How hard to compress, if not as the format's own tool does.
+    pub level: Option<u32>,
     /// The archive's name without its extension, with `{name}`, `{version}`, `{platform}` and `{flavour}` filled in.
     pub archive_name: Option<String>,
     /// The app, as a folder or an archive.
@@ -133,7 +135,7 @@ words!(
 );
 
 impl Flavour {
-    /// ggml's name for the backend, as in `libggml-hip.so` and `GGML_HIP`.
+    /// ggml's name for the backend, as in `ggml-hip` and `GGML_HIP`.
     pub(crate) fn backend(self) -> Option<&'static str> {
         match self {
             Self::Cpu => None,
@@ -179,7 +181,7 @@ impl Config {
             version: Option<u32>,
         }
         let text = text::read(path)?;
-        let malformed = |cause: toml::de::Error| error!(Config, "{}: {}", path.display(), cause.to_string().trim_end());
+        let malformed = |cause: toml::de::Error| Error::lines(ErrorKind::Config, cause).within(path.display());
         if let Header { version: Some(version @ (0 | 2..)) } = toml::from_str(&text).map_err(malformed)? {
             fail!(Config, "{}: config-version is {version}, and this ggml-fat reads 1", path.display());
         }
@@ -195,6 +197,10 @@ impl Config {
 
     pub(crate) fn has_app(&self) -> bool {
         self.from.is_some() || self.cmake.is_some()
+    }
+
+    pub(crate) fn has_program(&self) -> bool {
+        self.program.unwrap_or(!self.has_app())
     }
 
     /// Whose variant of a tier is packed.
@@ -213,6 +219,10 @@ impl Config {
             if value.as_ref().is_some_and(|value| value.trim().is_empty()) {
                 fail!(Config, "{key} is empty; give one, or leave it out for the default");
             }
+        }
+        let levels = self.format.levels();
+        if let Some(level) = self.level.filter(|level| !levels.contains(level)) {
+            fail!(Config, "the level is {level}, and {} takes {} to {}", self.format, levels.start(), levels.end());
         }
         if self.from.is_some() && self.cmake.is_some() {
             fail!(Config, "the app comes from `from` or from [cmake], not from both");

@@ -1,10 +1,11 @@
 //! Copying the app's files into the package, as real files only.
 
 use super::{Config, Origin};
-use crate::audit::{Binaries, is_cpu_backend, variant_tier};
+use crate::audit::{Binaries, is_cpu_backend, starts_a_binary, variant_tier};
 use crate::error::{IoContext, fail};
 use crate::tree::Globs;
-use crate::{Manifest, Result, os, tree};
+use crate::{Manifest, Result, tree};
+use ggml_fat_platform::files;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -23,7 +24,7 @@ impl Stage {
         }
         tree::create_parent(&to)?;
         File::create(&to).and_then(|mut file| io::copy(content, &mut file)).cannot("write", &to)?;
-        os::set_mode(&to, mode)
+        tree::set_mode(&to, mode)
     }
 
     pub fn write(&self, path: &str, text: &str) -> Result<()> {
@@ -38,7 +39,7 @@ impl Stage {
         }
         let (mut file, mut start) = (File::open(from).cannot("read", from)?, Vec::new());
         file.by_ref().take(4).read_to_end(&mut start).cannot("read", from)?;
-        let runs = start == b"\x7fELF" || start.starts_with(b"#!") || os::mode(&metadata) & 0o100 != 0;
+        let runs = starts_a_binary(&start) || start.starts_with(b"#!") || files::mode(&metadata) & 0o100 != 0;
         self.create(path, &mut start.chain(file), if runs { 0o755 } else { 0o644 })
     }
 
@@ -95,7 +96,7 @@ pub fn inside(path: &str) -> Result<String> {
     }
 }
 
-/// Of `libx.so`, `libx.so.1` and `libx.so.1.2`, keeps the names that some binary needs or that `files` spells out. A
+/// Of the linked names of one library, keeps those that some binary needs or that `files` spells out. A
 /// library that no other library needs keeps its shortest name too, by which bindings open it.
 fn drop_spare_names(files: &mut BTreeSet<String>, binaries: &Binaries, config: &Config) {
     let mut names: BTreeMap<&String, Vec<&String>> = BTreeMap::new();

@@ -4,22 +4,24 @@
 
 use super::Config;
 use super::errand::Errand;
-use crate::audit::Binaries;
+use crate::audit::{Binaries, Tables};
 use crate::error::{error, fail};
 use crate::progress::{step, warn};
 use crate::tree::Globs;
-use crate::{Progress, Result, os, text, tree};
+use crate::{Error, ErrorKind, Progress, Result, text, tree};
 use ggml_fat_loader::Loader;
-use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
+use ggml_fat_platform::library::Library;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
-use std::ffi::{CStr, c_int};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::path::{Path, PathBuf};
 
 /// Operators that compute nothing, whose kinds are listed apart, or that ggml itself refuses to put in a graph.
 const STRUCTURAL: &[&str] = &["NONE", "VIEW", "RESHAPE", "PERMUTE", "TRANSPOSE", "UNARY", "GLU", "FLASH_ATTN_BACK"];
-/// No ggml has a table this long.
-const MAX_ENTRIES: usize = 512;
+/// The functions that name operators. Every ggml has the first.
+const NAMERS: [&str; 3] = ["ggml_op_name", "ggml_unary_op_name", "ggml_glu_op_name"];
+
+const ADVICE: &str = "to pack unchecked, set skip-ggml-check";
 
 #[derive(Serialize, Deserialize)]
 pub struct Question {
@@ -47,7 +49,7 @@ pub fn check(
     progress: Progress,
 ) -> Result<Option<String>> {
     let binaries = Binaries::read(root)?;
-    let Some((base, registry)) = binaries.exporting("ggml_op_name").zip(binaries.exporting("ggml_backend_load")) else {
+    let Some((base, registry)) = binaries.exporting(NAMERS[0]).zip(binaries.exporting("ggml_backend_load")) else {
         if let Some(path) = binaries.exporting("ggml_init") {
             fail!(Incompatible, "the ggml in {path} cannot load backends; build it with GGML_BACKEND_DL=ON");
         }
@@ -66,13 +68,13 @@ pub fn check(
         lacks.extend((!names.is_empty()).then(|| format!("\n  {what}: {}", text::list(names))));
     }
     if !lacks.is_empty() {
-        fail!(
-            Incompatible,
+        let message = format!(
             "{} has what our variants lack, and a model that uses it would abort:{}\nList these under \
              accept-missing, or keep the app's own variants with variants = \"upstream\"",
             tree::file_name(base),
             lacks.concat()
         );
+        return Err(Error::lines(ErrorKind::Incompatible, message));
     }
     Ok(answer.version)
 }
@@ -80,66 +82,61 @@ pub fn check(
 /// Runs in the child.
 pub fn answer(question: &Question) -> Result<Answer> {
     let open = |path: &PathBuf| {
-        // SAFETY: the user asked to pack these libraries, and this process exists to be lost if they misbehave.
-        let library = unsafe { Library::open(Some(path), RTLD_LAZY | RTLD_GLOBAL) };
-        library.map(|library| &*Box::leak(Box::new(library))).map_err(|cause| {
-            error!(Incompatible, "the app's ggml does not load here ({cause}); to pack unchecked, set skip-ggml-check")
-        })
+        Library::open(path)
+            .map(|library| &*Box::leak(Box::new(library)))
+            .map_err(|cause| error!(Incompatible, "the app's ggml does not load here ({cause}); {ADVICE}"))
     };
     let base = open(&question.libraries[0])?;
     open(&question.libraries[1])?;
     let loaded = Loader::new().dir(&question.variants).disable(&question.kept).register();
-    let variant = loaded.map_err(|cause| error!(Incompatible, "the app's ggml refuses the variants: {cause}"))?.variant;
+    let variant = loaded
+        .map_err(|cause| {
+            Error::lines(ErrorKind::Incompatible, format_args!("the app's ggml refuses the variants: {cause}"))
+        })?
+        .variant;
 
-    let (known, mut operators, mut types) = (variant.operators(), operators(base), types(base));
+    // ggml exports no counts and checks no index, so its tables are read from its file.
+    let tables = Tables::read(&question.libraries[0])?;
+    let (mut operators, mut types) = (operators(base, &tables)?, types(base, &tables)?);
+    let known = variant.operators();
     operators.retain(|name| !known.contains(name) && !STRUCTURAL.contains(&name.as_str()));
     let known = variant.types();
     types.retain(|name| !known.iter().any(|dtype| dtype.name() == name));
-    let version = function(base, "ggml_version").and_then(|version| text_at(version(0)));
+    // SAFETY: this is the function's type, and it gives a constant C string.
+    let version = unsafe {
+        let version = base.function::<unsafe extern "C" fn() -> *const c_char>(c"ggml_version");
+        version.map(|version| CStr::from_ptr(version()).to_string_lossy().into_owned())
+    };
     Ok(Answer { version, operators, types })
 }
 
-/// A function that takes at most an index and gives an address.
-fn function(library: &Library, name: &str) -> Option<impl Fn(usize) -> usize> {
-    // SAFETY: each function asked for has this type, or ignores the argument.
-    let function = *unsafe { library.get::<unsafe extern "C" fn(c_int) -> usize>(name.as_bytes()) }.ok()?;
-    // SAFETY: they only index a table. Callers stop at the first entry past its end, which is still mapped.
-    Some(move |index: usize| unsafe { function(index as c_int) })
+fn no_table(function: &str) -> Error {
+    error!(Incompatible, "the table behind the app's {function} cannot be found; {ADVICE}")
 }
 
-fn text_at(address: usize) -> Option<String> {
-    Some(CStr::from_bytes_until_nul(&os::peek::<128>(address)?).ok()?.to_str().ok()?.to_owned())
-}
-
-/// ggml exports no count and checks no index, so a table ends where its entries stop looking like names, or where
-/// another table starts.
-fn operators(base: &Library) -> Vec<String> {
-    let tables = ["ggml_op_name", "ggml_unary_op_name", "ggml_glu_op_name"].map(|name| function(base, name));
-    let firsts: Vec<usize> = tables.iter().flatten().map(|table| table(0)).collect();
-    let is_name = |name: &String| {
-        name.starts_with(|first: char| first.is_ascii_uppercase())
-            && name.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'))
-    };
-    let mut names = BTreeSet::new();
-    for table in tables.iter().flatten() {
-        let entries = (1..MAX_ENTRIES).map(table).take_while(|address| !firsts.contains(address));
-        names.extend([table(0)].into_iter().chain(entries).map_while(|address| text_at(address).filter(is_name)));
-    }
-    names.into_iter().collect()
-}
-
-/// `ggml_type_name` aborts past the last type, so the table of traits is read instead. An entry starts with the name
-/// and the block's length. Retired types have length 0, and forks leave gaps of zeros.
-fn types(base: &Library) -> Vec<String> {
-    let Some(traits) = function(base, "ggml_get_type_traits") else { return Vec::new() };
-    let (first, stride) = (traits(0), traits(1).wrapping_sub(traits(0)));
-    let entry = |index: usize| {
-        let word = |offset| os::peek(first.wrapping_add(index.wrapping_mul(stride)) + offset).map(usize::from_le_bytes);
-        match (word(0)?, word(8)?) {
-            (_, 0) => Some(None),
-            (name, 1..=4096) => text_at(name).map(Some),
-            _ => None,
+fn operators(base: &Library, tables: &Tables) -> Result<Vec<String>> {
+    let mut all = BTreeSet::new();
+    for function in
+        NAMERS.into_iter().filter(|name| CString::new(*name).is_ok_and(|name| base.address(&name).is_some()))
+    {
+        let names = tables.names(function);
+        if names.is_empty() {
+            return Err(no_table(function));
         }
+        all.extend(names);
+    }
+    Ok(all.into_iter().map(String::from).collect())
+}
+
+/// A type's traits start with its name and its block's length. Retired types have length 0, and forks leave gaps.
+fn types(base: &Library, tables: &Tables) -> Result<Vec<String>> {
+    const FUNCTION: &str = "ggml_get_type_traits";
+    // SAFETY: this is the function's type, and every ggml has the types 0 and 1.
+    let size = unsafe {
+        let traits = base.function::<unsafe extern "C" fn(c_int) -> usize>(c"ggml_get_type_traits");
+        traits.map(|traits| traits(1).wrapping_sub(traits(0)))
     };
-    (0..MAX_ENTRIES).map_while(entry).flatten().collect()
+    let records = size.map(|size| tables.records(FUNCTION, size as u64)).filter(|records| !records.is_empty());
+    let live = records.ok_or_else(|| no_table(FUNCTION))?.into_iter().filter(|&(_, block)| block != 0);
+    Ok(live.map(|(name, _)| name.into()).collect())
 }

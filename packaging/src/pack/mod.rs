@@ -12,23 +12,24 @@ pub use errand::serve_errand;
 
 use crate::archive::{self, Extraction, Opened};
 use crate::audit::{Binaries, is_cpu_backend, variant_tier};
-use crate::error::{IoContext, error, fail};
+use crate::error::{IoContext, fail};
 use crate::install::check_against_manifest;
 use crate::progress::{step, warn};
 use crate::signature::Signer;
 use crate::{
-    Audit, AuditOptions, Builder, Checked, FileEntry, Ggml, Limits, Manifest, Progress, Result, Sha256, VariantEntry,
-    audit, os, tree,
+    Audit, AuditOptions, Builder, Checked, Error, ErrorKind, FileEntry, Ggml, Limits, Manifest, Progress, Result,
+    Sha256, VariantEntry, audit, tree,
 };
 use errand::Errand;
 use gather::Stage;
+use ggml_fat_platform::names;
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
 const PROGRAM: &str = "ggml-fat";
-const LICENCE: &str = include_str!("../../../LICENSE");
+const LICENCE: &str = include_str!("../../LICENSE");
 /// Where our licence goes when the package is an app's.
 const APP_LICENCE: &str = "licences/ggml-fat.txt";
 
@@ -90,6 +91,7 @@ pub fn pack(config: &Config, options: &PackOptions, progress: Progress) -> Resul
     job.get_program()?;
     let folders = job.gather(&out)?;
     let ggml = job.add_variants(&folders)?;
+    job.add_stand_in()?;
     let audit = job.audit()?;
     let manifest = job.describe(ggml, &audit)?;
 
@@ -99,7 +101,14 @@ pub fn pack(config: &Config, options: &PackOptions, progress: Progress) -> Resul
     // The manifest goes first, so that an installer can refuse a tar before it unpacks the rest.
     let own =
         FileEntry { path: Manifest::FILE_NAME.into(), size: text.len() as u64, mode: 0o644, sha256: Sha256::of(text) };
-    archive::write(config.format, &job.stage.root, &[&[own][..], &manifest.files].concat(), &archive, progress)?;
+    archive::write(
+        config.format,
+        config.level,
+        &job.stage.root,
+        &[&[own][..], &manifest.files].concat(),
+        &archive,
+        progress,
+    )?;
     let check = job.prove(&archive, &manifest)?;
 
     let (sha256, bytes) = (Sha256::of_file(&archive)?, fs::metadata(&archive).cannot("read", &archive)?.len());
@@ -124,7 +133,8 @@ impl Job<'_> {
             return Stage { root: self.work.into() }.copy(program, PROGRAM);
         }
         step(self.progress, "build", "Building the ggml-fat program");
-        self.options.builder.stage_program(self.work).map(drop).map_err(|cause| error!(Build, "{cause}"))
+        self.options.builder.stage_program(self.work)?;
+        Ok(())
     }
 
     /// Stages all but our variants. Returns the folders where the app had CPU backends.
@@ -151,7 +161,7 @@ impl Job<'_> {
             stage
                 .copy_all(licence, &format!("licences/{}", tree::join(&folder.unwrap_or_default(), &name(licence))))?;
         }
-        let has_program = config.program.unwrap_or(!config.has_app());
+        let has_program = config.has_program();
         if has_program {
             tree::remove(&stage.root.join(PROGRAM))?;
             stage.copy(&self.program, PROGRAM)?;
@@ -159,7 +169,7 @@ impl Job<'_> {
         if has_program || config.variants == Origin::GgmlFat {
             stage.write(if config.has_app() { APP_LICENCE } else { "LICENSE" }, LICENCE)?;
         }
-        if let Some(backend) = config.flavour.backend().map(|backend| format!("libggml-{backend}.so"))
+        if let Some(backend) = config.flavour.backend().map(|backend| names::library(&format!("ggml-{backend}")))
             && !tree::walk(&stage.root)?.keys().any(|path| tree::file_name(path) == backend)
         {
             fail!(Config, "the flavour is {}, but the app has no {backend}", config.flavour.name());
@@ -195,12 +205,28 @@ impl Job<'_> {
         step(self.progress, "build", "Getting the variants");
         let builder = self.options.builder.clone().tiers(&config.tiers);
         for folder in &folders {
-            builder.stage(root.join(folder)).map_err(|cause| error!(Build, "{cause}"))?;
+            builder.stage(root.join(folder))?;
         }
         let asks = config.has_app() && !config.skip_ggml_check;
         let app = asks.then(|| host::check(config, root, &folders[0], &self.program, self.work, self.progress));
         let (oldest, newest) = (Some(ggml_fat_api::OLDEST_GGML.into()), Some(ggml_fat_api::NEWEST_GGML.into()));
         Ok(Ggml { oldest, newest, app: app.transpose()?.flatten() })
+    }
+
+    /// The program's `use` and `run` need it beside them.
+    fn add_stand_in(&self) -> Result<()> {
+        if self.config.has_program() {
+            match self.options.builder.stage_stand_in(&self.stage.root) {
+                Err(ggml_fat_builder::Error::Missing(path)) => {
+                    warn(
+                        self.progress,
+                        format!("there is no {}, so `use` will not work from this package", path.display()),
+                    );
+                }
+                staged => drop(staged?),
+            }
+        }
+        Ok(())
     }
 
     fn audit(&self) -> Result<Audit> {
@@ -212,7 +238,8 @@ impl Job<'_> {
         };
         let audit = audit(&self.stage.root, &options, self.progress)?;
         if !audit.passed() {
-            fail!(Check, "the package failed its audit, and was not written\n{audit}");
+            let message = format!("the package failed its audit, and was not written\n{audit}");
+            return Err(Error::lines(ErrorKind::Check, message));
         }
         for finding in &audit.findings {
             warn(self.progress, finding.to_string());
@@ -232,7 +259,12 @@ impl Job<'_> {
                 ));
             }
             let sha256 = Sha256::of_file(&self.stage.root.join(&path))?;
-            files.push(FileEntry { path, size: metadata.len(), mode: os::mode(&metadata), sha256 });
+            files.push(FileEntry {
+                path,
+                size: metadata.len(),
+                mode: ggml_fat_platform::files::mode(&metadata),
+                sha256,
+            });
         }
         variants.sort_by_key(|(score, _)| *score);
         Ok(Manifest {

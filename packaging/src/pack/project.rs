@@ -4,12 +4,12 @@ use super::errand::Errand;
 use super::{CMake, Config};
 use crate::error::{IoContext, error};
 use crate::{Result, tree};
+use ggml_fat_platform::toolchain::{CMAKE_RELOCATABLE, TARGET};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{env, fs, panic, thread};
-
-const TARGET: &str = "x86_64-unknown-linux-gnu";
 
 #[derive(Serialize, Deserialize)]
 pub struct Build {
@@ -37,13 +37,12 @@ pub fn build(config: &Config, project: &CMake, program: &Path, work: &Path) -> R
         ("GGML_CPU_ALL_VARIANTS", if config.keeps_variants() { "ON" } else { "OFF" }),
         // Only upstream's variants use it, yet it makes the rest of ggml need libgomp.
         ("GGML_OPENMP", if config.keeps_variants() { "ON" } else { "OFF" }),
-        ("CMAKE_BUILD_WITH_INSTALL_RPATH", "ON"),
-        ("CMAKE_INSTALL_RPATH", "$ORIGIN"),
         ("CMAKE_POSITION_INDEPENDENT_CODE", "ON"),
         ("CMAKE_LIBRARY_OUTPUT_DIRECTORY", &output_text),
         ("CMAKE_RUNTIME_OUTPUT_DIRECTORY", &output_text),
     ];
-    let mut defines: BTreeMap<String, String> = ours.iter().map(|&(key, value)| (key.into(), value.into())).collect();
+    let mut defines: BTreeMap<String, String> =
+        ours.iter().chain(CMAKE_RELOCATABLE).map(|&(key, value)| (key.into(), value.into())).collect();
     defines.extend(config.flavour.backend().map(|backend| (format!("GGML_{}", backend.to_uppercase()), "ON".into())));
     defines.extend(project.defines.clone());
 
@@ -62,7 +61,8 @@ impl Build {
         panic::catch_unwind(|| self.run_or_panic()).map_err(|payload| {
             let said =
                 payload.downcast_ref::<String>().map_or("", |text| text.trim().lines().next().unwrap_or_default());
-            let cause = if said.contains("os error 2") { "cmake is not installed" } else { said };
+            let is_installed = Command::new("cmake").arg("--version").output().is_ok();
+            let cause = if is_installed { said } else { "cmake is not installed" };
             error!(Build, "cannot build {}: {cause}", self.source.display())
         })
     }

@@ -2,7 +2,8 @@
 
 use crate::error::{IoContext, fail};
 use crate::signature::Signer;
-use crate::{Result, Sha256, os, tree};
+use crate::{Result, Sha256, tree};
+use ggml_fat_platform::files;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -15,7 +16,7 @@ pub fn prepare(out: &Path) -> Result<(PathBuf, tree::Scratch)> {
     if !real.is_dir() {
         fail!(Io, "cannot write into {}: {} is not a folder", out.display(), existing.display());
     }
-    if os::is_noexec(&real) {
+    if files::is_noexec(&real) {
         fail!(Io, "{} is mounted noexec, so the package cannot be tried there; choose another --out", real.display());
     }
     Ok((real.join(out.strip_prefix(existing).unwrap_or(&out)), tree::Scratch::new(&real)?))

@@ -10,7 +10,6 @@ mod error;
 mod export;
 mod files;
 mod options;
-mod os;
 mod perf;
 mod process;
 mod protocol;

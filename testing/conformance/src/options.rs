@@ -1,7 +1,7 @@
 //! The flags of `ggml-fat ops`.
 
 use crate::files::numbering::Version;
-use crate::os;
+use ggml_fat_platform::{container, files, ram};
 use ggml_fat_reference::Profile;
 use ggml_fat_tiers::Tier;
 use regex_lite::Regex;
@@ -113,11 +113,11 @@ impl OpsArgs {
     }
 
     pub(crate) fn memory(&self) -> usize {
-        self.memory.unwrap_or_else(|| os::memory() / 2)
+        self.memory.unwrap_or_else(|| container::memory_limit().unwrap_or(usize::MAX).min(ram::total()) / 2)
     }
 
     pub(crate) fn cache(&self) -> Option<PathBuf> {
-        self.cache.clone().or_else(|| Some(os::cache_home()?.join("ggml-fat-ops"))).filter(|_| !self.no_cache)
+        self.cache.clone().or_else(|| Some(files::cache_home()?.join("ggml-fat-ops"))).filter(|_| !self.no_cache)
     }
 }
 

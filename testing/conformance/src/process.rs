@@ -1,8 +1,8 @@
 //! The runner's end of a worker.
 
-use crate::os;
 use crate::protocol::{Channel, Greeting, Refusal, Reply, Request, Setup};
 use crate::report::Status;
+use ggml_fat_platform::child;
 use serde::{Serialize, de::DeserializeOwned};
 use std::ffi::OsString;
 use std::io::ErrorKind;
@@ -45,9 +45,9 @@ impl Worker {
             command.env_remove(name);
         }
         command.args(&words[1..]).args(["ops", "--worker"]).env("GGML_NO_BACKTRACE", "1");
-        let (child, socket) = os::spawn_connected(command)
+        let (started, socket) = child::spawn_connected(command)
             .map_err(|cause| Refusal::Broken(format!("cannot start {}: {cause}", words[0].display())))?;
-        let mut process = Process { child, channel: Channel::new(socket) };
+        let mut process = Process { child: started, channel: Channel::new(socket) };
         let (greeting, _) = process
             .exchange::<Greeting>(setup, &[], START_LIMIT.max(limit.unwrap_or_default()))
             .map_err(|ending| Refusal::Broken(format!("the worker {ending} while loading it")))?;
@@ -72,7 +72,7 @@ impl Worker {
 
     /// A paused worker's threads cannot spin while another library is timed.
     pub fn set_paused(&self, paused: bool) {
-        self.process.iter().for_each(|process| os::set_paused(&process.child, paused));
+        self.process.iter().for_each(|process| child::set_paused(&process.child, paused));
     }
 }
 
@@ -94,7 +94,7 @@ impl Process {
     /// Killing a process that is already on its way out leaves its status as it was.
     fn end(&mut self) -> String {
         let _ = self.child.kill();
-        self.child.wait().map_or_else(|error| format!("was lost ({error})"), os::ending)
+        self.child.wait().map_or_else(|error| format!("was lost ({error})"), child::ending)
     }
 }
 

@@ -1,8 +1,8 @@
 //! What the runner and a worker say to each other: a line of JSON, then as many raw bytes as it announces.
 
 use crate::cache::CacheUse;
-use crate::os::Socket;
 use crate::report::Status;
+use ggml_fat_platform::child::Socket;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -75,8 +75,7 @@ impl Channel {
 
     /// Makes sending and receiving fail once they have waited this long.
     pub fn set_limit(&self, limit: Duration) -> io::Result<()> {
-        self.0.get_ref().set_read_timeout(Some(limit))?;
-        self.0.get_ref().set_write_timeout(Some(limit))
+        self.0.get_ref().set_limit(limit)
     }
 
     pub fn send(&mut self, message: &impl Serialize, bytes: &[u8]) -> io::Result<()> {

@@ -2,14 +2,17 @@
 
 use crate::error::{Error, Result};
 use crate::options::{Choice, OpsArgs};
-use crate::os;
 use crate::process::{Launch, Worker};
 use crate::protocol::{Refusal, Setup};
 use crate::report::Section;
+use ggml_fat_platform::{child, names};
 use ggml_fat_tiers::{Cpu, Tier};
 use std::cmp::Reverse;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+
+/// The library of ggml that has its tensors.
+const BASE: &str = "ggml-base";
 
 /// A library to run, with its empty part of the report.
 pub(crate) struct Subject {
@@ -90,17 +93,15 @@ impl Launcher<'_> {
         let chosen = args.ggml.as_deref().filter(|_| !is_reference);
         let base = match chosen {
             Some(folder) => {
-                let absent = || Error::Failed(format!("{} holds no libggml-base.so", folder.display()));
+                let absent = || Error::Failed(format!("{} holds no {}", folder.display(), names::library(BASE)));
                 Some(base_near(folder).ok_or_else(absent)?)
             }
             None => library.parent().and_then(base_near),
         };
-        let mut command = os::own_command().map_err(|cause| Error::Failed(format!("cannot find ggml-fat: {cause}")))?;
-        // An unpacked distribution brings its own C library, which works only with its own linker.
-        if let Some(folder) = base.as_deref().and_then(Path::parent).filter(|folder| folder.join(os::LINKER).is_file())
-        {
-            let program = command.pop().unwrap_or_default();
-            command = vec![folder.join(os::LINKER).into(), "--library-path".into(), folder.into(), program];
+        let mut command =
+            child::own_command().map_err(|cause| Error::Failed(format!("cannot find ggml-fat: {cause}")))?;
+        if let Some(runtime) = base.as_deref().and_then(Path::parent).and_then(child::with_runtime_in) {
+            command.splice(..command.len().saturating_sub(1), runtime);
         }
         let wrapper = shlex::split(args.wrap.as_deref().unwrap_or_default());
         let wrapper = wrapper.ok_or_else(|| Error::Usage("--wrap has an unclosed quote".into()))?;
@@ -129,7 +130,7 @@ fn tiers_in(folder: &Path) -> Result<Vec<&'static Tier>> {
     folder.read_dir().map_err(Error::io("read the folder", folder))?;
     let tiers = best_first(Tier::all().filter(|tier| folder.join(tier.file_name()).symlink_metadata().is_ok()));
     if tiers.is_empty() {
-        return Err(Error::Failed(format!("{} holds no libggml-cpu-<tier>.so", folder.display())));
+        return Err(Error::Failed(format!("{} holds no {}", folder.display(), names::library("ggml-cpu-<tier>"))));
     }
     Ok(tiers)
 }
@@ -138,7 +139,7 @@ fn tiers_in(folder: &Path) -> Result<Vec<&'static Tier>> {
 fn base_near(folder: &Path) -> Option<PathBuf> {
     let is_base = |path: &PathBuf| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        name.starts_with("libggml-base") && name.contains(".so") && path.is_file()
+        names::library_stem(&name).is_some_and(|name| name.starts_with(BASE)) && path.is_file()
     };
     let within = |folder: &Path| folder.read_dir().ok()?.flatten().map(|entry| entry.path()).filter(is_base).min();
     folder.canonicalize().ok()?.ancestors().take(3).find_map(within)

@@ -39,7 +39,12 @@ fn sql_and_csv_load_in_sqlite_with_quotes_in_a_name() {
 
 #[test]
 fn junit_escapes_names_and_counts_failures() {
-    let texts = [r#"tests="2" failures="1" errors="0""#, "it's &quot;q&quot; &lt;&amp;&gt;'", "<failure message="];
+    let texts = [
+        r#"tests="2""#,
+        r#"errors="0" failures="1""#,
+        "it&apos;s &quot;q&quot; &lt;&amp;&gt;&apos;",
+        "<failure message=",
+    ];
     scratch().planted("--test-file cases.txt --output junit").expect(1, &texts);
 }
 

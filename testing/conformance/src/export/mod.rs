@@ -7,7 +7,8 @@ mod transformer;
 use crate::error::{Error, Result};
 use crate::files::numbering::Version;
 use crate::files::{self, Entry, native, upstream};
-use crate::{os, print};
+use crate::print;
+use ggml_fat_platform::child;
 use ggml_fat_reference::DType;
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -85,7 +86,11 @@ pub fn export_ops(args: &ExportArgs) -> Result<()> {
     if status.success() {
         return Ok(());
     }
-    Err(Error::Failed(format!("{} {}, so the recording may be partial", args.program[0].display(), os::ending(status))))
+    Err(Error::Failed(format!(
+        "{} {}, so the recording may be partial",
+        args.program[0].display(),
+        child::ending(status)
+    )))
 }
 
 fn once(case: ggml_fat_reference::Case) -> Entry {

@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::files::{self, Entry, native, upstream};
-use crate::os;
+use ggml_fat_platform::{child, names};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -17,15 +17,16 @@ const SLOWEST_SHOWN: usize = 10;
 pub(super) fn run(words: &[OsString], spare: &Path) -> Result<(Vec<Entry>, ExitStatus)> {
     let log = tempfile::NamedTempFile::new().or_else(|_| tempfile::NamedTempFile::new_in(spare));
     let (log, program) = (log.map_err(Error::io("write in", spare))?, Path::new(&words[0]));
-    let status = os::run_in_foreground(Command::new(program).args(&words[1..]).env(VARIABLE, log.path()))
+    let status = child::run_in_foreground(Command::new(program).args(&words[1..]).env(VARIABLE, log.path()))
         .map_err(Error::io("run", program))?;
     let entries = native::parse(&files::read_text(log.path(), 1 << 30)?)
         .map_err(|bad| Error::Failed(format!("line {} of the recording is bad: {}", bad.line, bad.cause)))?;
     if entries.is_empty() {
         return Err(Error::Failed(format!(
-            "{} {} and recorded no operator; it must load ggml-fat's libggml-cpu-*.so in place of upstream's",
+            "{} {} and recorded no operator; it must load ggml-fat's {} in place of upstream's",
             program.display(),
-            os::ending(status)
+            child::ending(status),
+            names::library("ggml-cpu-*")
         )));
     }
     Ok((files::merge(entries), status))

@@ -9,7 +9,7 @@ use ggml_fat_reference::Case;
 use numbering::Version;
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::io::Read;
 use std::path::Path;
 use std::str::FromStr;
 
@@ -99,14 +99,7 @@ pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String> {
     if bytes.len() as u64 > limit {
         return Err(Error::Failed(format!("{} is over the limit of {} MiB", path.display(), limit >> 20)));
     }
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    let text = match &bytes[..] {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        _ => String::from_utf8_lossy(&bytes).into_owned(),
-    };
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     Ok(text.replace('\u{feff}', "").replace("\r\n", "\n").replace('\r', "\n"))
 }
 
@@ -115,10 +108,7 @@ pub(crate) fn write_whole(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     if fs::symlink_metadata(path).is_ok_and(|found| !found.is_file()) {
         return fs::write(path, bytes);
     }
-    let mut file = tempfile::Builder::new().permissions(crate::os::plain_permissions()).tempfile_in(folder_of(path))?;
-    file.write_all(bytes)?;
-    file.persist(path)?;
-    Ok(())
+    ggml_fat_platform::files::replace(path, bytes, None)
 }
 
 /// Fails now if `write_whole` plainly could not succeed later, so that no long run is lost.

@@ -1,48 +1,45 @@
 //! JUnit XML: a suite for each library.
 
 use super::{Report, Row, Section, Status};
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+use std::time::Duration;
 
-fn escaped(text: &str) -> String {
-    let allowed = text.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), " ");
-    allowed.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+/// XML cannot hold these two characters in any form, and the writer lets them through.
+fn legal(text: &str) -> String {
+    text.replace(['\u{fffe}', '\u{ffff}'], " ")
 }
 
-fn case(class: &str, name: &str, seconds: f64, inside: &str) -> String {
-    let (class, name) = (escaped(class), escaped(name));
-    format!("    <testcase classname=\"{class}\" name=\"{name}\" time=\"{seconds:.6}\">{inside}</testcase>\n")
+fn case(class: &str, name: &str, seconds: f64, mut status: TestCaseStatus, message: &str) -> TestCase {
+    status.set_message(legal(message));
+    let mut case = TestCase::new(legal(name), status);
+    case.set_classname(legal(class)).set_time(Duration::from_secs_f64(seconds));
+    case
 }
 
-fn element(tag: &str, message: &str, text: &str) -> String {
-    format!("<{tag} message=\"{}\">{}</{tag}>", escaped(message), escaped(text))
-}
-
-fn suite(section: &Section) -> String {
+fn suite(section: &Section) -> TestSuite {
     let row = |row: &Row| {
-        let inside = match row.status {
-            Status::Passed => String::new(),
-            Status::Failed => element("failure", &row.message, row.replay.as_deref().unwrap_or_default()),
-            Status::Unsupported | Status::Skipped => element("skipped", &row.message, ""),
+        let mut status = match row.status {
+            Status::Passed => TestCaseStatus::success(),
+            Status::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),
+            Status::Unsupported | Status::Skipped => TestCaseStatus::skipped(),
         };
-        case(&format!("{}.{}", section.name, row.op), &row.title(), row.seconds, &inside)
+        if let Some(replay) = &row.replay {
+            status.set_description(legal(replay));
+        }
+        case(&format!("{}.{}", section.name, row.op), &row.title(), row.seconds, status, &row.message)
     };
-    let mut cases: Vec<String> = section.results.iter().map(row).collect();
-    for (tag, why) in [("skipped", &section.skipped), ("error", &section.problem)] {
-        cases.extend(why.as_ref().map(|why| case(&section.name, "the library runs", 0.0, &element(tag, why, ""))));
+    let mut suite = TestSuite::new(&section.name);
+    suite.set_time(Duration::from_secs_f64(section.results.iter().fold(0.0, |sum, row| sum + row.seconds)));
+    suite.add_test_cases(section.results.iter().map(row));
+    let error = TestCaseStatus::non_success(NonSuccessKind::Error);
+    for (status, why) in [(TestCaseStatus::skipped(), &section.skipped), (error, &section.problem)] {
+        suite.add_test_cases(why.as_ref().map(|why| case(&section.name, "the library runs", 0.0, status, why)));
     }
-    let count = |status| section.with(status).count();
-    format!(
-        "  <testsuite name=\"{}\" tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\" time=\"{:.6}\">\n{}  </testsuite>\n",
-        escaped(&section.name),
-        cases.len(),
-        count(Status::Failed),
-        usize::from(section.problem.is_some()),
-        count(Status::Unsupported) + count(Status::Skipped) + usize::from(section.skipped.is_some()),
-        section.results.iter().fold(0.0, |sum, row| sum + row.seconds),
-        cases.concat()
-    )
+    suite
 }
 
 pub(super) fn xml(report: &Report) -> String {
-    let suites: String = report.backends.iter().map(suite).collect();
-    format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"ggml-fat ops\">\n{suites}</testsuites>\n")
+    let mut junit = quick_junit::Report::new("ggml-fat ops");
+    junit.add_test_suites(report.backends.iter().map(suite));
+    junit.to_string().expect("text is written to memory")
 }

@@ -61,24 +61,23 @@ fn records(report: &Report) -> impl Iterator<Item = [String; 16]> {
     report.backends.iter().flat_map(move |section| section.results.iter().map(move |row| values(report, section, row)))
 }
 
-fn quoted<'a>(fields: impl Iterator<Item = &'a str>, quote: &str, separator: &str) -> String {
-    let field = |text: &str| [quote, &text.replace(quote, &quote.repeat(2)), quote].concat();
-    fields.map(field).collect::<Vec<_>>().join(separator)
-}
-
 /// A user's text always follows words of ours in its cell, so a spreadsheet cannot take it for a formula.
 pub(super) fn csv(report: &Report) -> String {
     let names = || CSV_COLUMNS.iter().chain(CSV_TIMES.iter().filter(|_| report.mode == Mode::Perf));
     let picks: Vec<usize> = names().filter_map(|name| COLUMNS.iter().position(|(column, _)| column == name)).collect();
-    let line = |record: [String; 16]| quoted(picks.iter().map(|&index| record[index].as_str()), "\"", ",") + "\n";
-    [COLUMNS.map(|(name, _)| name.into())].into_iter().chain(records(report)).map(line).collect()
+    let mut writer = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(Vec::new());
+    for record in [COLUMNS.map(|(name, _)| name.into())].into_iter().chain(records(report)) {
+        writer.write_record(picks.iter().map(|&index| &record[index])).expect("every record has the same columns");
+    }
+    String::from_utf8_lossy(&writer.into_inner().expect("text is written to memory")).into_owned()
 }
 
 pub(super) fn sql(report: &Report) -> String {
     let declarations = COLUMNS.map(|(name, kind)| format!("  {name} {kind}")).join(",\n");
     let names = COLUMNS.map(|(name, _)| name).join(", ");
     let insert = |record: [String; 16]| {
-        format!("INSERT INTO {TABLE} ({names}) VALUES ({});\n", quoted(record.iter().map(String::as_str), "'", ", "))
+        let values = record.map(|text| format!("'{}'", text.replace('\'', "''"))).join(", ");
+        format!("INSERT INTO {TABLE} ({names}) VALUES ({values});\n")
     };
     format!(
         "CREATE TABLE IF NOT EXISTS {TABLE} (\n{declarations}\n);\n\n{}",

@@ -1,7 +1,7 @@
 //! A case's tensors in memory, with guards around them.
 
 use crate::cache::hash;
-use crate::os::Pages;
+use ggml_fat_platform::pages::Pages;
 use ggml_fat_reference::{Case, MAX_SOURCES, Operand};
 use std::ffi::c_void;
 use std::ops::Range;

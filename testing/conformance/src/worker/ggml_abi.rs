@@ -1,9 +1,9 @@
 //! The part of ggml's public interface that the runner calls, which is the same in every version it knows.
 
 use crate::files::numbering;
+use ggml_fat_platform::library::Library;
 use ggml_fat_reference::{DType, MAX_SOURCES, PARAMS};
-use libloading::Library;
-use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
 use std::mem::{ManuallyDrop, transmute};
 
 pub(crate) type Handle = *mut c_void;
@@ -38,16 +38,17 @@ pub(crate) struct Libraries(Vec<ManuallyDrop<Library>>);
 
 impl Libraries {
     pub fn add(&mut self, path: &OsStr) -> Result<(), String> {
-        // SAFETY: this runs the library's start-up code, which is what the user asks for by naming its folder.
-        self.0.push(ManuallyDrop::new(unsafe { Library::new(path) }.map_err(|error| error.to_string())?));
+        self.0
+            .push(ManuallyDrop::new(Library::open(path.as_ref()).map_err(|why| format!("{}: {why}", path.display()))?));
         Ok(())
     }
 
     /// # Safety
     /// `F` must be the symbol's type.
     unsafe fn symbol<F: Copy>(&self, name: &str) -> Option<F> {
-        // SAFETY: the caller vouches for the type.
-        self.0.iter().rev().find_map(|library| unsafe { library.get::<F>(name.as_bytes()) }.ok().map(|found| *found))
+        let name = CString::new(name).ok()?;
+        // SAFETY: the caller vouches for the type, and the libraries are never closed.
+        self.0.iter().rev().find_map(|library| unsafe { library.function(&name) })
     }
 
     fn has(&self, name: &str) -> bool {

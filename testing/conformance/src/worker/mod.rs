@@ -7,11 +7,11 @@ mod ggml_abi;
 
 use crate::cache::{Cache, hash};
 use crate::files::native;
-use crate::os;
 use crate::protocol::{Channel, Greeting, Reply, Request, Setup};
 use crate::report::Status;
 use backend::{Backend, MAX_BATCH};
 use buffers::{Buffers, Snapshot};
+use ggml_fat_platform::child;
 use ggml_fat_reference::{Case, Expected, REVISION};
 use std::time::{Duration, Instant};
 use std::{fs, io};
@@ -45,7 +45,7 @@ struct Worker {
 
 /// Answers the runner until it hangs up.
 pub(crate) fn serve() -> io::Result<()> {
-    let mut channel = Channel::new(os::parent_socket()?);
+    let mut channel = Channel::new(child::parent_socket()?);
     let (setup, _): (Setup, _) = channel.receive()?;
     let backend = match backend::open(&setup) {
         Ok(backend) => backend,

@@ -1,7 +1,8 @@
 //! Whether a binary's instructions are ones that its CPUs have.
 
-use super::disassembly::{Code, Function, Use};
-use super::{Check, Notes};
+use super::Use;
+use crate::audit::code::{Code, Function};
+use crate::audit::{Check, Notes};
 use crate::text;
 use ggml_fat_tiers::table::X64_TIER;
 use ggml_fat_tiers::{Feature, OURS, Tier};

@@ -1,41 +1,27 @@
 //! What an ELF file says of itself: what it needs, where it looks, and what it exports.
 
+mod code;
+pub mod linking;
+mod tables;
+
+pub use code::read_code;
+pub use tables::Tables;
+
+use super::binaries::{Binary, Kind};
 use crate::error::IoContext;
 use crate::{Glibc, Result};
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, SectionTable, Sym};
 use object::{LittleEndian as Le, ReadCache, ReadRef, SectionIndex, StringTable};
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::Path;
+
+/// What every ELF file starts with.
+pub const MAGIC: [u8; 4] = elf::ELFMAG;
 
 /// Only the parts that are asked for are read, since a GPU backend can be gigabytes.
 type Data<'a> = &'a ReadCache<File>;
 type Header = FileHeader64<Le>;
-
-/// An x86-64 program or shared library.
-#[derive(Debug, Default)]
-pub struct Binary {
-    pub is_program: bool,
-    pub soname: Option<String>,
-    pub needed: Vec<String>,
-    /// The entries of `DT_RUNPATH`, or else of `DT_RPATH`.
-    pub run_path: Vec<String>,
-    /// Whether they are from `DT_RPATH`, which also serves the libraries that this file loads.
-    pub run_path_is_inherited: bool,
-    pub glibc: Option<Glibc>,
-    /// Its exports. Of a file that is no backend, only ggml's names are kept.
-    pub exports: BTreeSet<String>,
-}
-
-pub enum Kind {
-    Binary(Binary),
-    /// Data, an object file, or code for a GPU.
-    Other,
-    /// An ELF file that cannot be examined, though it may work.
-    Opaque(&'static str),
-    Damaged(String),
-}
 
 pub struct Symbol<'a> {
     pub name: &'a [u8],

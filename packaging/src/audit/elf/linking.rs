@@ -1,6 +1,6 @@
 //! Whether the dynamic linker will find each needed library, and only where it should.
 
-use super::{Audit, Binaries, Check};
+use crate::audit::{Audit, Binaries, Check};
 use crate::tree::{self, Globs};
 use std::collections::{BTreeSet, VecDeque};
 
