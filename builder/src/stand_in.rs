@@ -14,10 +14,11 @@ pub fn stand_in_name() -> String {
 impl Builder {
     /// Builds the stand-in, and puts it in `out`. Ready files from a release that had none give [`Error::Missing`].
     pub fn stage_stand_in(&self, out: impl AsRef<Path>) -> Result<PathBuf, Error> {
+        let (name, system) = (self.target.system.library(PACKAGE), self.target.system);
         let built = match &self.prebuilt {
-            Some(folder) => ready(folder, &stand_in_name())?,
-            None => self.cargo()?.build(&[(PACKAGE.into(), names::library(&PACKAGE.replace('-', "_")))])?.remove(0),
+            Some(folder) => ready(folder, &name)?,
+            None => self.cargo()?.build(&[(PACKAGE.into(), system.library(&PACKAGE.replace('-', "_")))])?.remove(0),
         };
-        stage::place(&built, out.as_ref(), &stand_in_name())
+        stage::place(&built, out.as_ref(), &name)
     }
 }

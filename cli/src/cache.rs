@@ -21,7 +21,7 @@ pub struct Args {
 
 #[derive(clap::Args)]
 pub struct Location {
-    /// The cache's folder [default: ~/.cache/ggml-fat]
+    /// The cache's folder [default: ggml-fat in ~/.cache, or on Windows in %LOCALAPPDATA%]
     #[arg(long, value_name = "DIR", env = "GGML_FAT_CACHE", global = true)]
     cache: Option<PathBuf>,
 }

@@ -5,6 +5,7 @@ mod bench;
 mod build;
 mod cache;
 mod check;
+mod completions;
 mod export_ops;
 mod install;
 mod kit;
@@ -16,7 +17,7 @@ mod run;
 mod switch;
 mod variants;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use ggml_fat_packaging::serve_errand;
 use ggml_fat_switch::{CHILD_COMMAND, serve_child};
 use std::path::PathBuf;
@@ -38,7 +39,7 @@ enum Command {
     Run(run::Args),
     /// Time a model before and after, changing nothing
     Bench(bench::Args),
-    /// Stage the variants in a folder as libggml-cpu-<tier>.so
+    /// Stage the variants in a folder under the names that ggml looks for
     Build(build::Args),
     /// Build, audit and archive the variants, with an app if given, and prove that the archive runs
     Pack(pack::Args),
@@ -56,6 +57,8 @@ enum Command {
     Ops(ops::Args),
     /// Write a model's or a program's operators to a case file
     ExportOps(export_ops::Args),
+    /// Print a completion script for bash, zsh, fish, PowerShell or elvish
+    Completions(completions::Args),
     /// Part of `pack`, in a process of its own
     #[command(hide = true)]
     Errand { file: PathBuf },
@@ -80,6 +83,7 @@ fn main() -> ExitCode {
         Command::Probe(args) => probe::run(&args),
         Command::Ops(args) => ops::run(&args),
         Command::ExportOps(args) => export_ops::run(&args),
+        Command::Completions(args) => completions::run(&args, &Cli::command()),
     };
     outcome.unwrap_or_else(|error| {
         output::note(format_args!("ggml-fat: {error:#}"));

@@ -2,6 +2,7 @@
 
 use crate::output::{Meter, print, print_json};
 use crate::variants::Variants;
+use ggml_fat_builder::Target;
 use ggml_fat_packaging::{Config, Flavour, Format, Origin, PackOptions, pack};
 use ggml_fat_tiers::{OURS, Tier};
 use indicatif::DecimalBytes;
@@ -19,6 +20,9 @@ pub struct Args {
     /// The folder for the archive
     #[arg(long, value_name = "DIR", default_value = "dist")]
     out: PathBuf,
+    /// Pack for this Rust target, such as x86_64-pc-windows-gnu [default: this machine's]
+    #[arg(long, value_name = "TRIPLE", value_parser = crate::variants::target)]
+    target: Option<&'static Target>,
     /// zip, tar.gz, tar.xz or tar.zst [default: zip]
     #[arg(long, value_name = "F")]
     format: Option<Format>,
@@ -85,7 +89,7 @@ fn config(args: &Args) -> anyhow::Result<Config> {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let (config, variants, meter) = (config(args)?, Variants::find()?, Meter::default());
+    let (config, variants, meter) = (config(args)?, Variants::find_for(args.target)?, Meter::default());
     let mut options = PackOptions::default();
     options.out.clone_from(&args.out);
     options.builder = variants.builder.clone();

@@ -24,7 +24,7 @@ impl Variants {
 
     pub fn find_for(target: Option<&'static Target>) -> anyhow::Result<Self> {
         let target = target.unwrap_or(Target::HOST);
-        let (builder, is_native) = (Builder::new().target(target), target.platform == Target::HOST.platform);
+        let (builder, is_native) = (Builder::new().target(target), target.is_native());
         let this = env::current_exe().context("cannot find this program")?;
         if let Some(ready) = env::var_os("GGML_FAT_PREBUILT").filter(|folder| !folder.is_empty()) {
             let has_program = PathBuf::from(ready).join(builder.program_name()).is_file();

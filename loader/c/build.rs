@@ -1,8 +1,8 @@
 //! Names the shared library, so that programs record its name and not the path that they linked.
 
-use ggml_fat_platform::{library, names};
+use ggml_fat_platform::target::System;
 
 fn main() {
-    println!("cargo::rustc-cdylib-link-arg={}", library::naming_argument(&names::library("ggml_fat")));
+    System::name_built_library(|system| system.library("ggml_fat"));
     println!("cargo::rerun-if-changed=build.rs");
 }

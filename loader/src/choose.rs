@@ -4,11 +4,17 @@ use crate::host::Host;
 use crate::report::{Candidate, Folder};
 use crate::select::admit;
 use crate::warnings::warnings;
-use crate::{Cpu, Error, Overrides, Report, Tier, Variant, Verdict, cpu_named, elf, manifest, search};
-use ggml_fat_platform::trial;
+use crate::{Cpu, Error, Overrides, Report, Tier, Variant, Verdict, binary, cpu_named, manifest, search};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
+
+ggml_fat_platform::trial!(trial = self_test);
+
+/// A file that merely fails to load does so again in the parent, where it gets its proper verdict.
+fn self_test(file: &Path) -> Result<(), String> {
+    Variant::open(file).map_or(Ok(()), |variant| variant.self_test()).map_err(|error| error.to_string())
+}
 
 /// The variant that won, and the account of why.
 #[derive(Clone, Debug)]
@@ -85,7 +91,7 @@ impl Loader {
         self
     }
 
-    /// Tries each variant in a forked child before opening it here. One that crashes, computes wrongly or takes
+    /// Tries each variant in a child process before opening it here. One that crashes, computes wrongly or takes
     /// longer than `limit` gives way to the next.
     pub fn trial(mut self, limit: Duration) -> Self {
         self.trial = Some(limit);
@@ -186,7 +192,7 @@ impl Loader {
         let (mut winner, mut variant) = (None, None);
         for (path, tier) in files {
             let mut judge = || {
-                elf::check(&path).map_err(Verdict::Damaged)?;
+                binary::check(&path).map_err(Verdict::Damaged)?;
                 let tier = tier.ok_or(Verdict::UnknownTier)?;
                 admit(report.cpu, overrides, tier)?;
                 if winner.is_none() || matches!(goal, Goal::Survey | Goal::Model(..)) {
@@ -212,9 +218,7 @@ impl Loader {
             return Ok(None);
         }
         if let Some(limit) = self.trial {
-            // A file that merely fails to load does so again below, where it gets its proper verdict.
-            let test = || Variant::map(path, tier).map_or(Ok(()), |variant| variant.self_test());
-            trial::in_child(limit, || test().map_err(|error| error.to_string())).map_err(Verdict::FailedTrial)?;
+            trial(limit, path).map_err(Verdict::FailedTrial)?;
         }
         let variant = Variant::map(path, tier)?;
         match goal {

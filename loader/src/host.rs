@@ -51,7 +51,7 @@ impl Host {
             return refuse(format!("belongs to another ggml: it uses {its}, and this process uses {ours}"));
         }
         variant.check_score()?;
-        let path = c_path::encode(variant.path()).unwrap_or_default();
+        let path = c_path::of_loaded_library(variant.path()).unwrap_or_default();
         // SAFETY: the library is open, and the path is terminated.
         if unsafe { (self.load)(path.as_ptr()) }.is_null() {
             return refuse("was refused by ggml: it failed to initialise, or has another backend API version".into());

@@ -10,9 +10,9 @@
 //!
 //! A program with no ggml calls [`Loader::load`], and computes through a [`Context`].
 
+mod binary;
 mod choose;
 mod context;
-mod elf;
 mod error;
 mod graph;
 mod host;

@@ -1,6 +1,6 @@
 //! One open variant library.
 
-use crate::{Context, Cpu, DType, Error, Tier, Verdict, elf};
+use crate::{Context, Cpu, DType, Error, Tier, Verdict, binary};
 use ggml_fat_api::{self as api, Api};
 use ggml_fat_platform::library::Library;
 use ggml_fat_platform::names;
@@ -33,7 +33,7 @@ impl Variant {
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let open = || {
-            elf::check(path).map_err(Verdict::Damaged)?;
+            binary::check(path).map_err(Verdict::Damaged)?;
             let name = path.file_stem().unwrap_or_default().to_string_lossy();
             let tier = name.rsplit(['-', '_']).next().and_then(Tier::named).ok_or(Verdict::UnknownTier)?;
             Cpu::current().check(tier).map_err(Verdict::Unrunnable)?;
@@ -128,8 +128,8 @@ impl Variant {
 /// Upstream's variants expect their host to have loaded ggml's base library, which is shipped beside them.
 fn open_library(path: &Path) -> Result<Library, String> {
     Library::open(path).or_else(|why| {
-        let needed = elf::needed(path).into_iter().find(|name| name.starts_with(&names::library("ggml-base")));
-        let base = needed.map(|name| path.with_file_name(name)).filter(|base| elf::check(base).is_ok());
+        let needed = binary::needed(path).into_iter().find(|name| name.starts_with(&names::library("ggml-base")));
+        let base = needed.map(|name| path.with_file_name(name)).filter(|base| binary::check(base).is_ok());
         let _base = Library::open(&base.ok_or(why)?)?;
         Library::open(path)
     })

@@ -1,10 +1,9 @@
 //! Gives the library a long name of its own, which `ggml-fat use` overwrites with that of the library it replaces.
 
-use ggml_fat_platform::{library, names};
+use ggml_fat_platform::target::System;
 
 fn main() {
     // The linker may store another string in this one's tail, so it ends as no other does.
-    let name = format!("{}{}", names::library("ggml-fat-stand-in"), ".0".repeat(50));
-    println!("cargo::rustc-cdylib-link-arg={}", library::naming_argument(&name));
+    System::name_built_library(|system| system.library("ggml-fat-stand-in") + &".0".repeat(50));
     println!("cargo::rerun-if-changed=build.rs");
 }

@@ -91,7 +91,6 @@ impl Manifest {
     /// The manifest's file name.
     pub const FILE_NAME: &str = "ggml-fat-manifest.toml";
     pub(crate) const FORMAT: u32 = 1;
-    pub(crate) const PLATFORM: &str = toolchain::PLATFORM;
 
     /// Reads the manifest in `folder`, if there is one.
     pub fn find(folder: &Path) -> Result<Option<Self>> {

@@ -2,6 +2,7 @@
 
 use crate::Result;
 use crate::error::{IoContext, error};
+use ggml_fat_platform::files;
 use glob::{MatchOptions, Pattern};
 use std::collections::BTreeMap;
 use std::fs::{self, File, Metadata};
@@ -28,16 +29,33 @@ pub fn walk(root: &Path) -> Result<BTreeMap<String, Metadata>> {
 
 /// Removes a file or a folder, if it is there.
 pub fn remove(path: &Path) -> Result<()> {
-    match fs::symlink_metadata(path) {
+    match files::remove(path) {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
-        Ok(metadata) if metadata.is_dir() => fs::remove_dir_all(path),
-        _ => fs::remove_file(path),
+        outcome => outcome.cannot("remove", path),
     }
-    .cannot("remove", path)
+}
+
+pub fn rename(from: &Path, to: &Path) -> Result<()> {
+    files::rename(from, to).cannot("write", to)
+}
+
+/// Moves a folder's files to `to`: in one step if it can, and else one by one. Windows moves a library that is loaded,
+/// but not the folder that it is in.
+pub fn move_folder(from: &Path, to: &Path) -> Result<()> {
+    if !to.exists() && files::rename(from, to).is_ok() {
+        return Ok(());
+    }
+    for path in walk(from)?.keys() {
+        create_parent(&to.join(path))?;
+        rename(&from.join(path), &to.join(path))?;
+    }
+    // What is left is empty folders, in which a program may be working.
+    remove(from).ok();
+    Ok(())
 }
 
 pub fn set_mode(path: &Path, mode: u32) -> Result<()> {
-    ggml_fat_platform::files::set_mode(path, mode).cannot("set the mode of", path)
+    files::set_mode(path, mode).cannot("set the mode of", path)
 }
 
 /// Makes the folder that `path` is in.
@@ -47,8 +65,9 @@ pub fn create_parent(path: &Path) -> Result<()> {
 
 /// A hidden folder that goes when the value is dropped.
 pub struct Scratch {
-    folder: tempfile::TempDir,
+    // The lock is closed first, or Windows may keep its folder.
     _lock: File,
+    folder: tempfile::TempDir,
 }
 
 impl Scratch {

@@ -1,14 +1,20 @@
 //! Every call to the operating system, and every name taken from one.
 //!
 //! Each system has one folder, whose modules have the same names and signatures. No signature shows a type of the
-//! system's own, so other crates need no `cfg`.
+//! system's own, so other crates need no `cfg`. The modules beside those folders serve both.
 
-#[cfg(not(target_os = "linux"))]
-compile_error!("ggml-fat runs on Linux only: `platform` has no module for this operating system");
+#[cfg(not(any(target_os = "linux", all(windows, target_arch = "x86_64"))))]
+compile_error!("ggml-fat runs on Linux, and on Windows for x86-64: `platform` has no module for this system");
 
+#[cfg(feature = "tools")]
+pub mod files;
+mod grouping;
+pub mod names;
+#[cfg(feature = "tools")]
+pub mod pages;
 pub mod target;
 
-#[cfg(target_os = "linux")]
-mod linux;
-#[cfg(target_os = "linux")]
-pub use linux::*;
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
+#[cfg_attr(windows, path = "windows/mod.rs")]
+mod system;
+pub use system::*;

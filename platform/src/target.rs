@@ -54,6 +54,46 @@ impl System {
             Self::Windows => format!("{name}.exe"),
         }
     }
+
+    /// Text that is equal for two paths if the system takes them for one.
+    pub fn fold(self, path: &str) -> String {
+        match self {
+            Self::Linux => path.into(),
+            // The file system maps one character to one.
+            Self::Windows => path
+                .chars()
+                .map(|c| c.to_uppercase().next().filter(|_| c.to_uppercase().len() == 1).unwrap_or(c))
+                .collect(),
+        }
+    }
+
+    /// Why no file can have this relative path, with `/` between its parts; to follow the path in a sentence.
+    pub fn path_fault(self, path: &str) -> Option<&'static str> {
+        let is_device = |part: &str| {
+            let stem = part.split('.').next().unwrap_or(part).trim_end_matches(' ').to_ascii_uppercase();
+            let port = stem.strip_prefix("COM").or(stem.strip_prefix("LPT"));
+            ["CON", "PRN", "AUX", "NUL", "CONIN$", "CONOUT$"].contains(&stem.as_str())
+                || port.is_some_and(|number| number.chars().count() == 1 && "0123456789¹²³".contains(number))
+        };
+        match self {
+            Self::Linux => None,
+            _ if path.contains(':') => Some("names a drive or a stream on Windows"),
+            _ if path.contains(['\\', '<', '>', '"', '|', '?', '*']) => Some("holds a character that Windows forbids"),
+            _ if path.split('/').any(is_device) => Some("is the name of a device on Windows"),
+            _ if path.split('/').any(|part| part.ends_with(['.', ' '])) => {
+                Some("has a name that ends in a dot or a space, which Windows drops")
+            }
+            Self::Windows => None,
+        }
+    }
+
+    /// For a build script: has the linker record `file` as its shared library's name, where libraries have one, so that
+    /// programs need that name and not the path that they were linked with.
+    pub fn name_built_library(file: impl FnOnce(Self) -> String) {
+        if std::env::var_os("CARGO_CFG_WINDOWS").is_none() {
+            println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,{}", file(Self::Linux));
+        }
+    }
 }
 
 /// A system, an architecture and a toolchain.
@@ -114,10 +154,40 @@ impl Target {
     pub fn named(triple: &str) -> Option<&'static Self> {
         Self::ALL.iter().find(|target| target.triple.eq_ignore_ascii_case(triple.trim()))
     }
+
+    /// Whether this machine runs its programs with no emulator.
+    pub fn is_native(&self) -> bool {
+        self.platform == Self::HOST.platform
+    }
+
+    /// The variable from which Cargo takes the command that runs its programs here.
+    pub fn runner_variable(&self) -> String {
+        format!("CARGO_TARGET_{}_RUNNER", self.triple.to_ascii_uppercase().replace('-', "_"))
+    }
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.triple)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::System::{Linux, Windows};
+
+    #[test]
+    fn windows_has_paths_that_no_file_can() {
+        for path in
+            ["C:/a", "c:a", "a.dll:hidden", "a\\..\\b", "a?", "nul", "a/Con.txt", "aux .c/b", "COM¹", "a./b", "a "]
+        {
+            assert!(Windows.path_fault(path).is_some() && Linux.path_fault(path).is_none(), "{path}");
+        }
+        for path in ["", "console", "a/null.txt", "COM10", "com", ".git/a b", "модель/模型.dll"] {
+            assert_eq!(Windows.path_fault(path), None, "{path}");
+        }
+        assert_eq!(Windows.fold("Я/a.DLL"), Windows.fold("я/A.dll"));
+        assert_ne!(Windows.fold("ß"), Windows.fold("ss"));
+        assert_ne!(Linux.fold("a"), Linux.fold("A"));
     }
 }

@@ -190,6 +190,6 @@ fn a_zip_with_links_and_inputs_that_are_no_package() {
     sandbox.run("audit a.zip").succeeds().says("a.so: is a link");
     sandbox.run("audit absent").fails("cannot open absent");
     sandbox.write("empty/README", "");
-    sandbox.run("audit empty").fails("empty holds no Linux program or library");
+    sandbox.run("audit empty").fails("empty holds no program or library");
     sandbox.run("audit source.c").fails("not a zip");
 }

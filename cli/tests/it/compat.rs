@@ -37,7 +37,8 @@ fn its_cache() {
     let archive = flate2::read::GzDecoder::new(fs::File::open(sandbox.path("cache.tar.gz")).unwrap());
     tar::Archive::new(archive).unpack(sandbox.path("")).unwrap();
     let describe = |packages: &[Value]| {
-        let describe = |package: &Value| ["id", "name", "sha256", "bytes", "pinned"].map(|key| package[key].to_string());
+        let describe =
+            |package: &Value| ["id", "name", "sha256", "bytes", "pinned"].map(|key| package[key].to_string());
         packages.iter().map(describe).collect::<std::collections::BTreeSet<_>>()
     };
     let before: Value = serde_json::from_str(&read(&sandbox, "cache.json")).unwrap();

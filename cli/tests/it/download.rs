@@ -103,7 +103,8 @@ fn a_cut_download_with_no_length_is_not_remembered() {
 #[test]
 fn nothing_that_a_network_sends_displaces_the_cached_package() {
     let page = b"<html>Please sign in</html>";
-    let faults = [tagged("2", page), tagged("2", b""), tagged("2", &archive(2)[..20_000]), reply(511, "", page), SILENCE];
+    let faults =
+        [tagged("2", page), tagged("2", b""), tagged("2", &archive(2)[..20_000]), reply(511, "", page), SILENCE];
     let (sandbox, server) = (Sandbox::new(), Server::new([&[tagged("1", &archive(1))], &faults[..]].concat()));
     let folder = server.install(&sandbox, "").path();
     for _ in &faults {
@@ -154,7 +155,8 @@ fn a_stuck_installer_is_named_and_not_waited_for_without_limit() {
 #[test]
 fn retry_after_is_obeyed_within_a_limit() {
     let wait = |status, text| reply(status, &format!("retry-after: {text}\r\n"), b"");
-    let server = Server::new(vec![wait(429, "1"), wait(503, "Sun, 06 Nov 1994 08:49:37 GMT"), tagged("1", &archive(1))]);
+    let server =
+        Server::new(vec![wait(429, "1"), wait(503, "Sun, 06 Nov 1994 08:49:37 GMT"), tagged("1", &archive(1))]);
     let started = Instant::now();
     server.install(&Sandbox::new(), "").succeeds().says("429 Too Many Requests; trying again in 1.0 s");
     assert!(started.elapsed() >= Duration::from_secs(1));

@@ -115,7 +115,8 @@ fn levels_work_and_a_key_with_no_password_from_minisign_signs() {
     let sandbox = Sandbox::new();
     ready_app(&sandbox);
     let mut random = fastrand::Rng::with_seed(1);
-    sandbox.write("app/words", (0..40_000).map(|_| ["tier ", "tile ", "panel "][random.usize(..3)]).collect::<String>());
+    sandbox
+        .write("app/words", (0..40_000).map(|_| ["tier ", "tile ", "panel "][random.usize(..3)]).collect::<String>());
     let flags = "--from app --variants upstream --json --format tar.zst";
     let size = |level| pack(&sandbox, &format!("{flags} --level {level}")).succeeds().json()["bytes"].as_u64();
     assert!(size(19) < size(1));

@@ -8,8 +8,6 @@ use ggml_fat_platform::{library, say};
 use ggml_fat_tiers::{Cpu, Overrides, Tier};
 use std::cmp::Reverse;
 use std::ffi::c_int;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 pub(crate) fn score(tier: &Tier) -> c_int {
@@ -58,11 +56,8 @@ fn rivals(folder: &Path, cpu: Cpu, overrides: &Overrides) -> Vec<String> {
     rivals
 }
 
-/// A library's exported names lie near its start.
-fn is_ours(library: &Path) -> std::io::Result<bool> {
-    let mut start = Vec::new();
-    File::open(library)?.take(32 << 10).read_to_end(&mut start)?;
-    Ok(start.windows(SYMBOL.len()).any(|window| window == SYMBOL))
+fn is_ours(file: &Path) -> std::io::Result<bool> {
+    Ok(library::exported_names(file)?.windows(SYMBOL.len()).any(|window| window == SYMBOL))
 }
 
 #[cfg(test)]

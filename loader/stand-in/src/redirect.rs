@@ -3,9 +3,8 @@
 //! The program's own CPU backend is then never in the process, so no call can reach half of each.
 
 use ggml_fat_loader::stand_in::is_backend;
+use ggml_fat_platform::library;
 use ggml_fat_platform::redirect::Answer;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 ggml_fat_platform::answer_loads!(answer);
@@ -23,10 +22,7 @@ fn answer(wanted: &Path) -> Answer {
     }
 }
 
-/// A library's exported names lie near its start.
-fn is_ours(library: &Path) -> bool {
+fn is_ours(file: &Path) -> bool {
     const PREFIX: &[u8] = b"ggml_fat_";
-    let mut start = Vec::new();
-    let read = File::open(library).and_then(|file| file.take(32 << 10).read_to_end(&mut start));
-    read.is_ok() && start.windows(PREFIX.len()).any(|window| window == PREFIX)
+    library::exported_names(file).is_ok_and(|names| names.windows(PREFIX.len()).any(|window| window == PREFIX))
 }

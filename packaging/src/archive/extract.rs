@@ -7,6 +7,7 @@ use super::read::{self, Entry, Kind, MAX_PATH, Visitor, damaged, unreadable};
 use crate::digest::{self, Side};
 use crate::error::{IoContext, error, fail};
 use crate::{Event, Manifest, Progress, Result, Sha256, text, tree};
+use ggml_fat_platform::target::System;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::Read;
@@ -31,6 +32,8 @@ pub struct Extracted {
 
 pub struct Extraction<'a> {
     pub limits: Limits,
+    /// Paths and links that this system cannot have are refused.
+    pub system: System,
     pub progress: Progress<'a>,
     /// Sees the first manifest as soon as it is met, and may refuse the archive.
     pub accept: &'a dyn Fn(&Manifest) -> Result<()>,
@@ -39,9 +42,10 @@ pub struct Extraction<'a> {
 impl Extraction<'_> {
     /// Extracts into an empty folder, which the caller removes on failure.
     pub fn run(&self, archive: &File, into: &Path) -> Result<Extracted> {
-        let (files, folders) = Default::default();
+        let (files, folders, folded) = Default::default();
+        let (entries, bytes, total) = (0, 0, None);
         let mut writer =
-            Writer { job: self, into, files, folders, entries: 0, bytes: 0, total: None, has_met_manifest: false };
+            Writer { job: self, into, files, folders, folded, entries, bytes, total, has_met_manifest: false };
         let is_zip = read::visit(archive, self.limits, &mut writer)?;
         let Writer { mut files, folders, .. } = writer;
         if files.is_empty() {
@@ -123,6 +127,8 @@ struct Writer<'a> {
     into: &'a Path,
     files: BTreeMap<String, Content>,
     folders: BTreeSet<String>,
+    /// All those paths, as the system compares them.
+    folded: BTreeSet<String>,
     entries: u64,
     bytes: u64,
     total: Option<u64>,
@@ -141,6 +147,17 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Takes a path that is new.
+    fn claim(&mut self, path: &str) -> Result<()> {
+        if let Some(fault) = self.job.system.path_fault(path) {
+            fail!(Archive, "the path {path:?} {fault}");
+        }
+        if !self.folded.insert(self.job.system.fold(path)) {
+            fail!(Archive, "the path {path:?} differs from another only by case, so Windows takes the two for one");
+        }
+        Ok(())
+    }
+
     fn make_folder(&mut self, path: &str) -> Result<()> {
         if path.is_empty() || self.folders.contains(path) {
             return Ok(());
@@ -149,6 +166,7 @@ impl Writer<'_> {
         if self.files.contains_key(path) {
             fail!(Archive, "{path:?} is both a folder and a file or link");
         }
+        self.claim(path)?;
         self.folders.insert(path.to_owned());
         self.within_limits((self.folders.len() + self.files.len()) as u64, 0)?;
         fs::create_dir(self.into.join(path)).cannot("create", &self.into.join(path))
@@ -214,7 +232,11 @@ impl Visitor for Writer<'_> {
             fail!(Archive, "the archive holds duplicate entries for {path:?}");
         }
         self.make_folder(tree::folder(&path))?;
+        self.claim(&path)?;
         let content = match &entry.kind {
+            Kind::Symlink(_) if self.job.system == System::Windows => {
+                fail!(Archive, "{path:?} is a link, which Windows lets only some users make")
+            }
             Kind::Symlink(target) if target.len() > MAX_PATH => {
                 fail!(Limit, "the target of {path:?} is longer than {MAX_PATH} bytes")
             }

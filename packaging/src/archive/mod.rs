@@ -11,6 +11,7 @@ pub(crate) use write::write;
 
 use crate::error::{IoContext, error};
 use crate::{Error, Progress, Result, text, tree};
+use ggml_fat_builder::Target;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::{fmt, fs, str::FromStr};
@@ -106,7 +107,8 @@ impl Opened {
         }
         let scratch = tree::Scratch::new(scratch_parent)?;
         let file = fs::File::open(path).cannot("open", path)?;
-        let extraction = Extraction { limits: Limits::default(), progress, accept: &|_| Ok(()) };
+        let extraction =
+            Extraction { limits: Limits::default(), system: Target::HOST.system, progress, accept: &|_| Ok(()) };
         let extracted = extraction.run(&file, &scratch.path()).map_err(|error| error.within(path.display()))?;
         let links = extracted.files.into_iter().filter(|(_, content)| matches!(content, Content::Link(_)));
         let zip_links = links.filter(|_| extracted.is_zip).map(|(path, _)| path).collect();

@@ -1,20 +1,26 @@
 //! The binaries in a folder, and the part that each plays.
 
-use super::elf;
+use super::{elf, pe};
 use crate::{Glibc, Result, tree};
-use ggml_fat_platform::names;
+use ggml_fat_platform::target::System;
 use ggml_fat_tiers::Tier;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-/// The tier that a variant's file name gives.
+/// The system and the tier that a variant's file name gives.
+fn variant(path: &str) -> Option<(System, &'static Tier)> {
+    let tier = |system: System| Tier::named(system.library_name(tree::file_name(path))?.strip_prefix("ggml-cpu-")?);
+    System::ALL.into_iter().find_map(|system| Some((system, tier(system)?)))
+}
+
+/// The tier that a variant's file name gives, on any system.
 pub fn variant_tier(path: &str) -> Option<&'static Tier> {
-    Tier::named(names::library_name(tree::file_name(path))?.strip_prefix("ggml-cpu-")?)
+    variant(path).map(|(_, tier)| tier)
 }
 
 /// Empty if the path is no library's.
 fn library_name(path: &str) -> &str {
-    names::library_stem(tree::file_name(path)).unwrap_or_default()
+    System::ALL.into_iter().find_map(|system| system.library_stem(tree::file_name(path))).unwrap_or_default()
 }
 
 /// Whether the name is of any CPU backend: a variant, known or not, or a single build.
@@ -23,8 +29,11 @@ pub fn is_cpu_backend(path: &str) -> bool {
 }
 
 /// Whether these first four bytes are a program's or a library's.
-pub fn starts_a_binary(start: &[u8]) -> bool {
-    start == elf::MAGIC
+pub fn starts_a_binary(start: &[u8], system: System) -> bool {
+    match system {
+        System::Linux => start == elf::MAGIC,
+        System::Windows => start.starts_with(pe::MAGIC),
+    }
 }
 
 /// A program or shared library.
@@ -58,8 +67,9 @@ impl Binary {
     }
 }
 
-#[derive(Default)]
 pub struct Binaries {
+    /// Whose they are. Another system's are taken for data.
+    pub system: System,
     pub files: BTreeMap<String, Binary>,
     /// Each link that leads to a binary, with that binary's path.
     pub links: BTreeMap<String, String>,
@@ -68,8 +78,22 @@ pub struct Binaries {
 }
 
 impl Binaries {
-    pub fn read(root: &Path) -> Result<Self> {
-        let (mut found, real_root) = (Self::default(), root.canonicalize().unwrap_or_default());
+    /// Those of the system that the folder has variants for, or else binaries.
+    pub fn find(root: &Path) -> Result<Self> {
+        if let Some(system) = tree::walk(root)?.keys().filter_map(|path| Some(variant(path)?.0)).min() {
+            return Self::read(root, system);
+        }
+        let linux = Self::read(root, System::Linux)?;
+        if linux.is_empty() { Self::read(root, System::Windows) } else { Ok(linux) }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.rejects.is_empty()
+    }
+
+    pub fn read(root: &Path, system: System) -> Result<Self> {
+        let (files, links, rejects) = Default::default();
+        let (mut found, real_root) = (Self { system, files, links, rejects }, root.canonicalize().unwrap_or_default());
         for (path, metadata) in tree::walk(root)? {
             let full = root.join(&path);
             if metadata.is_symlink()
@@ -80,10 +104,14 @@ impl Binaries {
                 found.links.insert(path, inside.to_string_lossy().into_owned());
                 continue;
             }
-            let kind = if full.is_file() { elf::classify(&full)? } else { Kind::Other };
+            let kind = match system {
+                _ if !full.is_file() => Kind::Other,
+                System::Linux => elf::classify(&full)?,
+                System::Windows => pe::classify(&full)?,
+            };
             match kind {
                 Kind::Binary(binary) => drop(found.files.insert(path, binary)),
-                Kind::Other if variant_tier(&path).is_none() => {}
+                Kind::Other if variant(&path).is_none_or(|(its, _)| its != system) => {}
                 kind => drop(found.rejects.insert(path, kind)),
             }
         }
@@ -98,7 +126,8 @@ impl Binaries {
 
     /// The binaries that have a file name, wherever they are.
     pub fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a String> {
-        let paths = self.files.keys().chain(self.links.keys()).filter(move |path| tree::file_name(path) == name);
+        let is_it = move |file: &str| file == name || self.system == System::Windows && file.eq_ignore_ascii_case(name);
+        let paths = self.files.keys().chain(self.links.keys()).filter(move |path| is_it(tree::file_name(path)));
         paths.filter_map(|path| Some(self.at(path)?.0))
     }
 

@@ -14,8 +14,19 @@ pub struct Function {
     pub mentions: Vec<u64>,
     /// The addresses that it reads, writes or takes.
     pub refers_to: Vec<u64>,
+    /// Those of them that it stores to.
+    pub sets: Vec<u64>,
     /// Some of it does not decode, so it is probably data.
     pub is_garbled: bool,
+    /// It belongs to a C runtime that is linked in, and chooses its instructions by what that found of the CPU.
+    pub dispatches: bool,
+}
+
+impl Function {
+    /// One with this symbol, before its code is read.
+    pub fn called(symbol: &[u8]) -> Self {
+        Self { name: format!("{:#}", rustc_demangle::demangle(&String::from_utf8_lossy(symbol))), ..Self::default() }
+    }
 }
 
 pub struct Code {

@@ -5,13 +5,15 @@
 mod binaries;
 mod code;
 mod elf;
+mod pe;
 mod report;
+mod tables;
 mod x86_64;
 
 pub(crate) use binaries::{Binaries, is_cpu_backend, starts_a_binary, variant_tier};
-pub(crate) use elf::Tables;
 use report::Notes;
 pub use report::{Audit, Check, Finding, Severity};
+pub(crate) use tables::Tables;
 
 use crate::archive::Opened;
 use crate::error::fail;
@@ -19,6 +21,7 @@ use crate::progress::step;
 use crate::tree::Globs;
 use crate::{Event, Glibc, Manifest, Progress, Result, Sha256, text, tree};
 use binaries::{Binary, Kind};
+use ggml_fat_platform::target::System;
 use ggml_fat_tiers::table::X64_TIER;
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -42,11 +45,21 @@ pub struct AuditOptions {
 
 /// Audits a folder or an archive. Faults in the package are findings; an `Err` means that it could not be read.
 pub fn audit(path: &Path, options: &AuditOptions, progress: Progress) -> Result<Audit> {
+    audit_for(path, None, options, progress)
+}
+
+/// As [`audit`], for a package whose system may be known.
+pub(crate) fn audit_for(
+    path: &Path,
+    system: Option<System>,
+    options: &AuditOptions,
+    progress: Progress,
+) -> Result<Audit> {
     let opened = Opened::new(path, &std::env::temp_dir(), progress)?;
     let (root, manifest) = (&opened.root, Manifest::find(&opened.root)?);
-    let binaries = Binaries::read(root)?;
-    if binaries.files.is_empty() && binaries.rejects.is_empty() {
-        fail!(Check, "{} holds no Linux program or library", path.display());
+    let binaries = system.map_or_else(|| Binaries::find(root), |system| Binaries::read(root, system))?;
+    if binaries.is_empty() {
+        fail!(Check, "{} holds no program or library for Linux or Windows", path.display());
     }
     let (mut options, mut audit) = (options.clone(), Audit::new(&binaries, options.strict));
     if let Some(manifest) = &manifest {
@@ -58,13 +71,16 @@ pub fn audit(path: &Path, options: &AuditOptions, progress: Progress) -> Result<
         audit.about(link).warning(Check::Link, "is a link, which Python and .NET extract from a zip as a text file");
     }
     check_files(&mut audit, &binaries, options.glibc);
-    elf::linking::check(&mut audit, &binaries, &Globs::new(&options.system_libraries)?);
+    match binaries.system {
+        System::Linux => elf::linking::check(&mut audit, &binaries, &Globs::new(&options.system_libraries)?),
+        System::Windows => pe::linking::check(&mut audit, &binaries, &options.system_libraries)?,
+    }
 
     let exempt = Globs::new(&options.self_dispatching)?;
     step(progress, "audit", format!("Auditing {} binaries", binaries.files.len()));
     for (done, (path, binary)) in (1..).zip(&binaries.files) {
         if variant_tier(path).is_some() || !exempt.matches(path) {
-            check_code(&mut audit.about(path), &root.join(path), binary)?;
+            check_code(&mut audit.about(path), &root.join(path), binary, binaries.system)?;
         }
         progress(Event::Progress { done, total: Some(binaries.files.len() as u64) });
     }
@@ -73,8 +89,12 @@ pub fn audit(path: &Path, options: &AuditOptions, progress: Progress) -> Result<
     Ok(audit)
 }
 
-fn check_code(notes: &mut Notes, path: &Path, binary: &Binary) -> Result<()> {
-    match (elf::read_code(path)?, variant_tier(&path.to_string_lossy())) {
+fn check_code(notes: &mut Notes, path: &Path, binary: &Binary, system: System) -> Result<()> {
+    let code = match system {
+        System::Linux => elf::read_code(path)?,
+        System::Windows => pe::read_code(path)?,
+    };
+    match (code, variant_tier(&path.file_name().unwrap_or_default().to_string_lossy())) {
         (Err(cause), _) => notes.error(Check::Damaged, format!("is damaged: {cause}")),
         (Ok(code), Some(tier)) => x86_64::check_variant(notes, &code, tier, binary.is_ours()),
         (Ok(code), None) => x86_64::check_app(notes, &code),
@@ -112,13 +132,14 @@ fn check_files(audit: &mut Audit, binaries: &Binaries, glibc: Option<Glibc>) {
 
     let variants = || binaries.files.keys().filter(|path| variant_tier(path).is_some());
     let folders: BTreeSet<_> = variants().map(|path| tree::folder(path)).collect();
-    for baseline in folders.iter().map(|folder| tree::join(folder, &X64_TIER.file_name())) {
+    let lowest = binaries.system.library(&format!("ggml-cpu-{X64_TIER}"));
+    for baseline in folders.iter().map(|folder| tree::join(folder, &lowest)) {
         if !binaries.files.contains_key(&baseline) {
             audit.about(&baseline).error(Check::BaselineTier, "is missing, so the oldest CPUs have no backend");
         }
     }
     if folders.is_empty() {
-        audit.about(&X64_TIER.file_name()).error(Check::BaselineTier, "is missing, as is every other CPU variant");
+        audit.about(&lowest).error(Check::BaselineTier, "is missing, as is every other CPU variant");
     }
 }
 

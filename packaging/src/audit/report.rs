@@ -121,6 +121,16 @@ impl Notes<'_> {
     pub fn warning(&mut self, check: Check, message: impl Into<String>) {
         self.add(Severity::Warning, check, message);
     }
+
+    /// The file needs a library that the package lacks. `is_required` says whether the CPU path needs the file.
+    pub fn missing(&mut self, library: &str, is_required: bool) {
+        let fault = format!("needs {library}, which is not in the package");
+        if is_required {
+            self.error(Check::Needed, format!("{fault}; add it, or list it under system-libraries"));
+        } else {
+            self.warning(Check::Needed, format!("{fault}; without it only this backend fails to load"));
+        }
+    }
 }
 
 impl fmt::Display for Finding {

@@ -6,11 +6,12 @@ use super::{Area, Cache};
 use crate::error::{IoContext, fail};
 use crate::{Result, Sha256, tree};
 use std::fs::{self, File, TryLockError};
-use std::io::Write;
 use std::time::{Duration, Instant};
 
 /// How often a waiter asks again. The system's own wait has no limit.
 const POLL: Duration = Duration::from_millis(10);
+/// The extension of the file beside a lock that has its holder's process id.
+const HOLDER: &str = "holder";
 
 impl Cache {
     /// How long a lock is waited for, unless the caller says otherwise.
@@ -20,11 +21,12 @@ impl Cache {
     pub(super) fn try_lock(&self, key: Sha256) -> Result<Option<File>> {
         let path = self.path(Area::Locks, &key.to_string());
         tree::create_parent(&path)?;
-        let mut file = File::options().append(true).create(true).open(&path).cannot("create", &path)?;
+        let file = File::options().write(true).create(true).truncate(false).open(&path).cannot("create", &path)?;
         match file.try_lock() {
             Ok(()) => {
-                // This only serves the waiters' messages, so a full disk must not stop it.
-                file.set_len(0).and_then(|()| file.write_all(std::process::id().to_string().as_bytes())).ok();
+                // This only serves the waiters' messages, so a full disk must not stop it. It is a file apart, as
+                // Windows lets nobody read a locked one.
+                fs::write(path.with_extension(HOLDER), std::process::id().to_string()).ok();
                 Ok(Some(file))
             }
             Err(TryLockError::WouldBlock) => Ok(None),
@@ -35,7 +37,8 @@ impl Cache {
     /// As [`Self::try_lock`], but waits up to `limit`, after telling `waiting` who the holder is.
     pub(crate) fn lock(&self, key: Sha256, limit: Duration, waiting: &dyn Fn(&str)) -> Result<File> {
         let (path, start, mut has_told) = (self.path(Area::Locks, &key.to_string()), Instant::now(), false);
-        let holder = || match fs::read_to_string(&path).ok().and_then(|id| id.parse::<u32>().ok()) {
+        let holder = || match fs::read_to_string(path.with_extension(HOLDER)).ok().and_then(|id| id.parse::<u32>().ok())
+        {
             Some(id) => format!("process {id}"),
             None => "another process".into(),
         };

@@ -65,7 +65,7 @@ impl Cache {
         Ok(Self { root: std::path::absolute(folder).cannot("find", folder)?.join("v1") })
     }
 
-    /// The user's own: `$XDG_CACHE_HOME/ggml-fat`, or else `~/.cache/ggml-fat`.
+    /// The user's own: `ggml-fat` in `$XDG_CACHE_HOME`, `~/.cache` or `%LOCALAPPDATA%`.
     pub fn user() -> Result<Self> {
         Self::new(&Self::user_folder()?)
     }
@@ -102,7 +102,7 @@ impl Cache {
 
     /// Pins or unpins the package that has this folder, or whose id starts so.
     pub fn set_pinned(&self, package: &str, pinned: bool) -> Result<()> {
-        let start = tree::file_name(package.trim().trim_end_matches('/')).to_ascii_lowercase();
+        let start = Path::new(package.trim()).file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
         let mut ids = self.names(Area::Records)?;
         let exact = ids.contains(&start);
         ids.retain(|id| if exact { *id == start } else { id.starts_with(&start) });
@@ -183,6 +183,6 @@ impl Cache {
         tree::create_parent(&path)?;
         let json = serde_json::to_vec(value).expect("the cache's files have only text keys");
         File::create(&draft).and_then(|mut file| file.write_all(&json)).cannot("write", &draft)?;
-        fs::rename(&draft, &path).cannot("write", &path)
+        tree::rename(&draft, &path)
     }
 }

@@ -106,12 +106,18 @@ impl Cache {
         Ok(results)
     }
 
-    /// Removes a package's folder, by way of staging so that its path is never half there.
+    /// Removes a package's folder, by way of staging so that its path is never half there. Where a running program's
+    /// files cannot be removed, they stay in staging for a later prune.
     pub(crate) fn discard(&self, id: &str) -> Result<()> {
-        let (folder, trash) = (self.path(Area::Packages, id), self.path(Area::Staging, &format!("{id}.old")));
-        tree::remove(&trash)?;
+        let folder = self.path(Area::Packages, id);
+        if !folder.is_dir() {
+            return tree::remove(&folder);
+        }
+        let mut names = (0..u32::MAX).map(|count| self.path(Area::Staging, &format!("{id}.old{count}")));
+        let trash = names.find(|trash| !trash.exists()).unwrap_or_default();
         tree::create_parent(&trash)?;
-        tree::remove(if fs::rename(&folder, &trash).is_ok() { &trash } else { &folder })
+        tree::move_folder(&folder, &trash)?;
+        if in_use::is_held(&trash) { Ok(()) } else { tree::remove(&trash) }
     }
 
     fn sweep(&self, keep: Duration) -> Result<()> {
@@ -128,7 +134,7 @@ impl Cache {
                         Some(memo) => self.has_installed(memo.sha256)?,
                         None => false,
                     },
-                    _ => false,
+                    _ => in_use::is_held(&path),
                 };
                 if !wanted {
                     tree::remove(&path)?;

@@ -9,7 +9,7 @@ use crate::progress::{step, warn};
 use crate::{Event, Result, Sha256, text, tree};
 use reqwest::header::{CONTENT_RANGE, IF_MODIFIED_SINCE, IF_NONE_MATCH, IF_RANGE, RANGE};
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use url::Url;
@@ -137,8 +137,9 @@ impl Job<'_> {
         }
 
         let open = || {
-            let file = File::options().append(true).create(true).open(part).cannot("create", part)?;
-            file.set_len(start).cannot("write", part)?;
+            let mut file =
+                File::options().write(true).create(true).truncate(false).open(part).cannot("create", part)?;
+            file.set_len(start).and_then(|()| file.seek(SeekFrom::End(0))).cannot("write", part)?;
             self.cache.store(Area::Downloads, note, if start == 0 { &validators } else { &earlier })?;
             Ok(file)
         };

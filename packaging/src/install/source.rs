@@ -103,7 +103,7 @@ impl<'a> Source<'a> {
     }
 
     pub fn file_name(&self) -> String {
-        tree::file_name(&self.to_string()).to_owned()
+        self.to_string().rsplit(std::path::is_separator).next().unwrap_or_default().into()
     }
 
     /// Installs what the source holds. A pinned URL is contacted only if its archive is needed.
@@ -281,6 +281,6 @@ impl<'a> Source<'a> {
     fn keep(&self, file: &Path, sha256: Sha256) -> Result<()> {
         let to = self.job.cache.path(Area::Archives, &sha256.to_string());
         tree::create_parent(&to)?;
-        fs::rename(file, &to).cannot("create", &to)
+        tree::rename(file, &to)
     }
 }

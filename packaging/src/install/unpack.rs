@@ -7,6 +7,7 @@ use crate::cache::{Area, Record, RecordedFile};
 use crate::error::{IoContext, fail};
 use crate::progress::step;
 use crate::{Glibc, Manifest, PublicKey, Result, Sha256, tree};
+use ggml_fat_builder::Target;
 use ggml_fat_platform::files;
 use ggml_fat_tiers::{Tier, table::X64_TIER};
 use std::collections::{BTreeMap, BTreeSet};
@@ -31,7 +32,8 @@ impl Job<'_> {
             fail!(Io, "{} is on a file system mounted noexec; choose another cache folder", cache.display());
         }
         step(self.progress, "extract", "Extracting");
-        let extraction = Extraction { limits: self.options.limits, progress: self.progress, accept: &runs_here };
+        let (limits, system) = (self.options.limits, Target::HOST.system);
+        let extraction = Extraction { limits, system, progress: self.progress, accept: &runs_here };
         let mut extracted = extraction.run(archive, staging)?;
         source.check_unchanged(archive)?;
         let manifest = Manifest::find_within(&extracted.root, self.options.limits)?;
@@ -58,7 +60,7 @@ impl Job<'_> {
         tree::create_parent(&folder)?;
         if files::exchange(&extracted.root, &folder).is_err() {
             self.cache.discard(&id)?;
-            fs::rename(&extracted.root, &folder).cannot("create", &folder)?;
+            tree::move_folder(&extracted.root, &folder)?;
         }
         self.cache.store(Area::Records, &id, &record)?;
         Ok((id, record))
@@ -66,8 +68,8 @@ impl Job<'_> {
 }
 
 fn runs_here(manifest: &Manifest) -> Result<()> {
-    if manifest.platform != Manifest::PLATFORM {
-        fail!(Incompatible, "the package is for {:.80}, and this is {}", manifest.platform, Manifest::PLATFORM);
+    if manifest.platform != Target::HOST.platform {
+        fail!(Incompatible, "the package is for {:.80}, and this is {}", manifest.platform, Target::HOST.platform);
     }
     check_glibc(manifest.glibc)
 }
@@ -99,7 +101,7 @@ pub fn check_against_manifest(extracted: &mut Extracted, manifest: &Manifest) ->
 
 /// With no manifest, the binaries themselves say which glibc they need and which of them are programs.
 fn inspect_foreign(extracted: &mut Extracted) -> Result<()> {
-    let binaries = Binaries::read(&extracted.root)?;
+    let binaries = Binaries::read(&extracted.root, Target::HOST.system)?;
     for (path, content) in &mut extracted.files {
         if let Content::File { mode, .. } = content
             && binaries.files.get(path).is_some_and(|binary| binary.is_program)
@@ -132,8 +134,8 @@ fn seal(extracted: &Extracted) -> Result<BTreeMap<String, RecordedFile>> {
         Content::Link(ref link) => Result::Ok(RecordedFile::Link { link: link.clone() }),
         Content::File { size, mode, sha256 } => {
             let mode = mode & 0o555 | 0o400;
-            tree::set_mode(path, mode)?;
             files::flush(path).cannot("flush", path)?;
+            tree::set_mode(path, mode)?;
             let fingerprint = files::fingerprint(&fs::metadata(path).cannot("read", path)?);
             Ok(RecordedFile::File { size, mode, sha256, fingerprint })
         }

@@ -1,7 +1,8 @@
 //! `fat.toml`: what to pack.
 
 use crate::error::{error, fail};
-use crate::{Error, ErrorKind, Format, Glibc, Manifest, Result, text};
+use crate::{Error, ErrorKind, Format, Glibc, Result, text};
+use ggml_fat_builder::Target;
 use ggml_fat_tiers::table::X64_TIER;
 use ggml_fat_tiers::{OURS, Tier};
 use serde::de::Error as _;
@@ -214,7 +215,10 @@ impl Config {
     }
 
     /// Refuses what would otherwise fail only after a long build.
-    pub(crate) fn validate(&self) -> Result<()> {
+    pub(crate) fn validate(&self, target: &Target) -> Result<()> {
+        if self.cmake.is_some() && !target.is_native() {
+            fail!(Config, "[cmake] builds only for this machine; build the app for {target}, and give it with --from");
+        }
         for (key, value) in [("name", &self.name), ("version", &self.version)] {
             if value.as_ref().is_some_and(|value| value.trim().is_empty()) {
                 fail!(Config, "{key} is empty; give one, or leave it out for the default");
@@ -262,7 +266,7 @@ impl Config {
         self.version.as_deref().unwrap_or(super::RELEASE)
     }
 
-    pub(crate) fn archive_file_name(&self) -> Result<String> {
+    pub(crate) fn archive_file_name(&self, target: &Target) -> Result<String> {
         let default = if self.flavour == Flavour::Cpu {
             "{name}-{version}-{platform}"
         } else {
@@ -275,7 +279,7 @@ impl Config {
             name += &match field {
                 "name" => self.app_name(),
                 "version" => self.app_version().into(),
-                "platform" => Manifest::PLATFORM.into(),
+                "platform" => target.platform.into(),
                 "flavour" | "flavor" => self.flavour.name().into(),
                 _ => fail!(
                     Config,
@@ -285,7 +289,8 @@ impl Config {
             rest = after;
         }
         name += rest;
-        if name.is_empty() || name.contains(['/', '\\']) || name.contains(char::is_control) {
+        let is_unfit = target.system.path_fault(&format!("{name}.{}", self.format)).is_some();
+        if is_unfit || name.is_empty() || name.contains(['/', '\\']) || name.contains(char::is_control) {
             fail!(Config, "{name:?} cannot be the archive's name; check name, version and archive-name");
         }
         Ok(format!("{name}.{}", self.format))

@@ -6,6 +6,7 @@ use crate::error::{IoContext, fail};
 use crate::tree::Globs;
 use crate::{Manifest, Result, tree};
 use ggml_fat_platform::files;
+use ggml_fat_platform::target::System;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -14,6 +15,8 @@ use std::path::{Path, PathBuf};
 /// The folder that becomes the archive.
 pub struct Stage {
     pub root: PathBuf,
+    /// The system that it is for.
+    pub system: System,
 }
 
 impl Stage {
@@ -39,7 +42,8 @@ impl Stage {
         }
         let (mut file, mut start) = (File::open(from).cannot("read", from)?, Vec::new());
         file.by_ref().take(4).read_to_end(&mut start).cannot("read", from)?;
-        let runs = starts_a_binary(&start) || start.starts_with(b"#!") || files::mode(&metadata) & 0o100 != 0;
+        let runs =
+            starts_a_binary(&start, self.system) || start.starts_with(b"#!") || files::is_marked_runnable(&metadata);
         self.create(path, &mut start.chain(file), if runs { 0o755 } else { 0o644 })
     }
 
@@ -80,7 +84,7 @@ impl Stage {
         if files.is_empty() && config.from.is_none() {
             fail!(Build, "the project built no program or shared library into {}", app.display());
         }
-        drop_spare_names(&mut files, &Binaries::read(&app)?, config);
+        drop_spare_names(&mut files, &Binaries::read(&app, self.system)?, config);
         files.iter().try_for_each(|path| self.copy(&app.join(path), path))?;
         Ok(folders)
     }

@@ -3,7 +3,7 @@
 #![allow(unsafe_code, reason = "this module opens the app's libraries")]
 
 use super::Config;
-use super::errand::Errand;
+use super::errand::{Errand, Runner};
 use crate::audit::{Binaries, Tables};
 use crate::error::{error, fail};
 use crate::progress::{step, warn};
@@ -42,13 +42,13 @@ pub struct Answer {
 /// Returns the version of the app's ggml, if it accepts the variants in `folder` of the package at `root`.
 pub fn check(
     config: &Config,
+    binaries: &Binaries,
     root: &Path,
     folder: &str,
-    program: &Path,
+    runner: &Runner,
     work: &Path,
     progress: Progress,
 ) -> Result<Option<String>> {
-    let binaries = Binaries::read(root)?;
     let Some((base, registry)) = binaries.exporting(NAMERS[0]).zip(binaries.exporting("ggml_backend_load")) else {
         if let Some(path) = binaries.exporting("ggml_init") {
             fail!(Incompatible, "the ggml in {path} cannot load backends; build it with GGML_BACKEND_DL=ON");
@@ -59,7 +59,7 @@ pub fn check(
     step(progress, "host", "Asking the app's ggml whether it accepts the variants");
     let kept = config.keep_tiers.iter().map(|tier| tier.name).collect::<Vec<_>>().join(",");
     let question = Question { libraries: [root.join(base), root.join(registry)], variants: root.join(folder), kept };
-    let answer: Answer = Errand::AskHost(question).run(program, work, &[])?;
+    let answer: Answer = Errand::AskHost(question).run(runner, work, &[])?;
 
     let accepted = Globs::new(&config.accept_missing.iter().map(|name| name.to_uppercase()).collect::<Vec<_>>())?;
     let mut lacks = Vec::new();

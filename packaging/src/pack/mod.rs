@@ -11,18 +11,18 @@ pub use config::{CMake, Config, Flavour, Origin};
 pub use errand::serve_errand;
 
 use crate::archive::{self, Extraction, Opened};
-use crate::audit::{Binaries, is_cpu_backend, variant_tier};
+use crate::audit::{Binaries, audit_for, is_cpu_backend, variant_tier};
 use crate::error::{IoContext, fail};
 use crate::install::check_against_manifest;
 use crate::progress::{step, warn};
 use crate::signature::Signer;
 use crate::{
     Audit, AuditOptions, Builder, Checked, Error, ErrorKind, FileEntry, Ggml, Limits, Manifest, Progress, Result,
-    Sha256, VariantEntry, audit, tree,
+    Sha256, VariantEntry, tree,
 };
-use errand::Errand;
+use errand::{Errand, Runner};
 use gather::Stage;
-use ggml_fat_platform::names;
+use ggml_fat_builder::Target;
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -39,7 +39,7 @@ const APP_LICENCE: &str = "licences/ggml-fat.txt";
 pub struct PackOptions {
     /// The folder for the archive. The default is `dist`.
     pub out: PathBuf,
-    /// Where the variants and the program come from.
+    /// Where the variants and the program come from, and which target the package is for.
     pub builder: Builder,
     /// The `ggml-fat` program of this release, if not the builder's. It is shipped, and does the work that needs a
     /// process of its own.
@@ -73,21 +73,29 @@ pub struct Packed {
     pub program: PathBuf,
     /// What the audit found.
     pub audit: Audit,
-    /// The check of the unpacked archive; `None` with upstream's variants, which cannot run without ggml.
+    /// The check of the unpacked archive; `None` with upstream's variants, which cannot run without ggml, and for a
+    /// target whose programs do not run here.
     pub check: Option<Checked>,
 }
 
 /// Makes the archive that `config` describes. On failure nothing is written.
 pub fn pack(config: &Config, options: &PackOptions, progress: Progress) -> Result<Packed> {
-    config.validate()?;
-    let file_name = config.archive_file_name()?;
+    let target = options.builder.get_target();
+    config.validate(target)?;
+    let file_name = config.archive_file_name(target)?;
     let signer =
         options.sign_key.as_ref().map(|key| Signer::open(key, options.sign_password.as_deref())).transpose()?;
     let (out, scratch) = publish::prepare(&options.out)?;
-    let (work, stage) = (&scratch.path(), Stage { root: scratch.path().join("package") });
+    let (work, stage) = (&scratch.path(), Stage { root: scratch.path().join("package"), system: target.system });
     fs::create_dir(&stage.root).cannot("create", &stage.root)?;
 
-    let job = Job { config, options, progress, work, stage, program: work.join(PROGRAM) };
+    let program = work.join(options.builder.program_name());
+    let runner = Runner::find(&program, target);
+    if runner.is_none() {
+        let variable = target.runner_variable();
+        warn(progress, format!("the package will be audited but not run; to run it, set {variable} to an emulator"));
+    }
+    let job = Job { config, options, progress, work, stage, target, program, runner };
     job.get_program()?;
     let folders = job.gather(&out)?;
     let ggml = job.add_variants(&folders)?;
@@ -112,8 +120,8 @@ pub fn pack(config: &Config, options: &PackOptions, progress: Progress) -> Resul
     let check = job.prove(&archive, &manifest)?;
 
     let (sha256, bytes) = (Sha256::of_file(&archive)?, fs::metadata(&archive).cannot("read", &archive)?.len());
-    let program = format!("{PROGRAM}-{RELEASE}-{}", Manifest::PLATFORM);
-    fs::rename(&job.program, work.join(&program)).cannot("move", &job.program)?;
+    let program = target.system.program(&format!("{PROGRAM}-{RELEASE}-{}", target.platform));
+    tree::rename(&job.program, &work.join(&program))?;
     publish::publish(work, &[&program, &file_name], signer.as_ref(), &out)?;
     Ok(Packed { archive: options.out.join(file_name), sha256, bytes, program: options.out.join(program), audit, check })
 }
@@ -124,13 +132,16 @@ struct Job<'a> {
     progress: Progress<'a>,
     work: &'a Path,
     stage: Stage,
+    target: &'static Target,
     program: PathBuf,
+    /// `None` if the program does not run here.
+    runner: Option<Runner>,
 }
 
 impl Job<'_> {
     fn get_program(&self) -> Result<()> {
         if let Some(program) = &self.options.program {
-            return Stage { root: self.work.into() }.copy(program, PROGRAM);
+            return Stage { root: self.work.into(), ..self.stage }.copy(program, &self.options.builder.program_name());
         }
         step(self.progress, "build", "Building the ggml-fat program");
         self.options.builder.stage_program(self.work)?;
@@ -146,9 +157,9 @@ impl Job<'_> {
             let app = Opened::new(from, self.work, self.progress)?;
             let skipped = if from.is_dir() { &[self.work.parent().unwrap_or(self.work), out][..] } else { &[] };
             folders = stage.copy_app(config, &app.root, skipped)?;
-        } else if let Some(project) = &config.cmake {
+        } else if let Some((project, runner)) = config.cmake.as_ref().zip(self.runner.as_ref()) {
             step(self.progress, "build", format!("Building {}", project.source.display()));
-            folders = stage.copy_app(config, &project::build(config, project, &self.program, self.work)?, &[])?;
+            folders = stage.copy_app(config, &project::build(config, project, runner, self.work)?, &[])?;
         }
         for (path, from) in &config.extra_files {
             stage.copy_all(from, path)?;
@@ -163,13 +174,14 @@ impl Job<'_> {
         }
         let has_program = config.has_program();
         if has_program {
-            tree::remove(&stage.root.join(PROGRAM))?;
-            stage.copy(&self.program, PROGRAM)?;
+            let name = self.options.builder.program_name();
+            tree::remove(&stage.root.join(&name))?;
+            stage.copy(&self.program, &name)?;
         }
         if has_program || config.variants == Origin::GgmlFat {
             stage.write(if config.has_app() { APP_LICENCE } else { "LICENSE" }, LICENCE)?;
         }
-        if let Some(backend) = config.flavour.backend().map(|backend| names::library(&format!("ggml-{backend}")))
+        if let Some(backend) = config.flavour.backend().map(|backend| stage.system.library(&format!("ggml-{backend}")))
             && !tree::walk(&stage.root)?.keys().any(|path| tree::file_name(path) == backend)
         {
             fail!(Config, "the flavour is {}, but the app has no {backend}", config.flavour.name());
@@ -183,12 +195,12 @@ impl Job<'_> {
         let mut kept =
             config.tiers.iter().chain(&config.keep_tiers).filter(|tier| config.origin(tier) == Origin::Upstream);
         if let Some(tier) = kept.find(|tier| !present.contains(tier)) {
-            fail!(Config, "the app has no {}", tier.file_name());
+            fail!(Config, "the app has no {}", self.options.builder.file_name(tier));
         }
         if config.variants == Origin::Upstream {
             return Ok(Ggml::default());
         }
-        let binaries = Binaries::read(root)?;
+        let binaries = Binaries::read(root, self.target.system)?;
         if let Some((path, _)) =
             binaries.files.iter().find(|(_, file)| file.needed.iter().any(|name| is_cpu_backend(name)))
         {
@@ -207,8 +219,9 @@ impl Job<'_> {
         for folder in &folders {
             builder.stage(root.join(folder))?;
         }
-        let asks = config.has_app() && !config.skip_ggml_check;
-        let app = asks.then(|| host::check(config, root, &folders[0], &self.program, self.work, self.progress));
+        let runner = self.runner.as_ref().filter(|_| config.has_app() && !config.skip_ggml_check);
+        let app =
+            runner.map(|runner| host::check(config, &binaries, root, &folders[0], runner, self.work, self.progress));
         let (oldest, newest) = (Some(ggml_fat_api::OLDEST_GGML.into()), Some(ggml_fat_api::NEWEST_GGML.into()));
         Ok(Ggml { oldest, newest, app: app.transpose()?.flatten() })
     }
@@ -236,7 +249,7 @@ impl Job<'_> {
             system_libraries: self.config.system_libraries.clone(),
             self_dispatching: self.config.self_dispatching.clone(),
         };
-        let audit = audit(&self.stage.root, &options, self.progress)?;
+        let audit = audit_for(&self.stage.root, Some(self.target.system), &options, self.progress)?;
         if !audit.passed() {
             let message = format!("the package failed its audit, and was not written\n{audit}");
             return Err(Error::lines(ErrorKind::Check, message));
@@ -271,7 +284,7 @@ impl Job<'_> {
             format: Manifest::FORMAT,
             name: config.app_name(),
             version: config.app_version().into(),
-            platform: Manifest::PLATFORM.into(),
+            platform: self.target.platform.into(),
             flavour: config.flavour.name().into(),
             packer: RELEASE.into(),
             glibc: audit.glibc,
@@ -290,13 +303,16 @@ impl Job<'_> {
         let folder = self.work.join("unpacked");
         fs::create_dir(&folder).cannot("create", &folder)?;
         let limits = Limits { bytes: u64::MAX, entries: u64::MAX };
-        let extraction = Extraction { limits, progress: self.progress, accept: &|_| Ok(()) };
+        let extraction =
+            Extraction { limits, system: self.target.system, progress: self.progress, accept: &|_| Ok(()) };
         let mut extracted = extraction.run(&File::open(archive).cannot("open", archive)?, &folder)?;
         check_against_manifest(&mut extracted, manifest)?;
         let ours = manifest.variants.first().filter(|_| self.config.variants == Origin::GgmlFat);
-        let check = |variant: &VariantEntry| {
-            Errand::Check(extracted.root.join(tree::folder(&variant.path))).run(&self.program, self.work, &[])
+        let check = |(variant, runner): (&VariantEntry, _)| {
+            // An emulator's speed says nothing.
+            let (folder, time) = (extracted.root.join(tree::folder(&variant.path)), self.target.is_native());
+            Errand::Check { folder, time }.run(runner, self.work, &[])
         };
-        ours.map(check).transpose()
+        ours.zip(self.runner.as_ref()).map(check).transpose()
     }
 }

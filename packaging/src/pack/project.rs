@@ -1,10 +1,11 @@
 //! Building a CMake project so that it runs on any CPU, from any folder.
 
-use super::errand::Errand;
+use super::errand::{Errand, Runner};
 use super::{CMake, Config};
 use crate::error::{IoContext, error};
 use crate::{Result, tree};
-use ggml_fat_platform::toolchain::{CMAKE_RELOCATABLE, TARGET};
+use ggml_fat_builder::Target;
+use ggml_fat_platform::toolchain::{self, CMAKE_RELOCATABLE};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -20,10 +21,10 @@ pub struct Build {
 }
 
 /// Builds the project, and returns the one folder that has all its programs and shared libraries.
-pub fn build(config: &Config, project: &CMake, program: &Path, work: &Path) -> Result<PathBuf> {
+pub fn build(config: &Config, project: &CMake, runner: &Runner, work: &Path) -> Result<PathBuf> {
     let folder = project.build_folder.clone().unwrap_or_else(|| work.join("cmake"));
     fs::create_dir_all(&folder).cannot("create", &folder)?;
-    let real = |path: &Path| path.canonicalize().cannot("find", path);
+    let real = |path: &Path| dunce::canonicalize(path).cannot("find", path);
     let (source, folder) = (real(&project.source)?, real(&folder)?);
     // ggml's projects send their output here themselves. Emptying it drops what earlier configs made, and costs a link.
     let output = folder.join("build/bin");
@@ -40,6 +41,9 @@ pub fn build(config: &Config, project: &CMake, program: &Path, work: &Path) -> R
         ("CMAKE_POSITION_INDEPENDENT_CODE", "ON"),
         ("CMAKE_LIBRARY_OUTPUT_DIRECTORY", &output_text),
         ("CMAKE_RUNTIME_OUTPUT_DIRECTORY", &output_text),
+        // Visual Studio would add a folder for the configuration.
+        ("CMAKE_RUNTIME_OUTPUT_DIRECTORY_RELEASE", &output_text),
+        ("CMAKE_LIBRARY_OUTPUT_DIRECTORY_RELEASE", &output_text),
     ];
     let mut defines: BTreeMap<String, String> =
         ours.iter().chain(CMAKE_RELOCATABLE).map(|&(key, value)| (key.into(), value.into())).collect();
@@ -50,7 +54,7 @@ pub fn build(config: &Config, project: &CMake, program: &Path, work: &Path) -> R
     let cores = || thread::available_parallelism().map_or(1, usize::from).to_string().into();
     let jobs = env::var_os("CMAKE_BUILD_PARALLEL_LEVEL").unwrap_or_else(cores);
     let build = Build { source, folder, targets: project.targets.clone(), defines };
-    Errand::Build(build).run::<()>(program, work, &[("NUM_JOBS", &jobs)])?;
+    Errand::Build(build).run::<()>(runner, work, &[("NUM_JOBS", &jobs)])?;
     Ok(output)
 }
 
@@ -69,17 +73,17 @@ impl Build {
 
     fn run_or_panic(&self) {
         let mut cmake = cmake::Config::new(&self.source);
-        cmake.target(TARGET).host(TARGET).out_dir(&self.folder).no_default_flags(true);
+        cmake.target(Target::HOST.triple).host(Target::HOST.triple).out_dir(&self.folder).no_default_flags(true);
         cmake.profile(self.defines.get("CMAKE_BUILD_TYPE").map_or("Release", String::as_str));
         // Assertions record their file's path, which would tie the archive to this checkout.
-        for (from, to) in [(&self.source, "."), (&self.folder, "build")] {
-            let flag = format!("\"-ffile-prefix-map={}={to}\"", from.display());
+        let folders = [(&self.source, "."), (&self.folder, "build")];
+        for flag in folders.into_iter().filter_map(|(from, to)| toolchain::path_mapping_flag(from, to)) {
             cmake.cflag(&flag).cxxflag(&flag);
         }
         for (key, value) in &self.defines {
             cmake.define(key, value);
         }
-        let all = ["all".to_owned()];
+        let all = [toolchain::CMAKE_ALL.to_owned()];
         for target in if self.targets.is_empty() { &all[..] } else { &self.targets } {
             cmake.build_target(target).build();
             cmake.always_configure(false);

@@ -43,7 +43,7 @@ pub fn publish(work: &Path, names: &[&str], signer: Option<&Signer>, out: &Path)
     for name in ready {
         let (from, to) = (work.join(&name), out.join(&name));
         // An earlier archive's signature must not stay beside this one.
-        if from.exists() { fs::rename(from, &to).cannot("write", &to)? } else { tree::remove(&to)? }
+        if from.exists() { tree::rename(&from, &to)? } else { tree::remove(&to)? }
     }
     Ok(())
 }

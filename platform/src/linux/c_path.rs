@@ -9,6 +9,11 @@ pub fn encode(path: &Path) -> Option<CString> {
     CString::new(path.as_os_str().as_bytes()).ok()
 }
 
+/// What makes a C function open the library at `path`, which is loaded.
+pub fn of_loaded_library(path: &Path) -> Option<CString> {
+    encode(path)
+}
+
 /// The path that a C string holds.
 pub fn decode(text: &CStr) -> PathBuf {
     OsStr::from_bytes(text.to_bytes()).into()

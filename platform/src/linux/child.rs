@@ -11,6 +11,9 @@ use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
 use std::{env, fs};
 
+/// The dynamic linker's file name.
+const LINKER: &str = "ld-linux-x86-64.so.2";
+
 /// One end of a two-way stream between a parent and its child.
 pub struct Socket(UnixStream);
 
@@ -41,7 +44,7 @@ impl Write for Socket {
 /// The words that, put before a program, run it on the C library in `folder`; `None` if the folder has none. An
 /// unpacked distribution brings its own, which works only with its own dynamic linker.
 pub fn with_runtime_in(folder: &Path) -> Option<Vec<OsString>> {
-    let linker = folder.join(crate::names::LINKER);
+    let linker = folder.join(LINKER);
     linker.is_file().then(|| vec![linker.into(), "--library-path".into(), folder.into()])
 }
 

@@ -1,5 +1,6 @@
 //! Which CPUs there are, and which of them a thread may use.
 
+use crate::grouping;
 use crate::library::Library;
 use std::ffi::c_int;
 
@@ -100,21 +101,7 @@ pub fn numa_nodes() -> Vec<Vec<usize>> {
 
 /// Splits `cpus` into the groups that share a node and a level 3 cache. A node's groups are neighbours.
 pub fn groups(cpus: &[usize]) -> Vec<Vec<usize>> {
-    split(cpus, &numa_nodes(), |cpu| read_set(&format!("cpu/cpu{cpu}/cache/index3/shared_cpu_list")))
-}
-
-fn split(cpus: &[usize], nodes: &[Vec<usize>], sharing: impl Fn(usize) -> Vec<usize>) -> Vec<Vec<usize>> {
-    let node = |cpu: usize| nodes.iter().position(|node| node.contains(&cpu));
-    let (mut rest, mut groups) = (cpus.to_vec(), Vec::new());
-    rest.sort_by_cached_key(|&cpu| node(cpu));
-    while let Some(&first) = rest.first() {
-        let cache = sharing(first);
-        let group;
-        let shares = |cpu: usize| cache.contains(&cpu) || !cache.contains(&first);
-        (group, rest) = rest.into_iter().partition(|&cpu| shares(cpu) && node(cpu) == node(first));
-        groups.push(group);
-    }
-    groups
+    grouping::split(cpus, &numa_nodes(), |cpu| read_set(&format!("cpu/cpu{cpu}/cache/index3/shared_cpu_list")))
 }
 
 fn read_set(name: &str) -> Vec<usize> {
@@ -132,14 +119,6 @@ fn parse_ranges(text: &str) -> Vec<usize> {
 
 #[cfg(test)]
 mod tests {
-    #[test]
-    fn cpus_are_grouped_by_node_and_then_by_cache() {
-        let (cpus, nodes) = ([0, 1, 2, 3, 4, 6], [vec![0, 2, 4, 6], vec![1, 3, 5, 7]]);
-        let by_fours = |cpu: usize| (cpu & !3..(cpu & !3) + 4).collect();
-        assert_eq!(super::split(&cpus, &nodes, by_fours), [[0, 2], [4, 6], [1, 3]]);
-        assert_eq!(super::split(&cpus, &[], |_| Vec::new()), [cpus]);
-    }
-
     #[test]
     fn the_kernels_sets_are_read() {
         assert_eq!(super::parse_ranges("0-2,8,10-11\n"), [0, 1, 2, 8, 10, 11]);

@@ -2,6 +2,8 @@
 
 use crate::c_path;
 use std::ffi::{CStr, CString, OsStr, c_int, c_void};
+use std::fs::File;
+use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::ptr::{self, NonNull};
@@ -144,8 +146,8 @@ pub fn stay_loaded() {
     name_at(own_address()).and_then(|name| Library::already_loaded(&name, libc::RTLD_NODELETE));
 }
 
-/// The argument that makes the linker record `file` as a library's name, so that programs need that name and not the
-/// path that they were linked with.
-pub fn naming_argument(file: &str) -> String {
-    format!("-Wl,-soname,{file}")
+/// Bytes of a small library's file among which its exported names are, each with its terminator. They lie near its start.
+pub fn exported_names(library: &Path) -> io::Result<Vec<u8>> {
+    let mut start = Vec::new();
+    File::open(library)?.take(32 << 10).read_to_end(&mut start).map(|_| start)
 }

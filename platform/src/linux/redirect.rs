@@ -11,6 +11,9 @@ use std::process::Command;
 use std::sync::OnceLock;
 use std::{env, io, ptr};
 
+/// Whether the system can.
+pub const IS_POSSIBLE: bool = true;
+
 const VARIABLE: &str = "LD_AUDIT";
 /// glibc passes over a longer path in silence.
 const MAX_PATH: usize = 254;

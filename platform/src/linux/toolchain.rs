@@ -3,13 +3,11 @@
 use std::ffi::{CStr, OsString};
 use std::path::Path;
 
-/// The target that this build is for, as Rust names it.
-pub const TARGET: &str = "x86_64-unknown-linux-gnu";
-/// The same, as a package's name and manifest give it.
-pub const PLATFORM: &str = "linux-x86_64";
 /// The CMake variables that make a project's programs find its libraries beside them.
 pub const CMAKE_RELOCATABLE: &[(&str, &str)] =
     &[("CMAKE_BUILD_WITH_INSTALL_RPATH", "ON"), ("CMAKE_INSTALL_RPATH", "$ORIGIN")];
+/// The target that builds all of a CMake project.
+pub const CMAKE_ALL: &str = "all";
 /// What a folder must have for [`sysroot_link_arguments`], to follow "it has no".
 pub const SYSROOT_MARK: &str = "libc.so in usr/lib64, usr/lib/x86_64-linux-gnu or usr/lib";
 
@@ -28,4 +26,9 @@ pub fn sysroot_link_arguments(root: &Path) -> Option<Vec<OsString>> {
     // libgcc_s names newer glibc symbols than the sysroot has, which is harmless: it is not shipped.
     let relaxed = "-Wl,--allow-shlib-undefined".into();
     Some(vec![flag("--sysroot=", root), flag("-B", libraries), flag("-L", libraries), relaxed])
+}
+
+/// The flag that makes the C compiler record `to` in place of the folder `from`, if it has one.
+pub fn path_mapping_flag(from: &Path, to: &str) -> Option<String> {
+    Some(format!("\"-ffile-prefix-map={}={to}\"", from.to_str()?))
 }

@@ -19,7 +19,17 @@ const CRASHES: [(i32, &str); 6] = [
 /// How long to sleep between looks at a child. Another thread's child may hold the pipe open, so its end says nothing.
 const POLL_MILLISECONDS: i32 = 20;
 
-/// Runs `check` in a child, and gives its answer, or how it died.
+/// Defines `fn $name(limit, file)`, which runs `$check(file)` in a child and gives its answer, or how it died.
+#[macro_export]
+macro_rules! trial {
+    ($name:ident = $check:path) => {
+        fn $name(limit: ::std::time::Duration, file: &::std::path::Path) -> Result<(), String> {
+            $crate::trial::in_child(limit, || $check(file))
+        }
+    };
+}
+
+#[doc(hidden)]
 pub fn in_child(limit: Duration, check: impl FnOnce() -> Result<(), String>) -> Result<(), String> {
     let cannot_start = |cause| format!("no child process could be started: {cause}");
     let (mut reader, writer) = io::pipe().map_err(cannot_start)?;

@@ -2,6 +2,7 @@
 
 use super::Elf;
 use crate::Result;
+use crate::audit::Tables;
 use crate::audit::code::{Code, Function};
 use crate::error::IoContext;
 use object::LittleEndian as Le;
@@ -17,9 +18,27 @@ pub fn read_code(path: &Path) -> Result<object::Result<Code>> {
     Ok(Elf::parse(&data).and_then(|elf| Code::of_elf(&elf)))
 }
 
+/// As [`read_code`], with the file's data.
+pub fn read_tables(path: &Path) -> Result<object::Result<Tables>> {
+    let data = object::ReadCache::new(File::open(path).cannot("read", path)?);
+    Ok(Elf::parse(&data).and_then(|elf| elf.tables()))
+}
+
 impl Elf<'_> {
+    fn tables(&self) -> object::Result<Tables> {
+        let mut sections = BTreeMap::new();
+        for section in self.sections.iter().filter(|section| section.sh_type(Le) == elf::SHT_PROGBITS) {
+            let flags = section.sh_flags(Le);
+            if flags.contains(elf::SHF_ALLOC) && !flags.contains(elf::SHF_EXECINSTR) {
+                sections.insert(section.sh_addr(Le), section.data(Le, self.data)?.to_vec());
+            }
+        }
+        let symbols = self.symbols(elf::SHT_SYMTAB)?.into_iter().chain(self.symbols(elf::SHT_DYNSYM)?);
+        Ok(Tables::new(Code::of_elf(self)?, sections, self.slots()?, symbols.filter_map(|symbol| symbol.address)))
+    }
+
     /// What the dynamic linker will write into each pointer that leads back into this file.
-    pub(super) fn slots(&self) -> object::Result<BTreeMap<u64, u64>> {
+    fn slots(&self) -> object::Result<BTreeMap<u64, u64>> {
         let dynamic = self.symbols(elf::SHT_DYNSYM)?;
         let mut slots = BTreeMap::new();
         for section in self.sections.iter() {
@@ -38,7 +57,7 @@ impl Elf<'_> {
 }
 
 impl Code {
-    pub(super) fn of_elf(elf: &Elf) -> object::Result<Self> {
+    fn of_elf(elf: &Elf) -> object::Result<Self> {
         let dynamic = elf.symbols(elf::SHT_DYNSYM)?;
         let asks_runtime = dynamic.iter().any(|symbol| {
             [&b"__cpu_model"[..], b"__cpu_indicator_init", b"__x86_get_cpu_feature_leaf"].contains(&symbol.name)
@@ -84,9 +103,7 @@ impl Code {
             _ => {}
         }
         for (&start, &next) in starts.iter().zip(starts.iter().skip(1)) {
-            let name = String::from_utf8_lossy(names.get(&start).copied().unwrap_or_default());
-            let mut function =
-                Function { name: format!("{:#}", rustc_demangle::demangle(&name)), ..Function::default() };
+            let mut function = Function::called(names.get(&start).copied().unwrap_or_default());
             function.read_x86_64(&bytes[(start - base) as usize..(next - base) as usize], start, slots);
             self.functions.insert(start, function);
         }

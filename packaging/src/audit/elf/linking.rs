@@ -46,12 +46,7 @@ pub fn check(audit: &mut Audit, binaries: &Binaries, left_out: &Globs) {
             if binary.is_ours() {
                 notes.error(Check::Needed, format!("needs {name}, but a variant may need only glibc and libgcc_s"));
             } else if name != CXX_RUNTIME && !left_out.matches(name) && binaries.named(name).next().is_none() {
-                let fault = format!("needs {name}, which is not in the package");
-                if required.contains(path) {
-                    notes.error(Check::Needed, format!("{fault}; add it, or list it under system-libraries"));
-                } else {
-                    notes.warning(Check::Needed, format!("{fault}; without it only this backend fails to load"));
-                }
+                notes.missing(name, required.contains(path));
             }
         }
     }

@@ -2,10 +2,8 @@
 
 mod code;
 pub mod linking;
-mod tables;
 
-pub use code::read_code;
-pub use tables::Tables;
+pub use code::{read_code, read_tables};
 
 use super::binaries::{Binary, Kind};
 use crate::error::IoContext;

@@ -4,9 +4,9 @@ mod rules;
 
 pub use rules::{check_app, check_variant};
 
-use super::code::Function;
-use iced_x86::{CpuidFeature, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic};
-use std::collections::BTreeMap;
+use super::code::{Code, Function};
+use iced_x86::{CpuidFeature, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind};
+use std::collections::{BTreeMap, BTreeSet};
 
 /// The first use of an extension in a function.
 #[derive(Clone, Copy)]
@@ -14,6 +14,17 @@ pub struct Use {
     pub feature: CpuidFeature,
     pub mnemonic: Mnemonic,
     pub address: u64,
+}
+
+impl Code {
+    /// Marks the functions that read a variable which was set from `CPUID`, as Visual C++'s `memcpy` does.
+    pub fn find_dispatchers(&mut self) {
+        let detectors = self.functions.values().filter(|function| function.has(CpuidFeature::CPUID));
+        let found: BTreeSet<u64> = detectors.flat_map(|function| &function.sets).copied().collect();
+        for function in self.functions.values_mut() {
+            function.dispatches = function.refers_to.iter().any(|address| found.contains(address));
+        }
+    }
 }
 
 impl Function {
@@ -41,6 +52,7 @@ impl Function {
             }
             let slot = instruction.is_ip_rel_memory_operand().then(|| instruction.ip_rel_memory_address());
             self.refers_to.extend(slot);
+            self.sets.extend(slot.filter(|_| mnemonic == Mnemonic::Mov && instruction.op0_kind() == OpKind::Memory));
             let through_slot = slot.and_then(|slot| slots.get(&slot));
             match instruction.flow_control() {
                 FlowControl::IndirectCall | FlowControl::IndirectBranch => self.calls.extend(through_slot),

@@ -107,9 +107,9 @@ fn is_stray_intrinsic(function: &Function) -> bool {
     function.name.contains("core_arch::") && function.uses.iter().any(|&used| !BASELINE_ONLY.allows(used))
 }
 
-/// Rust's own `fma` routines, which it calls only after asking the CPU.
+/// A runtime's own routines, such as Rust's for `fma`, which run only after it has asked the CPU.
 fn is_guarded(function: &Function) -> bool {
-    function.name.starts_with("compiler_builtins::") && function.name.contains("_with_fma")
+    function.dispatches || function.name.starts_with("compiler_builtins::") && function.name.contains("_with_fma")
 }
 
 fn check_ours(notes: &mut Notes, code: &Code, tier: &'static Tier, reported: &BTreeSet<u64>) {

@@ -3,18 +3,17 @@
 //! All is read from the file. A table starts at an address that its function takes, and ends where the next object
 //! starts: at the next address that any code, pointer or symbol refers to.
 
-use super::Elf;
+use super::code::Code;
+use super::{elf, pe};
 use crate::Result;
-use crate::audit::code::Code;
-use crate::error::{IoContext, error};
-use object::read::elf::SectionHeader;
-use object::{LittleEndian as Le, ReadCache, elf};
+use crate::error::error;
+use ggml_fat_builder::Target;
+use ggml_fat_platform::target::System;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::CStr;
-use std::fs::File;
 use std::path::Path;
 
-/// A library's data as it is once loaded at address 0.
+/// A library's data as it is once loaded, at the address that its file names.
 pub struct Tables {
     code: Code,
     /// Each data section's bytes, by address.
@@ -25,24 +24,24 @@ pub struct Tables {
 }
 
 impl Tables {
+    /// Reads a library for this machine.
     pub fn read(path: &Path) -> Result<Self> {
-        let data = ReadCache::new(File::open(path).cannot("read", path)?);
-        let tables = Elf::parse(&data).and_then(|elf| Self::of(&elf));
+        let tables = match Target::HOST.system {
+            System::Linux => elf::read_tables(path)?,
+            System::Windows => pe::read_tables(path)?,
+        };
         tables.map_err(|cause| error!(Check, "{} is damaged: {cause}", path.display()))
     }
 
-    fn of(elf: &Elf) -> object::Result<Self> {
-        let (code, slots, mut sections) = (Code::of_elf(elf)?, elf.slots()?, BTreeMap::new());
-        for section in elf.sections.iter().filter(|section| section.sh_type(Le) == elf::SHT_PROGBITS) {
-            let flags = section.sh_flags(Le);
-            if flags.contains(elf::SHF_ALLOC) && !flags.contains(elf::SHF_EXECINSTR) {
-                sections.insert(section.sh_addr(Le), section.data(Le, elf.data)?.to_vec());
-            }
-        }
-        let symbols = elf.symbols(elf::SHT_SYMTAB)?.into_iter().chain(elf.symbols(elf::SHT_DYNSYM)?);
+    pub(super) fn new(
+        code: Code,
+        sections: BTreeMap<u64, Vec<u8>>,
+        slots: BTreeMap<u64, u64>,
+        symbols: impl Iterator<Item = u64>,
+    ) -> Self {
         let taken = code.functions.values().flat_map(|function| &function.refers_to).chain(slots.values());
-        let marks = taken.copied().chain(symbols.filter_map(|symbol| symbol.address)).collect();
-        Ok(Self { code, sections, slots, marks })
+        let marks = taken.copied().chain(symbols).collect();
+        Self { code, sections, slots, marks }
     }
 
     /// The names in the table that `function` indexes; none if it has no such table.

@@ -1,6 +1,7 @@
 //! Memory that is mapped directly, so that an overrun faults.
 
-use std::{io, ptr, slice};
+use crate::system::mapping::{self, page};
+use std::{io, slice};
 
 /// Zeroed pages between two that fault.
 pub struct Pages {
@@ -8,28 +9,13 @@ pub struct Pages {
     len: usize,
 }
 
-fn page() -> usize {
-    // SAFETY: the call only reads.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
-}
-
 impl Pages {
     /// At least `len` bytes.
     pub fn new(len: usize) -> io::Result<Self> {
         let len = len.next_multiple_of(page());
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-        // SAFETY: the mapping is new, and only its inside is opened up.
-        unsafe {
-            let outer = libc::mmap(ptr::null_mut(), len + 2 * page(), libc::PROT_NONE, flags, -1, 0);
-            if outer == libc::MAP_FAILED {
-                return Err(io::Error::last_os_error());
-            }
-            let pages = Self { start: outer.cast::<u8>().add(page()), len };
-            if libc::mprotect(pages.start.cast(), len, libc::PROT_READ | libc::PROT_WRITE) != 0 {
-                return Err(io::Error::last_os_error());
-            }
-            Ok(pages)
-        }
+        let pages = Self { start: mapping::reserve(len + 2 * page())?.wrapping_add(page()), len };
+        // SAFETY: only the inside of the reservation is opened up.
+        unsafe { mapping::open(pages.start, len) }.map(|()| pages)
     }
 
     /// The first byte, for C to read and write while no slice is borrowed.
@@ -53,6 +39,6 @@ impl Pages {
 impl Drop for Pages {
     fn drop(&mut self) {
         // SAFETY: this is the range that `new` mapped.
-        unsafe { libc::munmap(self.start.sub(page()).cast(), self.len + 2 * page()) };
+        unsafe { mapping::release(self.start.sub(page()), self.len + 2 * page()) };
     }
 }

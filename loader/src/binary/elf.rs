@@ -1,26 +1,14 @@
-//! Checking a file before it is opened: the linker maps a short file, and dies of SIGBUS when it touches the missing part.
+//! ELF files. The linker maps a short file, and dies of SIGBUS when it touches the missing part.
 
 use object::elf::{self, FileHeader64};
 use object::read::elf::{Dyn, FileHeader, ProgramHeader};
 use object::{LittleEndian as Le, ReadCache, ReadRef};
 use std::fs::File;
-use std::path::Path;
 
 type Header = FileHeader64<Le>;
 
-/// Says what is wrong with the file, unless it is a whole x86-64 shared library.
-pub(crate) fn check(path: &Path) -> Result<(), String> {
-    let unreadable = |cause| format!("cannot be read: {cause}");
-    // Opening a pipe would block, so the kind comes first.
-    let metadata = path.metadata().map_err(unreadable)?;
-    if !metadata.is_file() {
-        return Err("is not a regular file".into());
-    }
-    let (data, size) = (&ReadCache::new(File::open(path).map_err(unreadable)?), metadata.len());
-    let reaches = |(start, length): (u64, u64)| match start.saturating_add(length) {
-        end if end > size => Err(format!("is cut short: it has {size} bytes, and needs at least {end}")),
-        _ => Ok(()),
-    };
+pub(super) fn check(data: &ReadCache<File>, size: u64) -> Result<(), String> {
+    let reaches = |range| super::holds(size, range);
     if !data.read_bytes_at(0, size.min(4)).is_ok_and(|start| elf::ELFMAG.starts_with(start)) {
         return Err("is not an ELF library".into());
     }
@@ -44,14 +32,8 @@ pub(crate) fn check(path: &Path) -> Result<(), String> {
     Ok(())
 }
 
-/// The libraries that a file needs; none if it cannot be read.
-pub(crate) fn needed(path: &Path) -> Vec<String> {
-    let read = || {
-        let data = &ReadCache::new(File::open(path).ok()?);
-        let table = Header::parse(data).and_then(|header| header.sections(Le, data)?.dynamic_table(Le, data)).ok()?;
-        let names =
-            table.iter().filter(|entry| entry.tag == elf::DT_NEEDED).filter_map(|entry| table.string(entry).ok());
-        Some(names.map(|name| String::from_utf8_lossy(name).into_owned()).collect())
-    };
-    read().unwrap_or_default()
+pub(super) fn needed(data: &ReadCache<File>) -> Option<Vec<String>> {
+    let table = Header::parse(data).and_then(|header| header.sections(Le, data)?.dynamic_table(Le, data)).ok()?;
+    let names = table.iter().filter(|entry| entry.tag == elf::DT_NEEDED).filter_map(|entry| table.string(entry).ok());
+    Some(names.map(|name| String::from_utf8_lossy(name).into_owned()).collect())
 }

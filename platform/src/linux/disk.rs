@@ -1,12 +1,11 @@
-//! Modes, links, change detection, and replacing files in one step.
+//! What [`files`](crate::files) needs of the system.
 
 use crate::c_path;
 use std::fs::{self, File, Metadata, Permissions};
-use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
-use std::env;
+use std::{env, io};
 
 /// The user's folder for caches.
 pub fn cache_home() -> Option<PathBuf> {
@@ -17,6 +16,11 @@ pub fn cache_home() -> Option<PathBuf> {
 /// A file's permission bits, as archives store them.
 pub fn mode(metadata: &Metadata) -> u32 {
     metadata.mode() & 0o777
+}
+
+/// Whether a file's attributes say that it is a program.
+pub fn is_marked_runnable(metadata: &Metadata) -> bool {
+    metadata.mode() & 0o100 != 0
 }
 
 /// Gives a file or a folder these permission bits.
@@ -48,6 +52,16 @@ pub fn is_noexec(folder: &Path) -> bool {
     })
 }
 
+/// Moves a file or a folder, in place of any file that is there.
+pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    fs::rename(from, to)
+}
+
+/// Removes a file, or a folder with all that it holds, whatever the files' modes.
+pub fn remove(path: &Path) -> io::Result<()> {
+    if fs::symlink_metadata(path)?.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }
+}
+
 /// Swaps two folders in one step. Not every file system can.
 pub fn exchange(a: &Path, b: &Path) -> io::Result<()> {
     let (a, b) = c_path::encode(a).zip(c_path::encode(b)).ok_or(io::ErrorKind::InvalidInput)?;
@@ -68,22 +82,7 @@ pub fn flush(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Puts `bytes` at `path` so that a reader sees the old file or the new one, whole, and a process that has the old one
-/// mapped keeps it. With no `mode` it gets what any new file does.
-pub fn replace(path: &Path, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let mut builder = tempfile::Builder::new();
-    let mut file = builder.prefix(".staging-").permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
-    file.write_all(bytes)?;
-    mode.map_or(Ok(()), |mode| set_mode(file.path(), mode))?;
-    Ok(file.into_temp_path().persist(path)?)
-}
-
-/// As [`replace`], but makes the folder, and leaves an equal file untouched.
-pub fn update(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
-    if path.is_file() && fs::read(path).is_ok_and(|old| old == bytes) {
-        return Ok(());
-    }
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    replace(path, bytes, Some(mode))
+/// Has `builder` make files with the mode that any new one gets.
+pub(crate) fn as_usual(builder: &mut tempfile::Builder) {
+    builder.permissions(Permissions::from_mode(0o666));
 }

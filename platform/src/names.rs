@@ -22,17 +22,10 @@ pub fn library_stem(file: &str) -> Option<&str> {
     Target::HOST.system.library_stem(file)
 }
 
-/// The file name of the static library `name`.
-pub fn static_library(name: &str) -> String {
-    format!("lib{name}.a")
-}
-
 /// The file name of the program `name`.
 pub fn program(name: &str) -> String {
     Target::HOST.system.program(name)
 }
 
-/// The dynamic linker's file name.
-pub const LINKER: &str = "ld-linux-x86-64.so.2";
 /// The variable that lists the folders in which libraries are looked for.
-pub const LIBRARY_PATH_VARIABLE: &str = "LD_LIBRARY_PATH";
+pub const LIBRARY_PATH_VARIABLE: &str = crate::system::LIBRARY_PATH_VARIABLE;

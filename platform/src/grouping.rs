@@ -1,0 +1,27 @@
+//! Sorting CPUs into those that are near each other.
+
+/// Groups `cpus` by their node, and by what `sharing` says shares a cache with each.
+pub fn split(cpus: &[usize], nodes: &[Vec<usize>], sharing: impl Fn(usize) -> Vec<usize>) -> Vec<Vec<usize>> {
+    let node = |cpu: usize| nodes.iter().position(|node| node.contains(&cpu));
+    let (mut rest, mut groups) = (cpus.to_vec(), Vec::new());
+    rest.sort_by_cached_key(|&cpu| node(cpu));
+    while let Some(&first) = rest.first() {
+        let cache = sharing(first);
+        let group;
+        let shares = |cpu: usize| cache.contains(&cpu) || !cache.contains(&first);
+        (group, rest) = rest.into_iter().partition(|&cpu| shares(cpu) && node(cpu) == node(first));
+        groups.push(group);
+    }
+    groups
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn cpus_are_grouped_by_node_and_then_by_cache() {
+        let (cpus, nodes) = ([0, 1, 2, 3, 4, 6], [vec![0, 2, 4, 6], vec![1, 3, 5, 7]]);
+        let by_fours = |cpu: usize| (cpu & !3..(cpu & !3) + 4).collect();
+        assert_eq!(super::split(&cpus, &nodes, by_fours), [[0, 2], [4, 6], [1, 3]]);
+        assert_eq!(super::split(&cpus, &[], |_| Vec::new()), [cpus]);
+    }
+}

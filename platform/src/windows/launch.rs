@@ -1,0 +1,48 @@
+//! Handing this process over to another program.
+
+use super::{child, snapshot, trial};
+use std::io;
+use std::os::windows::io::{AsRawHandle, HandleOrNull, OwnedHandle};
+use std::process::Command;
+use std::ptr;
+use windows_sys::Win32::System::JobObjects as job;
+use windows_sys::Win32::System::Threading::{
+    GetCurrentProcess, INFINITE, PROCESS_SYNCHRONIZE, TerminateProcess, WaitForSingleObject,
+};
+
+/// Runs the command so that its streams, Ctrl-C and its status are this process's, and so that it ends if this process
+/// is killed. It returns only if the program cannot be started.
+pub fn become_program(command: &mut Command) -> io::Error {
+    let mut limits = job::JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
+    // SAFETY: the handle is new or null, and the size is the limits' own.
+    let (job, mut set) = unsafe {
+        let job = OwnedHandle::try_from(HandleOrNull::from_raw_handle(job::CreateJobObjectW(ptr::null(), ptr::null())));
+        let job = job.ok().filter(|job| job::AssignProcessToJobObject(job.as_raw_handle(), GetCurrentProcess()) != 0);
+        (job, move |job: &OwnedHandle, flags| {
+            limits.BasicLimitInformation.LimitFlags = flags | job::JOB_OBJECT_LIMIT_BREAKAWAY_OK;
+            let (class, size) = (job::JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
+            job::SetInformationJobObject(job.as_raw_handle(), class, (&raw const limits).cast(), size);
+        })
+    };
+    job.iter().for_each(|job| set(job, job::JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE));
+    let outcome = child::run_in_foreground(command);
+    // What the program left running stays.
+    job.iter().for_each(|job| set(job, 0));
+    match outcome {
+        Ok(status) => std::process::exit(status.code().unwrap_or(1)),
+        Err(cause) => cause,
+    }
+}
+
+/// From now on this process is killed when its parent ends, even if it hangs, and a crash raises no dialog.
+pub fn end_with_parent() {
+    trial::crash_quietly();
+    let parent = snapshot::processes().find(|&(id, _)| id == std::process::id());
+    if let Some(parent) = parent.and_then(|(_, parent)| snapshot::open_process(parent, PROCESS_SYNCHRONIZE)) {
+        // SAFETY: the handle is open.
+        std::thread::spawn(move || unsafe {
+            WaitForSingleObject(parent.as_raw_handle(), INFINITE);
+            TerminateProcess(GetCurrentProcess(), 1);
+        });
+    }
+}

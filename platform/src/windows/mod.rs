@@ -1,0 +1,44 @@
+//! Windows 10 and later.
+
+pub mod c_path;
+pub mod cpus;
+pub mod library;
+pub mod quota;
+pub mod ram;
+pub mod redirect;
+pub mod say;
+pub mod this_process;
+pub mod thread;
+pub mod trial;
+
+#[cfg(feature = "tools")]
+pub mod child;
+#[cfg(feature = "tools")]
+pub mod container;
+#[cfg(feature = "tools")]
+pub(crate) mod disk;
+#[cfg(feature = "tools")]
+pub mod in_use;
+#[cfg(feature = "tools")]
+pub mod launch;
+#[cfg(feature = "tools")]
+pub mod linker;
+#[cfg(feature = "tools")]
+pub(crate) mod mapping;
+#[cfg(feature = "tools")]
+pub mod ownership;
+#[cfg(feature = "tools")]
+pub mod toolchain;
+#[cfg(feature = "tools")]
+pub mod usage;
+
+mod image;
+mod job;
+mod modules;
+#[cfg(feature = "tools")]
+mod snapshot;
+mod topology;
+mod wide;
+
+/// The variable that lists the folders in which libraries are looked for.
+pub(crate) const LIBRARY_PATH_VARIABLE: &str = "PATH";
