@@ -200,9 +200,12 @@ pub fn source_dir() -> Option<PathBuf> {
     folders.find(|folder| folder.is_absolute() && is_workspace(folder)).map(PathBuf::from)
 }
 
-/// For tests: a folder with an up-to-date library for every tier. Do not write to it.
+/// For tests: a folder with an up-to-date library for every tier, or for those that `GGML_FAT_PREBUILT` has. Do not
+/// write to it.
 pub fn fresh() -> Result<PathBuf, Error> {
-    fresh_tiers(OURS)
+    let builder = Builder::new();
+    let is_wanted = |tier: &&Tier| builder.prebuilt.as_ref().is_none_or(|ready| ready.join(tier.file_name()).is_file());
+    fresh_tiers(&OURS.iter().copied().filter(is_wanted).collect::<Vec<_>>())
 }
 
 /// For tests: a folder with an up-to-date library for at least these tiers. Do not write to it.

@@ -2,6 +2,8 @@
 //!
 //! `cargo bench -p ggml-fat-loader -- LIBGGML OUR_FOLDER UPSTREAM_FOLDER`
 
+#![cfg_attr(windows, allow(unused))]
+
 use ggml_fat_loader::Loader;
 use libloading::Library;
 use std::error::Error;
@@ -12,6 +14,7 @@ use std::time::Instant;
 const ROUNDS: usize = 101;
 
 /// The microseconds that `work` takes in a child, since a process registers only once.
+#[cfg(unix)]
 fn time(work: &dyn Fn() -> bool) -> Result<u64, Box<dyn Error>> {
     let (mut reader, mut writer) = std::io::pipe()?;
     // SAFETY: this program has one thread.
@@ -30,6 +33,12 @@ fn time(work: &dyn Fn() -> bool) -> Result<u64, Box<dyn Error>> {
     Ok(u64::from_ne_bytes(micros))
 }
 
+#[cfg(windows)]
+fn main() {
+    println!("skipped: it needs fork");
+}
+
+#[cfg(unix)]
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
     let [libggml, ours, upstream] = &arguments[..] else {

@@ -1,5 +1,7 @@
 //! Staging, on a workspace of one tiny library that records how it was compiled.
 
+#![cfg(unix)]
+
 use ggml_fat_builder::{Builder, Error, Tier};
 use std::path::{Path, PathBuf};
 use std::process::Command;

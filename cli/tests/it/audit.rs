@@ -3,17 +3,17 @@
 use crate::fixture::{Outcome, Sandbox, variants, zip};
 use std::fs;
 
-const AVX: &str = "vaddps %ymm0, %ymm0, %ymm0";
-const AVX2: &str = "vpaddd %ymm0, %ymm0, %ymm0";
+pub const AVX: &str = "vaddps %ymm0, %ymm0, %ymm0";
+pub const AVX2: &str = "vpaddd %ymm0, %ymm0, %ymm0";
 const AVX512: &str = "vpaddd %zmm0, %zmm0, %zmm0";
-const BACKEND: &str = "int ggml_backend_score(void) { return 1; } void ggml_backend_init(void) {}";
+pub const BACKEND: &str = "int ggml_backend_score(void) { return 1; } void ggml_backend_init(void) {}";
 
-fn function(declaration: &str, instruction: &str) -> String {
+pub fn function(declaration: &str, instruction: &str) -> String {
     format!("__attribute__((noinline, used)) {declaration}(void) {{ __asm__ volatile(\"{instruction}\"); }}\n")
 }
 
 /// A library shaped like ours, with `kernel` in its tier's entry point.
-fn ours(kernel: &str, more: &str) -> String {
+pub fn ours(kernel: &str, more: &str) -> String {
     format!("{} void ggml_fat_api(void) {{}} {BACKEND} {more}", function("static void tier_entry", kernel))
 }
 
@@ -26,7 +26,7 @@ fn sound() -> Sandbox {
 
 /// Asserts that every finding has this severity and check, and that one has these words.
 #[track_caller]
-fn finds(sandbox: &Sandbox, severity: &str, check: &str, words: &str) {
+pub fn finds(sandbox: &Sandbox, severity: &str, check: &str, words: &str) {
     let outcome = sandbox.run("audit p --json").says(words);
     for finding in outcome.json()["findings"].as_array().unwrap() {
         assert_eq!((&finding["severity"], &finding["check"]), (&severity.into(), &check.into()), "{finding}");
@@ -36,7 +36,7 @@ fn finds(sandbox: &Sandbox, severity: &str, check: &str, words: &str) {
 }
 
 #[track_caller]
-fn is_clean(sandbox: &Sandbox, flags: &str) {
+pub fn is_clean(sandbox: &Sandbox, flags: &str) {
     sandbox.run(&format!("audit p --strict {flags}")).succeeds();
 }
 

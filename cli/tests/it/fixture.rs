@@ -4,7 +4,6 @@ use ggml_fat_packaging::Sha256;
 use serde_json::Value;
 use std::fs;
 use std::io::{Cursor, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
@@ -85,7 +84,9 @@ impl Sandbox {
     /// A program with its own cache, and none of the caller's proxies or overrides.
     pub fn program(&self, program: impl AsRef<Path>, args: &str) -> Command {
         let mut command = Command::new(program.as_ref());
-        command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        command
+            .env_clear()
+            .envs(["PATH", "SystemRoot"].iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
         command.env("GGML_FAT_CACHE", self.path("cache")).current_dir(self.path("")).args(args.split_whitespace());
         command
     }
@@ -122,7 +123,7 @@ pub fn names(folder: &Path) -> Vec<String> {
 }
 
 pub fn mode(path: &Path) -> u32 {
-    fs::metadata(path).unwrap().permissions().mode() & 0o777
+    ggml_fat_platform::files::mode(&fs::metadata(path).unwrap())
 }
 
 /// Bytes that do not compress.
@@ -148,8 +149,9 @@ pub fn zip(entries: &[(&str, &[u8])]) -> Vec<u8> {
 
 /// A manifest in which every file is a program.
 pub fn manifest(glibc: &str, files: &[(&str, &[u8])]) -> String {
+    let platform = ggml_fat_builder::Target::HOST.platform;
     let head = format!(
-        "format = 1\nname = 'app'\nversion = '1'\nplatform = 'linux-x86_64'\nflavour = 'cpu'\npacker = '0'\nglibc = '{glibc}'\n"
+        "format = 1\nname = 'app'\nversion = '1'\nplatform = '{platform}'\nflavour = 'cpu'\npacker = '0'\nglibc = '{glibc}'\n"
     );
     files.iter().fold(head, |text, (path, content)| {
         let (size, hash) = (content.len(), Sha256::of(content));

@@ -14,6 +14,7 @@ fn redirect(location: &str) -> Vec<u8> {
 }
 
 #[test]
+#[cfg(unix)]
 fn no_proxy_takes_spaces_ranges_and_domains() {
     // Every name leads to this machine, and no name server is asked.
     let source = r#"#define _GNU_SOURCE

@@ -2,9 +2,12 @@
 
 use crate::fixture::{MANIFEST, Outcome, PROGRAM, Sandbox, key_pair, mode, names, noise, package, zip};
 use ggml_fat_packaging::{Cache, InstallOptions, Sha256, install};
-use std::fs::{self, Permissions};
+use ggml_fat_platform::files;
+use ggml_fat_tiers::Tier;
+use std::fs;
 use std::io::{Read, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+#[cfg(unix)]
+use std::os::unix::fs::MetadataExt;
 use std::process::Stdio;
 use std::time::Instant;
 
@@ -21,6 +24,7 @@ fn extracts_once_into_a_folder_named_by_content() {
 }
 
 #[test]
+#[cfg(unix)]
 fn an_upgrade_leaves_the_old_folder_as_it_was() {
     let sandbox = Sandbox::new();
     sandbox.write("a.zip", package(&[("lib.so", b"old"), ("gone.so", b"old")]));
@@ -33,6 +37,7 @@ fn an_upgrade_leaves_the_old_folder_as_it_was() {
 }
 
 #[test]
+#[cfg(unix)]
 fn needs_no_execute_bits_umask_temporary_folder_or_unzip() {
     let sandbox = Sandbox::new();
     sandbox.write("a.zip", package(&[("bin/tool", b"1")]));
@@ -43,13 +48,15 @@ fn needs_no_execute_bits_umask_temporary_folder_or_unzip() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_cache_that_cannot_be_written_is_named() {
     let sandbox = Sandbox::new();
     sandbox.write("a.zip", package(&[("a", b"1")]));
-    sandbox.run("install a.zip --cache a.zip").fails("a.zip/v1/locks: Not a directory");
+    sandbox.run("install a.zip --cache a.zip").fails("a.zip/v1/").says("Not a directory");
 }
 
 #[test]
+#[cfg(unix)]
 fn a_small_or_noexec_volume_may_be_the_temporary_folder_and_is_explained_as_the_cache() {
     let sandbox = Sandbox::new();
     sandbox.write("a.zip", package(&[("a", &noise(1, 200_000))]));
@@ -67,6 +74,7 @@ fn a_small_or_noexec_volume_may_be_the_temporary_folder_and_is_explained_as_the_
 }
 
 #[test]
+#[cfg(unix)]
 fn takes_a_foreign_archive_with_a_wrapper_and_links() {
     let sandbox = Sandbox::new();
     let tool = fs::read(sandbox.cc("tool", "int main(void) { return 0; }", "")).unwrap();
@@ -115,11 +123,13 @@ fn a_key_demands_its_signature_even_when_the_cache_is_warm() {
 #[test]
 fn only_best_keeps_one_tier_and_x64_under_its_own_name() {
     let sandbox = Sandbox::new();
-    let files = ["x64", "sse42", "zen4"].map(|tier| format!("libggml-cpu-{tier}.so"));
+    let files = ["x64", "sse42", "zen4"].map(Tier::file_name_for);
     sandbox.write("a.zip", package(&files.each_ref().map(|name| (name.as_str(), &b"1"[..]))));
     let best = || Outcome::of(sandbox.command("install a.zip --only-best").env("GGML_CPU_MAX", "haswell")).path();
     let (slim, whole) = (best(), sandbox.run("install a.zip").path());
-    assert_eq!(names(&slim), [MANIFEST, &files[1], &files[0]]);
+    let mut kept = [MANIFEST, &files[1], &files[0]];
+    kept.sort_unstable();
+    assert_eq!(names(&slim), kept);
     assert!(!fs::read_to_string(slim.join(MANIFEST)).unwrap().contains("zen4"));
     assert_eq!((names(&whole).len(), best()), (4, slim));
 }
@@ -130,7 +140,7 @@ fn verify_finds_damage_and_the_next_install_repairs_it() {
     sandbox.write("a.zip", package(&[("a", b"1"), ("b", b"2")]));
     let folder = sandbox.run("install a.zip").path();
     sandbox.run("cache verify").succeeds().says("intact");
-    fs::set_permissions(folder.join("a"), Permissions::from_mode(0o755)).unwrap();
+    files::set_mode(&folder.join("a"), 0o755).unwrap();
     fs::write(folder.join("a"), "9").unwrap();
     fs::rename(folder.join("b"), folder.join("c")).unwrap();
     sandbox.run("cache verify").fails("changed: a").says("missing: b").says("extra: c");
@@ -140,6 +150,7 @@ fn verify_finds_damage_and_the_next_install_repairs_it() {
 }
 
 #[test]
+#[cfg(unix)]
 fn prune_spares_what_is_pinned_recent_or_mapped() {
     let sandbox = Sandbox::new();
     let source = "#include <unistd.h>\nint main(void) { char c; return write(1, \"x\", 1) + read(0, &c, 1); }";
@@ -191,6 +202,7 @@ fn of_sixteen_installers_at_once_one_extracts_and_all_succeed() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_hundred_kills_leave_a_whole_package_or_none_and_spare_the_old_one() {
     let sandbox = Sandbox::new();
     sandbox.write("old.zip", package(&[("a", b"old")]));
@@ -226,6 +238,7 @@ fn a_hundred_kills_leave_a_whole_package_or_none_and_spare_the_old_one() {
 }
 
 #[test]
+#[cfg(unix)]
 fn memory_does_not_grow_with_the_archive() {
     let sandbox = Sandbox::new();
     sandbox.write("a.zip", package(&[("big", &vec![7; 48 << 20])]));

@@ -38,7 +38,9 @@ fn the_package_runs_and_its_own_program_packs_it_again() {
     assert_eq!(names(&sandbox.path("dist")), ["", ".sha256", ".zip", ".zip.sha256"].map(|end| format!("{stem}{end}")));
 
     let folder = Outcome::of(sandbox.program(sandbox.path("dist").join(stem), "install").arg(&archive)).path();
-    assert_eq!(names(&folder), ["LICENSE", "ggml-fat", MANIFEST, "libggml-cpu-sse42.so", X64]);
+    let mut files = names(&folder);
+    files.retain(|name| *name != ggml_fat_builder::stand_in_name());
+    assert_eq!(files, ["LICENSE", "ggml-fat", MANIFEST, "libggml-cpu-sse42.so", X64]);
     let manifest = manifest(&folder);
     assert!(manifest.glibc.is_some() && manifest.ggml.oldest.is_some());
     assert_eq!(manifest.variants[1].features, ["sse2", "sse3", "ssse3", "sse4.1", "sse4.2"]);
@@ -51,6 +53,18 @@ fn the_package_runs_and_its_own_program_packs_it_again() {
     inner("check --expect x64 --no-speed").fails("sse42 loaded, not x64");
     let again = inner("pack --tiers sse42,x64 --out again").path();
     assert_eq!(Sha256::of_file(&sandbox.path(again)).unwrap(), Sha256::of_file(&sandbox.path(archive)).unwrap());
+}
+
+#[test]
+fn the_stand_in_goes_wherever_the_program_does() {
+    let (sandbox, name) = (Sandbox::new(), ggml_fat_builder::stand_in_name());
+    sandbox.write(&format!("ready/{X64}"), fs::read(variants().join(X64)).unwrap());
+    let run = |args| Outcome::of(sandbox.command(args).env("GGML_FAT_PREBUILT", "ready")).succeeds();
+    run("pack --tiers x64 --level 1").says("so `use` will not work");
+    sandbox.cc(&format!("ready/{name}"), "", "");
+    assert!(names(&install(&sandbox, &run("pack --tiers x64 --level 1").path())).contains(&name));
+    run("build --tiers x64 --out out");
+    assert_eq!(names(&sandbox.path("out")), [X64, &name]);
 }
 
 /// An app in `app/` as upstream lays one out, with links, a CPU variant and a GPU backend.

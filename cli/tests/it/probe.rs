@@ -108,6 +108,8 @@ fn build_stages_the_named_tiers_and_points_out_strays() {
     sandbox.write("out/libggml-cpu-piledriver.so", "upstream's");
     let mut build = sandbox.command("build --out out --tiers haswell,x64");
     Outcome::of(build.env("GGML_FAT_PREBUILT", variants())).succeeds().says("piledriver.so is not from this build");
-    assert_eq!(names(&sandbox.path("out")), ["haswell", "piledriver", "x64"].map(|t| format!("libggml-cpu-{t}.so")));
+    let mut staged = names(&sandbox.path("out"));
+    staged.retain(|name| *name != ggml_fat_builder::stand_in_name());
+    assert_eq!(staged, ["haswell", "piledriver", "x64"].map(|t| format!("libggml-cpu-{t}.so")));
     assert_eq!(sandbox.run("build --out out --tiers piledriver").says("the tiers are").code, Some(2));
 }

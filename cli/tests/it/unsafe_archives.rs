@@ -39,11 +39,13 @@ fn paths_that_leave_the_folder() {
     refused(&tar(&[(Regular, "a/../../out", "1")]), "", "archive", "leaves the folder");
     let elsewhere = tempfile::tempdir().unwrap();
     let absolute = elsewhere.path().join("out");
-    refused(&tar(&[(Regular, absolute.to_str().unwrap(), "1")]), "", "archive", "leaves the folder");
+    let words = if cfg!(windows) { "names a drive" } else { "leaves the folder" };
+    refused(&tar(&[(Regular, absolute.to_str().unwrap(), "1")]), "", "archive", words);
     assert!(!absolute.exists());
 }
 
 #[test]
+#[cfg(unix)]
 fn links_that_leave_the_folder_or_loop() {
     refused(&zip(&[("a", b"1"), ("link", b"-> ../a")]), "", "archive", "leaves the folder");
     refused(&tar(&[(Regular, "a", "1"), (Symlink, "link", "/nowhere")]), "", "archive", "leaves the folder");
@@ -98,6 +100,7 @@ fn archives_that_disagree_with_their_manifest() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_newer_glibc_is_refused_before_extracting() {
     // Extracting the first entry would fail in another way.
     let archive = zip(&[("../out", b"1"), (MANIFEST, manifest("2.999", &[]).as_bytes())]);
@@ -121,6 +124,7 @@ fn what_cannot_be_read_is_named_and_not_called_damaged() {
 }
 
 #[test]
+#[cfg(unix)]
 fn what_would_exhaust_memory_is_refused_within_512_mib() {
     let gzip = |bytes: &[u8]| {
         let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
@@ -154,7 +158,10 @@ fn an_archives_text_stays_text() {
     const NAME: &str = r#""app\n::error::a\u001b[2J\u202e##[error]""#;
     let (sandbox, text) = (Sandbox::new(), manifest("2.17", &[]));
     sandbox.write("name.zip", zip(&[(MANIFEST, text.replace("'app'", NAME).as_bytes())]));
-    sandbox.write("platform.zip", zip(&[(MANIFEST, text.replace("'linux-x86_64'", NAME).as_bytes())]));
+    sandbox.write(
+        "platform.zip",
+        zip(&[(MANIFEST, text.replace(&format!("'{}'", ggml_fat_builder::Target::HOST.platform), NAME).as_bytes())]),
+    );
     sandbox.run("install name.zip").succeeds();
     for command in ["cache list", "cache verify", "cache prune", "install platform.zip"] {
         let outcome = sandbox.run(command).says(r"app\n::error::a\u{1b}[2J\u{202e}##\[error]");

@@ -66,6 +66,7 @@ mod tests {
     use ggml_fat_tiers::table::HASWELL_TIER;
 
     #[test]
+    #[cfg_attr(windows, ignore = "its files are no DLLs")]
     fn only_foreign_files_that_would_win_are_rivals() {
         let folder = tempfile::tempdir().unwrap();
         for (tier, content) in

@@ -6,6 +6,7 @@ use crate::{Error, Limits, Manifest, Result, tree};
 use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use zip::CompressionMethod as Method;
 
 /// The most bytes of tar headers before one entry. The tar reader holds them in memory.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
@@ -87,9 +88,16 @@ fn stated_entries(input: &mut (impl Read + Seek)) -> Option<u64> {
     record.strip_prefix(b"PK\x06\x06")?.last_chunk().copied().map(u64::from_le_bytes)
 }
 
-fn method_name(method: u16) -> String {
-    let names = [(9, "Deflate64"), (12, "bzip2"), (14, "LZMA"), (93, "zstd"), (95, "xz"), (98, "PPMd")];
-    names.iter().find(|(number, _)| *number == method).map_or(format!("method {method}"), |(_, name)| (*name).into())
+fn method_name(method: Method) -> String {
+    match method {
+        Method::DEFLATE64 => "Deflate64".into(),
+        Method::BZIP2 => "bzip2".into(),
+        Method::LZMA => "LZMA".into(),
+        Method::ZSTD => "zstd".into(),
+        Method::XZ => "xz".into(),
+        Method::PPMD => "PPMd".into(),
+        other => format!("the method {other}"),
+    }
 }
 
 fn visit_zip(mut input: BufReader<&File>, limits: Limits, visitor: &mut dyn Visitor) -> Result<()> {
@@ -116,12 +124,10 @@ fn visit_zip(mut input: BufReader<&File>, limits: Limits, visitor: &mut dyn Visi
     for (_, index) in order {
         // Windows tools write backslashes, which the format forbids.
         let name = zip.by_index_data(index).map_err(damaged)?.name().map_err(damaged)?.replace('\\', "/");
-        let mut file = zip.by_index(index).map_err(|cause| match cause {
-            zip::result::ZipError::CompressionMethodNotSupported(method) => {
-                error!(Archive, "{name:?} is compressed with {}, and only Deflate is read", method_name(method))
-            }
-            cause => error!(Archive, "cannot read {name:?}: {cause}"),
-        })?;
+        let mut file = zip.by_index(index).map_err(|cause| error!(Archive, "cannot read {name:?}: {cause}"))?;
+        if ![Method::STORE, Method::DEFLATE].contains(&file.compression()) {
+            fail!(Archive, "{name:?} is compressed with {}, and only Deflate is read", method_name(file.compression()));
+        }
         let kind = if file.is_symlink() {
             let mut target = Vec::new();
             file.by_ref().take(MAX_PATH as u64 + 1).read_to_end(&mut target).map_err(damaged)?;

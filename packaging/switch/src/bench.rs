@@ -2,11 +2,12 @@
 
 use crate::child::{self, Computing, Job, Pass, Route, Task};
 use crate::error::IoContext;
+use crate::mirror::Mirror;
 use crate::search::stem;
 use crate::target::files_in;
-use crate::{Error, Install, Kit, Result, Target, elf};
+use crate::{Error, Install, Kit, Result, Target, binary};
 use ggml_fat_packaging::{Event, Progress};
-use ggml_fat_platform::usage;
+use ggml_fat_platform::{redirect, usage};
 use ggml_fat_tiers::{Cpu, OURS, Overrides, Tier};
 use serde::{Deserialize, Serialize};
 use std::cell::Cell;
@@ -118,7 +119,8 @@ impl Engine {
     /// The first ggml that has this engine's library, and that library.
     fn find(self, target: &Target) -> Result<(&Install, PathBuf)> {
         let name = if self == Self::Llama { "llama" } else { "whisper" };
-        let is_engine = |file: &PathBuf| stem(file).starts_with(name) && elf::exports(file, &format!("{name}_decode"));
+        let is_engine =
+            |file: &PathBuf| stem(file).starts_with(name) && binary::exports(file, &format!("{name}_decode"));
         let found = target.installs()?.iter().find_map(|install| {
             let beside = files_in(install.registry.as_ref()?.parent()?);
             Some((install, target.linked.iter().cloned().chain(beside).find(is_engine)?))
@@ -138,20 +140,18 @@ pub fn bench(target: &Target, kit: &Kit, options: &BenchOptions, progress: Progr
     let counts = options.threads.map_or_else(|| thread_counts(threads, usage::cpus()), |_| vec![threads]);
     let grid = if options.tiers { grid(kit, &counts, threads) } else { Vec::new() };
     let (done, total) = (Cell::new(0), (2 * rounds + counts.len() - 1 + grid.len()) as u64);
-    let pass = |what: String, route, job: &Job, prepare: &dyn Fn(&mut Command) -> Result<()>| {
+    let pass = |what: String, side: Option<&Kit>, job: &Job, prepare: &dyn Fn(&mut Command) -> Result<()>| {
         progress(Event::Step { step: "bench", message: format!("[{}/{total}] {what}", done.get() + 1) });
         progress(Event::Progress { done: done.replace(done.get() + 1), total: Some(total) });
-        let pass = child::ask::<Pass>(install, route, Task::Model(job.clone()), prepare);
-        pass.map_err(|cause| Error::Child(format!("{what}: {cause}")))
+        one_pass(install, side, job.clone(), prepare).map_err(|cause| Error::Child(format!("{what}: {cause}")))
     };
     let (mut before, mut after) = (Vec::new(), Vec::new());
     for _ in 0..rounds {
-        let route = install.original().map_or(Route::AsInstalled, Route::After);
-        before.push(pass("The program's own backend".into(), route, &job, &|command| {
+        before.push(pass("The program's own backend".into(), None, &job, &|command| {
             without_ours(command);
             Ok(())
         })?);
-        after.push(pass("ggml-fat".into(), Route::AsInstalled, &job, &|command| kit.serve(command))?);
+        after.push(pass("ggml-fat".into(), Some(kit), &job, &|command| kit.serve(command))?);
         for (pass, is_ours) in [(&before[0], false), (&after[0], true)] {
             if pass.computing.tier.is_some() != is_ours {
                 let fault = "computed in place of the library that was to be timed".into();
@@ -164,8 +164,7 @@ pub fn bench(target: &Target, kit: &Kit, options: &BenchOptions, progress: Progr
     let (before, after) = (Figures::of(&before), Figures::of(&after));
     let time = |tier: &str, threads: usize| {
         let force = |command: &mut Command| kit.serve(command.env(Overrides::FORCE, tier));
-        let timed =
-            pass(format!("{tier}, threads: {threads}"), Route::AsInstalled, &Job { threads, ..job.clone() }, &force)?;
+        let timed = pass(format!("{tier}, threads: {threads}"), Some(kit), &Job { threads, ..job.clone() }, &force)?;
         Ok(Setting { tier: tier.into(), threads, prompt: timed.prompt, generation: timed.generation })
     };
     let tier = after.computing.tier.clone().unwrap_or_default();
@@ -186,6 +185,22 @@ pub fn bench(target: &Target, kit: &Kit, options: &BenchOptions, progress: Progr
         scaling,
         settings,
     })
+}
+
+/// Runs the job in a child, on the kit, or with none on the backend that the program came with.
+fn one_pass(
+    install: &Install,
+    kit: Option<&Kit>,
+    job: Job,
+    prepare: &dyn Fn(&mut Command) -> Result<()>,
+) -> Result<Pass> {
+    if redirect::IS_POSSIBLE {
+        let route = install.original().filter(|_| kit.is_none()).map_or(Route::AsInstalled, Route::After);
+        return child::ask(install, route, Task::Model(job), prepare);
+    }
+    let mirror = Mirror::new(install, kit)?;
+    let job = Job { library: mirror.of(&job.library)?, ..job };
+    child::ask(&mirror.install(install)?, Route::AsInstalled, Task::Model(job), prepare)
 }
 
 /// Rules out every tier of ours, so that a ggml which loads its backends takes its own.

@@ -52,6 +52,8 @@ pub enum Error {
     Packaged { file: PathBuf, package: String },
     #[error("{0} gains rights when it starts, so the system would ignore the variants; use `ggml-fat use`")]
     Privileged(PathBuf),
+    #[error("{0} is in use by a running program; close that, and try again. Nothing was changed")]
+    InUse(PathBuf),
     #[error("the proof failed, so {folder} was put back as it was: {cause}")]
     Unproven { folder: PathBuf, cause: String },
     #[error("{path} {fault}")]
@@ -60,7 +62,7 @@ pub enum Error {
     Incomplete(PathBuf, String),
     #[error("{path} {fault}")]
     Unusable { path: PathBuf, fault: String },
-    #[error("there is no home folder to put the variants in; set XDG_CACHE_HOME")]
+    #[error("there is no home folder to put the variants in; set XDG_CACHE_HOME, or on Windows LOCALAPPDATA")]
     NoCache,
     #[error(transparent)]
     Build(#[from] ggml_fat_builder::Error),

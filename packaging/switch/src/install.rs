@@ -1,7 +1,7 @@
 //! One ggml on the disk, and the questions that are put to it.
 
+use crate::binary::{self, Binary};
 use crate::child::{self, Computing, Route, Task};
-use crate::elf::{self, Binary};
 use crate::search::is_ggml;
 use crate::target::files_in;
 use crate::{Error, Kit, Result, Target, journal};
@@ -72,7 +72,7 @@ impl Install {
 
     /// Changes nothing, and fails unless the kit computes in this ggml and has all that its users call.
     pub(crate) fn check(&self, target: &Target, kit: &Kit) -> Result<()> {
-        if elf::exports(&self.base, OLD_OLLAMA) {
+        if binary::exports(&self.base, OLD_OLLAMA) {
             return Err(Error::Fork(self.base.clone()));
         }
         let trial = child::ask::<Computing>(self, Route::Directly(kit.stand_in.clone()), Task::Product, |_| Ok(()));

@@ -5,10 +5,10 @@
 //! still holds the stand-in.
 
 use crate::error::IoContext;
-use crate::{Error, Result, elf};
+use crate::{Error, Result, binary};
 use ggml_fat_loader::stand_in;
 use ggml_fat_packaging::Sha256;
-use ggml_fat_platform::{files, ownership};
+use ggml_fat_platform::{files, in_use, ownership};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -40,8 +40,17 @@ pub(crate) struct Journal {
     added: BTreeSet<String>,
 }
 
+/// Fails if the system would not let one of the changes be made while some program runs.
+pub(crate) fn check_unused(changes: &[Change]) -> Result<()> {
+    let mut files = changes.iter().filter_map(|change| match change {
+        Change::Add(file) | Change::Replace(file) | Change::Remove(file) | Change::Restore(file) => Some(file),
+        Change::Leave(_) => None,
+    });
+    files.find(|file| in_use::is_held(file)).map_or(Ok(()), |file| Err(Error::InUse(file.clone())))
+}
+
 pub(crate) fn is_stand_in(file: &Path) -> bool {
-    elf::exports(file, stand_in::MARKER)
+    binary::exports(file, stand_in::MARKER)
 }
 
 /// Where an original is kept. It stays in its folder, from which it finds its own libraries when it is timed.
@@ -151,7 +160,7 @@ impl Folder {
     fn place(&self, file: &Path, write: impl FnOnce(&Path) -> io::Result<()>) -> Result<()> {
         let new = self.own.join("new");
         remove(&new)?;
-        let moved = write(&new).and_then(|()| files::flush(&new)).and_then(|()| fs::rename(&new, file));
+        let moved = write(&new).and_then(|()| files::flush(&new)).and_then(|()| files::rename(&new, file));
         moved.and_then(|()| files::flush(file.parent().unwrap_or(file))).cannot("write", file)
     }
 
@@ -183,14 +192,15 @@ impl Folder {
         let added = journal.added.iter().map(|name| self.path.join(name));
         changes.extend(added.filter(|file| is_stand_in(file)).map(Change::Remove));
         changes.extend(self.own.exists().then(|| Change::Remove(self.own.clone())));
+        check_unused(&changes)?;
         for change in changes.iter().filter(|_| !dry_run) {
             match change {
                 Change::Restore(file) if is_stand_in(file) && kept(file).exists() => {
-                    fs::rename(kept(file), file).cannot("put back", file)?;
+                    files::rename(&kept(file), file).cannot("put back", file)?;
                 }
                 Change::Restore(file) | Change::Leave(file) => remove(&kept(file))?,
                 Change::Remove(own) if *own == self.own => {
-                    files::flush(&self.path).and_then(|()| fs::remove_dir_all(own)).cannot("remove", own)?;
+                    files::flush(&self.path).and_then(|()| files::remove(own)).cannot("remove", own)?;
                 }
                 Change::Remove(file) => remove(file)?,
                 Change::Add(_) | Change::Replace(_) => {}
@@ -208,5 +218,6 @@ pub fn undo(folder: &Path, dry_run: bool) -> Result<Vec<Change>> {
     Folder::lock(folder)?.undo(dry_run)
 }
 
-#[cfg(test)]
+// They compile C.
+#[cfg(all(test, unix))]
 mod tests;

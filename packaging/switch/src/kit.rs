@@ -41,8 +41,12 @@ impl Kit {
         Self::at(&folder)
     }
 
-    /// Has `command`, and all that it starts, get the stand-in in place of any CPU backend.
+    /// Has `command`, and all that it starts, get the stand-in in place of any CPU backend. Where the system
+    /// cannot, the caller starts it from a [`Mirror`](crate::mirror::Mirror).
     pub(crate) fn serve(&self, command: &mut Command) -> Result<()> {
+        if !redirect::IS_POSSIBLE {
+            return Ok(());
+        }
         redirect::through(&self.stand_in, command).cannot("hand the program", &self.stand_in)
     }
 }

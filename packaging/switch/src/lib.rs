@@ -7,12 +7,13 @@
 #![deny(unsafe_code)]
 
 mod bench;
+mod binary;
 mod child;
-mod elf;
 mod error;
 mod install;
 mod journal;
 mod kit;
+mod mirror;
 mod run;
 mod search;
 mod switch;

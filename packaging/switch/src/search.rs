@@ -1,6 +1,6 @@
 //! Finding each ggml among a target's files, and how it gets its CPU backend.
 
-use crate::elf::{self, Binary};
+use crate::binary::{self, Binary};
 use crate::target::{files_in, linked_to};
 use crate::{Backend, Error, Install, Target};
 use ggml_fat_loader::stand_in::is_backend;
@@ -40,7 +40,7 @@ pub(crate) fn installs(target: &Target) -> Vec<Install> {
     registries.sort_by_key(|(path, binary)| !binary.own_name.as_ref().is_some_and(|name| path.ends_with(name)));
     let mut found: Vec<_> = registries.iter().flat_map(|(path, binary)| around(target, path, binary)).collect();
     if registries.is_empty() {
-        let bases = libraries().filter(|path| is_base(path) && elf::exports(path, BASE));
+        let bases = libraries().filter(|path| is_base(path) && binary::exports(path, BASE));
         found.extend(bases.flat_map(|base| with_no_registry(target, base)));
     }
     // A wheel may keep spare copies that link to those it uses.
@@ -69,7 +69,7 @@ fn around(target: &Target, registry: &Path, binary: &Binary) -> Vec<Install> {
 
 /// A program may link only the base and the CPU backend, or have the registry built in.
 fn with_no_registry(target: &Target, base: &Path) -> Vec<Install> {
-    let is_linkable = |path: &&PathBuf| is_backend(path, "cpu") && !elf::exports(path, "ggml_backend_score");
+    let is_linkable = |path: &&PathBuf| is_backend(path, "cpu") && !binary::exports(path, "ggml_backend_score");
     let cpu = target.linked.iter().find(|path| is_backend(path, "cpu"));
     let cpu = cpu.or_else(|| target.files.iter().filter(|path| folder_of(path) == folder_of(base)).find(is_linkable));
     let backends = cpu.map_or_else(|| backend_folders(target, base), |cpu| vec![Backend::Linked(cpu.clone())]);
@@ -104,7 +104,7 @@ fn backend_folders(target: &Target, base: &Path) -> Vec<Backend> {
 pub(crate) fn why_none(target: &Target) -> Error {
     const HINTS: [&str; 5] = ["llama", "whisper", "kobold", "ggml", "diffusion"];
     let files = || target.program.iter().chain(&target.linked).chain(&target.files);
-    let is_undivided = |path: &&PathBuf| is_ggml(path) && !is_base(path) && elf::exports(path, BASE);
+    let is_undivided = |path: &&PathBuf| is_ggml(path) && !is_base(path) && binary::exports(path, BASE);
     if let Some(library) = files().find(is_undivided) {
         return Error::Undivided(library.clone());
     }

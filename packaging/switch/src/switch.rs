@@ -1,9 +1,9 @@
 //! Switching one ggml: the checks, the changes, and the proof.
 
+use crate::binary::{self, Binary};
 use crate::child::Computing;
-use crate::elf::{self, Binary};
 use crate::error::IoContext;
-use crate::journal::{Change, Folder};
+use crate::journal::{Change, Folder, check_unused};
 use crate::target::files_in;
 use crate::{Backend, Error, Install, Kit, Result, Target, examine};
 use ggml_fat_loader::stand_in;
@@ -31,7 +31,7 @@ pub fn plan(target: &Target, install: &Install, kit: &Kit) -> Result<Vec<Change>
         changes.extend(backends.map(|name| Change::Add(folder.join(names::library(&format!("ggml-{name}-fat"))))));
     }
     changes.extend(replaced.into_iter().map(Change::Replace));
-    Ok(changes)
+    check_unused(&changes).map(|()| changes)
 }
 
 /// Switches a ggml to the kit, and has it compute in a child process. If anything fails, the folder is put back as the
@@ -72,7 +72,7 @@ fn apply(folder: &Folder, install: &Install, kit: &Kit, changes: &[Change]) -> R
                 let name = name.unwrap_or_else(|| file.file_name().unwrap_or_default().to_string_lossy().into_owned());
                 let fault =
                     || Error::Unusable { path: kit.stand_in.clone(), fault: format!("cannot be called {name}") };
-                folder.replace(file, &elf::renamed(&library, &name).ok_or_else(fault)?)?;
+                folder.replace(file, &binary::renamed(&library, &name).ok_or_else(fault)?)?;
             }
             _ => {}
         }

@@ -1,6 +1,6 @@
 //! From what the user names to the files among which its ggml may be.
 
-use crate::elf::Binary;
+use crate::binary::Binary;
 use crate::error::IoContext;
 use crate::{Error, Install, Result, search};
 use ggml_fat_loader::stand_in;
@@ -137,7 +137,7 @@ pub(crate) fn files_in(folder: &Path) -> BTreeSet<PathBuf> {
 /// aside are hidden, and so are left out.
 fn may_be_binary(name: &str) -> bool {
     let extension = Path::new(name).extension().unwrap_or_default();
-    let is_code = extension == std::env::consts::EXE_EXTENSION || extension == "node";
+    let is_code = extension == std::env::consts::EXE_EXTENSION || extension == "node" || extension == "pyd";
     !name.starts_with('.') && (is_code || name.contains(names::LIBRARY_SUFFIX))
 }
 
@@ -153,7 +153,7 @@ fn environment(program: &Path) -> Vec<PathBuf> {
     }
     let interpreter = script.as_deref().unwrap_or(program);
     let name = interpreter.file_name().unwrap_or_default().to_string_lossy();
-    if name == "node" {
+    if name == names::program("node") {
         let start = if script.is_some() { real } else { std::env::current_dir().unwrap_or_default() };
         return Vec::from_iter(start.ancestors().map(|folder| folder.join(NODE_MODULES)).find(|found| found.is_dir()));
     }

@@ -13,21 +13,24 @@ use windows_sys::Win32::System::Threading::{
 /// Runs the command so that its streams, Ctrl-C and its status are this process's, and so that it ends if this process
 /// is killed. It returns only if the program cannot be started.
 pub fn become_program(command: &mut Command) -> io::Error {
-    let mut limits = job::JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
-    // SAFETY: the handle is new or null, and the size is the limits' own.
-    let (job, mut set) = unsafe {
+    // SAFETY: the handle is new or null.
+    let job = unsafe {
         let job = OwnedHandle::try_from(HandleOrNull::from_raw_handle(job::CreateJobObjectW(ptr::null(), ptr::null())));
-        let job = job.ok().filter(|job| job::AssignProcessToJobObject(job.as_raw_handle(), GetCurrentProcess()) != 0);
-        (job, move |job: &OwnedHandle, flags| {
-            limits.BasicLimitInformation.LimitFlags = flags | job::JOB_OBJECT_LIMIT_BREAKAWAY_OK;
-            let (class, size) = (job::JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
-            job::SetInformationJobObject(job.as_raw_handle(), class, (&raw const limits).cast(), size);
-        })
+        job.ok().filter(|job| job::AssignProcessToJobObject(job.as_raw_handle(), GetCurrentProcess()) != 0)
     };
-    job.iter().for_each(|job| set(job, job::JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE));
+    let set = |flags| {
+        let mut limits = job::JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
+        limits.BasicLimitInformation.LimitFlags = flags | job::JOB_OBJECT_LIMIT_BREAKAWAY_OK;
+        let (class, size) = (job::JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
+        if let Some(job) = &job {
+            // SAFETY: the size is the limits' own.
+            unsafe { job::SetInformationJobObject(job.as_raw_handle(), class, (&raw const limits).cast(), size) };
+        }
+    };
+    set(job::JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE);
     let outcome = child::run_in_foreground(command);
     // What the program left running stays.
-    job.iter().for_each(|job| set(job, 0));
+    set(0);
     match outcome {
         Ok(status) => std::process::exit(status.code().unwrap_or(1)),
         Err(cause) => cause,

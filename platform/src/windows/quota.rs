@@ -32,7 +32,7 @@ mod tests {
     #[test]
     fn only_a_cap_is_a_quota() {
         assert_eq!(cap(ENABLE | HARD_CAP, 2500, 6), Some(1.5));
-        assert_eq!(cap(ENABLE | MIN_MAX, 5000 << 16 | 100, 128), Some(64.0));
+        assert_eq!(cap(ENABLE | MIN_MAX, (5000 << 16) + 100, 128), Some(64.0));
         assert_eq!([cap(ENABLE, 2500, 6), cap(HARD_CAP, 2500, 6)], [None; 2]);
     }
 }

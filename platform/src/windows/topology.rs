@@ -58,7 +58,7 @@ impl Topology {
                     topology.cores.push((class.unwrap_or(0), masks(offset_of!(PROCESSOR_RELATIONSHIP, GroupMask))));
                 }
                 kind if kind == RelationNumaNode => {
-                    topology.nodes.push(masks(offset_of!(NUMA_NODE_RELATIONSHIP, Anonymous)))
+                    topology.nodes.push(masks(offset_of!(NUMA_NODE_RELATIONSHIP, Anonymous)));
                 }
                 kind if kind == RelationCache && body.get(offset_of!(CACHE_RELATIONSHIP, Level)) == Some(&3) => {
                     topology.caches.push(masks(offset_of!(CACHE_RELATIONSHIP, Anonymous)));

@@ -1,4 +1,6 @@
-//! The C interface, used from C: through `cc`, pkg-config and CMake.
+//! The C interface, used from C: through `cc`, pkg-config and CMake. `ci/windows` builds the example for Windows.
+
+#![cfg(unix)]
 
 use ggml_fat_builder::{Builder, Tier};
 use std::path::{Path, PathBuf};

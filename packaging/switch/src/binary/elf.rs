@@ -1,36 +1,12 @@
-//! What an ELF file is called, needs, offers and takes.
+//! ELF files.
 
+use super::Binary;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, SectionHeader, Sym};
-use object::{LittleEndian as Le, ReadCache, ReadRef, StringTable};
-use std::collections::BTreeSet;
-use std::fs::File;
-use std::path::Path;
-
-/// A program or a shared library for this machine.
-#[derive(Debug, Default)]
-pub struct Binary {
-    /// The name by which others need it.
-    pub own_name: Option<String>,
-    pub needed: Vec<String>,
-    pub exports: BTreeSet<String>,
-    /// Those that it cannot start without.
-    pub imports: BTreeSet<String>,
-}
+use object::{LittleEndian as Le, ReadRef, StringTable};
 
 impl Binary {
-    /// None if the file is anything else, or cannot be read.
-    pub fn read(path: &Path) -> Option<Self> {
-        Self::read_if(path, |_| true)
-    }
-
-    /// Reads the symbols, which are most of the work, only if `wanted` agrees after seeing the names.
-    pub fn read_if(path: &Path, wanted: impl Fn(&Self) -> bool) -> Option<Self> {
-        // Opening a pipe would block.
-        Self::parse(&ReadCache::new(File::open(path.is_file().then_some(path)?).ok()?), wanted)
-    }
-
-    fn parse<'a>(data: impl ReadRef<'a>, wanted: impl Fn(&Self) -> bool) -> Option<Self> {
+    pub(super) fn parse<'a>(data: impl ReadRef<'a>, wanted: impl Fn(&Self) -> bool) -> Option<Self> {
         let header = FileHeader64::<Le>::parse(data).ok().filter(|header| header.e_machine(Le) == elf::EM_X86_64)?;
         let (sections, mut binary) = (header.sections(Le, data).ok()?, Self::default());
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
@@ -53,11 +29,6 @@ impl Binary {
         }
         Some(binary)
     }
-}
-
-/// Whether the file is a binary that exports `symbol`.
-pub fn exports(path: &Path, symbol: &str) -> bool {
-    Binary::read(path).is_some_and(|binary| binary.exports.contains(symbol))
 }
 
 /// A copy of a library with another name of its own. None if that is longer than the present one.
