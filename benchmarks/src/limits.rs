@@ -8,9 +8,9 @@ use std::hint::black_box;
 /// Independent sums: enough to hide any latency, in sixteen registers.
 const SUMS: usize = 12;
 /// Enough that the system has time to move new threads to cores of their own.
-const STEPS: usize = 1 << 23;
+const STEPS: usize = 1 << 21;
 /// More than any cache holds.
-pub const UNCACHED_BYTES: usize = 256 << 20;
+pub const UNCACHED_BYTES: usize = 640 << 20;
 
 /// Rates for all threads together.
 pub struct Limits {
@@ -88,5 +88,5 @@ fn memory(threads: usize) -> f64 {
 
 fn on_threads(threads: usize, amount: usize, work: &(dyn Fn(usize) + Sync)) -> f64 {
     let all = || std::thread::scope(|scope| (0..threads).for_each(|thread| drop(scope.spawn(move || work(thread)))));
-    (threads * amount) as f64 / (0..ROUNDS).map(|_| seconds(all)).fold(f64::INFINITY, f64::min)
+    (threads * amount) as f64 / (0..ROUNDS / 2).map(|_| seconds(all)).fold(f64::INFINITY, f64::min)
 }

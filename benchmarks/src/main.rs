@@ -3,12 +3,14 @@
 #![forbid(unsafe_code)]
 
 mod limits;
+mod paired;
 
 use anyhow::{Context as _, Result, ensure};
 use clap::Parser;
 use ggml_fat_loader::{Context, DType, Tensor, Variant};
 use ggml_fat_tiers::{Cpu, OURS};
 use limits::{Limits, UNCACHED_BYTES};
+use paired::Ratio;
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -21,9 +23,9 @@ struct Options {
     /// A folder of variants [default: build the tier]
     #[arg(long)]
     dir: Option<PathBuf>,
-    /// Another folder of variants. Time it in turn, and show the median ratio in place of the share
-    #[arg(long, value_name = "DIR")]
-    against: Option<PathBuf>,
+    /// Other folders of variants, or single variants of any tier. They are timed in turn, and each adds a line of ratios
+    #[arg(long, value_name = "PATH", value_delimiter = ',')]
+    against: Vec<PathBuf>,
     /// Weight types [default: all]
     #[arg(long, value_delimiter = ',')]
     types: Vec<String>,
@@ -45,7 +47,7 @@ struct Options {
 }
 
 /// The types that are multiplied in 16 bits, where byte products can saturate.
-const WIDE: [DType; 2] = [DType::Q8_0, DType::IQ4_NL];
+const WIDE: [DType; 1] = [DType::Q8_0];
 /// The best of these counts, since noise on a shared machine only ever slows a run.
 const ROUNDS: usize = 15;
 
@@ -56,7 +58,8 @@ fn main() -> Result<()> {
     let tier =
         *OURS.iter().rfind(|tier| wanted(tier.name) && Cpu::current().runs(tier)).context("no such tier runs here")?;
     let dir = options.dir.clone().map_or_else(|| ggml_fat_builder::fresh_tiers(&[tier]), Ok)?;
-    let open = |dir: &PathBuf| Variant::open(dir.join(tier.file_name()))?.context(options.threads);
+    let file = |path: &PathBuf| if path.is_dir() { path.join(tier.file_name()) } else { path.clone() };
+    let open = |path| Variant::open(file(path))?.context(options.threads);
     let mut contexts = [&dir].into_iter().chain(&options.against).map(open).collect::<Result<Vec<_>, _>>()?;
     let named = |name: &String| DType::named(name).with_context(|| format!("{name} is not a type"));
     let mut types = options.types.iter().map(named).collect::<Result<Vec<_>>>()?;
@@ -87,14 +90,12 @@ fn main() -> Result<()> {
             true => bytes,
         };
         print!("{:8}", dtype.name());
+        let mut ratios = vec![Vec::new(); options.against.len()];
         for &columns in &options.columns {
             let rates = rates(&mut contexts, dtype, &weights, columns, &options)?;
             let rate = rates[0].iter().copied().fold(0.0, f64::max) / 1e9;
-            if let [ours, theirs] = &rates[..] {
-                let mut ratios: Vec<_> = ours.iter().zip(theirs).map(|(ours, theirs)| ours / theirs).collect();
-                ratios.sort_by(f64::total_cmp);
-                print!("{rate:7.1} {:4.2}x", ratios[ratios.len() / 2]);
-                continue;
+            for (ratios, theirs) in ratios.iter_mut().zip(&rates[1..]) {
+                ratios.push(format!("{:>13}", Ratio::of(&rates[0], theirs)));
             }
             let streaming = memory * (columns * dtype.block_len()) as f64 / dtype.block_bytes() as f64;
             let (limit, kind) =
@@ -102,6 +103,9 @@ fn main() -> Result<()> {
             print!("{rate:7.1} {:3.0}%{kind}", 100.0 * rate / limit);
         }
         println!();
+        for (ratios, path) in ratios.iter().zip(&options.against) {
+            println!("{:8}{}  over {}", "", ratios.concat(), path.display());
+        }
     }
     Ok(())
 }

@@ -10,7 +10,7 @@ mod score;
 #[cfg(test)]
 mod tests;
 
-use ggml_fat_kernels::{Isa, Kernels};
+use ggml_fat_kernels::{Equipped, Kernels};
 use ggml_fat_platform::{library, say};
 use ggml_fat_tiers::{Tier, Token, with_default_float_mode};
 use std::ffi::{c_int, c_void};
@@ -65,7 +65,7 @@ pub struct Variant {
 
 impl Variant {
     /// The variant of a tier.
-    pub const fn of<T: Token + Isa>() -> Self {
+    pub const fn of<T: Token + Equipped>() -> Self {
         Self { tier: T::TIER, kernels: || T::detect().map(ggml_fat_kernels::for_tier) }
     }
 

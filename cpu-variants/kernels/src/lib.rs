@@ -8,14 +8,17 @@
 
 pub mod attention;
 pub mod conv;
+mod equipment;
 mod math;
 pub mod panel;
 pub mod product;
 pub mod row;
 pub mod tile;
+pub mod tuning;
 mod weights;
 
-pub use ggml_fat_simd::{Isa, PortableTier, prefetch};
+pub use equipment::Equipped;
+pub use ggml_fat_simd::{PortableTier, prefetch};
 pub use row::RowKernels;
 
 /// Every loop of one tier.
@@ -29,14 +32,15 @@ pub trait Kernels:
 /// Implements the kernel traits for a tier.
 struct Tiered<T>(T);
 
-impl<T: Isa> Kernels for Tiered<T> {
+impl<T: Equipped> Kernels for Tiered<T> {
     fn tier(&self) -> &'static str {
         T::NAME
     }
 }
 
-/// The kernels of the tier that `token` proves. A token has no size, so nothing is allocated.
-pub fn for_tier<T: Isa>(token: T) -> &'static dyn Kernels {
+/// The kernels of the tier that `token` proves.
+pub fn for_tier<T: Equipped>(token: T) -> &'static dyn Kernels {
+    // A token has no size, so nothing is allocated.
     Box::leak(Box::new(Tiered(token)))
 }
 

@@ -1,26 +1,19 @@
-//! Vector primitives, one module per register width.
-//!
-//! A value of [`Xmm`], [`Ymm`] or [`Zmm`] holds a tier's token, so its methods are safe. Where a tier lacks the
-//! instruction for a primitive, a constant condition picks an equivalent that it has. [`Portable`] defines what
+//! Vector primitives: a folder for each architecture, with a module for each register width. [`Portable`] defines what
 //! each primitive means, in plain Rust.
 
 mod indices;
 mod isa;
 mod portable;
 mod traits;
-mod twice;
-mod xmm;
-mod ymm;
-mod zmm;
+#[cfg(target_arch = "x86_64")]
+mod x86_64;
 
 pub use indices::Indices;
 pub use isa::{Isa, PortableTier};
 pub use portable::Portable;
-pub use traits::{Eight, Floats, Ints, Multiply, prefetch, prefetch_far};
-pub use twice::Twice;
-pub use xmm::Xmm;
-pub use ymm::Ymm;
-pub use zmm::Zmm;
+pub use traits::{Eight, Floats, Ints, Multiply};
+#[cfg(target_arch = "x86_64")]
+pub use x86_64::{Twice, Xmm, Ymm, Zmm, prefetch, prefetch_far};
 
 /// Whether the tier `T` in scope has a feature, as a constant.
 macro_rules! has {

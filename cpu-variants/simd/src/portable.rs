@@ -36,6 +36,11 @@ impl<const N: usize> Floats for Portable<N> {
     const LANES: usize = N;
     type F = [f32; N];
 
+    #[inline(never)]
+    unsafe fn read_quads(self, from: *const u8, stride: usize) -> Self::F {
+        // SAFETY: the caller vouches for every quad.
+        from_fn(|i| unsafe { from.add(i / 4 * stride + i % 4 * 4).cast::<f32>().read_unaligned() })
+    }
     fn store_f16(self, a: Self::F, to: &mut [u8]) {
         to[..2 * N].copy_from_slice(cast_slice(&a.map(f32_to_f16)));
     }
@@ -43,10 +48,11 @@ impl<const N: usize> Floats for Portable<N> {
         to[..2 * N].copy_from_slice(cast_slice(&a.map(f32_to_bf16)));
     }
     define! {
-        load_quads(from: &[f32], stride: usize) -> Self::F = from_fn(|i| from[i / 4 * stride + i % 4]);
         load_f16(from: &[u8]) -> Self::F = from_fn(|i| f16_to_f32(word(from, i)));
         load_bf16(from: &[u8]) -> Self::F = from_fn(|i| bf16_to_f32(word(from, i)));
         load_i8(from: &[u8]) -> Self::F = from_fn(|i| f32::from(from[i] as i8));
+        split_f16(a: Self::F) -> [Self::F; 2] = [0, 16].map(|bit| a.map(|x| f16_to_f32((x.to_bits() >> bit) as u16)));
+        split_bf16(a: Self::F) -> [Self::F; 2] = [0, 16].map(|bit| a.map(|x| bf16_to_f32((x.to_bits() >> bit) as u16)));
         splat(x: f32) -> Self::F = [x; N];
         add(a: Self::F, b: Self::F) -> Self::F = from_fn(|i| a[i] + b[i]);
         sub(a: Self::F, b: Self::F) -> Self::F = from_fn(|i| a[i] - b[i]);
@@ -75,6 +81,20 @@ impl<const N: usize> Ints for Portable<N> {
     define! {
         splat32(x: u32) -> Self::I = [x; N];
         pin(a: Self::I) -> Self::I = a;
+        and(a: Self::I, b: Self::I) -> Self::I = from_fn(|i| a[i] & b[i]);
+        or(a: Self::I, b: Self::I) -> Self::I = from_fn(|i| a[i] | b[i]);
+        xor(a: Self::I, b: Self::I) -> Self::I = from_fn(|i| a[i] ^ b[i]);
+        add8(a: Self::I, b: Self::I) -> Self::I = lanes(a, b, u8::wrapping_add);
+        sub8(a: Self::I, b: Self::I) -> Self::I = lanes(a, b, u8::wrapping_sub);
+        lookup8(table: Self::I, index: Self::I) -> Self::I =
+            lanes(table, index, |table: [u8; 16], index| index.map(|i| table[usize::from(i)]));
+        shl16(a: Self::I, bits: i32) -> Self::I = lanes(a, a, |a: u16, _| a << bits);
+        shr16(a: Self::I, bits: i32) -> Self::I = lanes(a, a, |a: u16, _| a >> bits);
+        sar16(a: Self::I, bits: i32) -> Self::I = lanes(a, a, |a: i16, _| a >> bits);
+        shl32(a: Self::I, bits: i32) -> Self::I = a.map(|a| a << bits);
+        shr32(a: Self::I, bits: i32) -> Self::I = a.map(|a| a >> bits);
+        sar32(a: Self::I, bits: i32) -> Self::I = lanes(a, a, |a: i32, _| a >> bits);
+        repeat_quad(from: &[u8]) -> Self::I = from_fn(|i| bytemuck::pod_read_unaligned(&from[i % 4 * 4..][..4]));
         add16(a: Self::I, b: Self::I) -> Self::I = lanes(a, b, u16::wrapping_add);
         add32(a: Self::I, b: Self::I) -> Self::I = lanes(a, b, u32::wrapping_add);
         to_floats(a: Self::I) -> Self::F = a.map(|x| x as i32 as f32);
@@ -97,30 +117,17 @@ impl<const N: usize> Ints for Portable<N> {
 
 impl Eight for Portable<8> {
     define! {
-        and(a: Self::I, b: Self::I) -> Self::I = from_fn(|i| a[i] & b[i]);
-        or(a: Self::I, b: Self::I) -> Self::I = from_fn(|i| a[i] | b[i]);
-        xor(a: Self::I, b: Self::I) -> Self::I = from_fn(|i| a[i] ^ b[i]);
-        add8(a: Self::I, b: Self::I) -> Self::I = lanes(a, b, u8::wrapping_add);
-        sub8(a: Self::I, b: Self::I) -> Self::I = lanes(a, b, u8::wrapping_sub);
         equal8(a: Self::I, b: Self::I) -> Self::I = lanes(a, b, |a: i8, b| -i8::from(a == b));
         greater8(a: Self::I, b: Self::I) -> Self::I = lanes(a, b, |a: i8, b| -i8::from(a > b));
         abs8(a: Self::I) -> Self::I = lanes(a, a, |a: i8, _| a.wrapping_abs());
         times_sign8(a: Self::I, sign: Self::I) -> Self::I = lanes(a, sign, |a: i8, sign| a.wrapping_mul(sign.signum()));
-        lookup8(table: Self::I, index: Self::I) -> Self::I =
-            lanes(table, index, |table: [u8; 16], index| index.map(|i| table[usize::from(i)]));
         mul16(a: Self::I, b: Self::I) -> Self::I = lanes(a, b, u16::wrapping_mul);
-        shl16(a: Self::I, bits: i32) -> Self::I = lanes(a, a, |a: u16, _| a << bits);
-        shr16(a: Self::I, bits: i32) -> Self::I = lanes(a, a, |a: u16, _| a >> bits);
-        sar16(a: Self::I, bits: i32) -> Self::I = lanes(a, a, |a: i16, _| a >> bits);
-        shl32(a: Self::I, bits: i32) -> Self::I = a.map(|a| a << bits);
-        sar32(a: Self::I, bits: i32) -> Self::I = lanes(a, a, |a: i32, _| a >> bits);
         shr_each32(a: Self::I, bits: [u32; 8]) -> Self::I = from_fn(|i| a[i] >> bits[i]);
         zip8(a: Self::I, b: Self::I) -> [Self::I; 2] =
             [0, 8].map(|at| lanes(a, b, |a: [u8; 16], b| from_fn(|i| [a, b][i % 2][at + i / 2])));
         zip32(a: Self::I, b: Self::I) -> [Self::I; 2] = [0, 2].map(|at| from_fn(|i| [a, b][i % 2][(i & 4) + at + i / 2 % 2]));
         zip64(a: Self::I, b: Self::I) -> [Self::I; 2] = [0, 2].map(|at| from_fn(|i| [a, b][i / 2 % 2][(i & 4) + at + i % 2]));
         zip128(a: Self::I, b: Self::I) -> [Self::I; 2] = [0, 4].map(|at| from_fn(|i| [a, b][i / 4][at + i % 4]));
-        repeat_quad(from: &[u8]) -> Self::I = cast::<[u8; 32], _>(from_fn(|i| from[i % 16]));
         join_quads(low: &[u8], high: &[u8]) -> Self::I = cast::<[u8; 32], _>(from_fn(|i| [low, high][i / 16][i % 16]));
         widen8(bytes: u64) -> Self::I = bytes.to_le_bytes().map(|byte| i32::from(byte as i8) as u32);
         widen16(from: &[u8]) -> Self::I = from_fn(|i| word(from, i).into());

@@ -20,22 +20,6 @@ pub(crate) fn write<V: Pod, E: Pod>(value: V, to: &mut [E]) {
     unsafe { to.as_mut_ptr().cast::<V>().write_unaligned(value) }
 }
 
-/// Asks for the cache line `offset` bytes past the start of `data`, in every cache. It may lie anywhere.
-#[inline(always)]
-pub fn prefetch<E>(data: &[E], offset: usize) {
-    use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-    // SAFETY: SSE is baseline, and a prefetch never faults.
-    unsafe { _mm_prefetch::<_MM_HINT_T0>(data.as_ptr().cast::<i8>().wrapping_add(offset)) }
-}
-
-/// Like [`prefetch`], for data that is wanted later: it need not come nearer than the level 2 cache.
-#[inline(always)]
-pub fn prefetch_far<E>(data: &[E], offset: usize) {
-    use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-    // SAFETY: SSE is baseline, and a prefetch never faults.
-    unsafe { _mm_prefetch::<_MM_HINT_T1>(data.as_ptr().cast::<i8>().wrapping_add(offset)) }
-}
-
 /// Vectors of `f32`. Loads and stores use the start of their slice, and panic if it is too short.
 pub trait Floats: Copy {
     /// The 32-bit lanes in a vector: 4, 8 or 16.
@@ -53,8 +37,39 @@ pub trait Floats: Copy {
     fn store<E: Pod>(self, a: Self::F, to: &mut [E]) {
         write(a, to);
     }
+    /// Loads quad `j` from `j * stride` bytes past `from`.
+    ///
+    /// # Safety
+    ///
+    /// Each of those quads must be readable.
+    unsafe fn read_quads(self, from: *const u8, stride: usize) -> Self::F;
     /// Loads quad `j` from `from[j * stride..]`.
-    fn load_quads(self, from: &[f32], stride: usize) -> Self::F;
+    #[inline(always)]
+    fn load_quads(self, from: &[f32], stride: usize) -> Self::F {
+        let last = &from[stride.saturating_mul(Self::LANES / 4 - 1)..];
+        assert!(last.len() >= 4);
+        // SAFETY: the last quad is inside `from`, and the others lie before it.
+        unsafe { self.read_quads(from.as_ptr().cast(), stride.wrapping_mul(4)) }
+    }
+    /// Loads `QUADS` quads from each of as many rows as there are lanes, `stride` bytes apart. Vector `[q][i]` has word
+    /// `4 * q + i` of each row, in that row's lane.
+    #[inline(always)]
+    fn load_rows<const QUADS: usize>(self, from: &[u8], stride: usize) -> [[Self::F; 4]; QUADS] {
+        let last = &from[stride.saturating_mul(Self::LANES - 1)..];
+        assert!(last.len() >= 16 * QUADS);
+        let mut words = [[self.splat(0.0); 4]; QUADS];
+        // A row's quads are read together. Rows may compete for one cache set, and would not stay for a second visit.
+        for row in 0..4 {
+            for q in 0..QUADS {
+                // SAFETY: this reads a quad of rows `row`, `row + 4` and so on. The last row's are inside `from`.
+                words[q][row] = unsafe { self.read_quads(from.as_ptr().add(row * stride + 16 * q), 4 * stride) };
+            }
+        }
+        for q in 0..QUADS {
+            words[q] = self.transpose_quads(words[q]);
+        }
+        words
+    }
     /// Loads and widens IEEE halves.
     fn load_f16(self, from: &[u8]) -> Self::F;
     /// Loads and widens bfloat16s.
@@ -66,6 +81,10 @@ pub trait Floats: Copy {
     fn splat_f16(self, bits: u16) -> Self::F {
         self.load_f16(bytemuck::bytes_of(&[bits; 16]))
     }
+    /// Widens the IEEE half in the low 16 bits of each lane, and the one in its high 16 bits.
+    fn split_f16(self, a: Self::F) -> [Self::F; 2];
+    /// The same for bfloat16s.
+    fn split_bf16(self, a: Self::F) -> [Self::F; 2];
     /// Rounds to IEEE halves, ties to even, and stores them.
     fn store_f16(self, a: Self::F, to: &mut [u8]);
     /// Rounds to bfloat16s, ties to even, and stores them.
@@ -152,10 +171,41 @@ pub trait Ints: Floats {
     fn add16(self, a: Self::I, b: Self::I) -> Self::I;
     /// Wrapping sum.
     fn add32(self, a: Self::I, b: Self::I) -> Self::I;
+    /// Bitwise and.
+    fn and(self, a: Self::I, b: Self::I) -> Self::I;
+    /// Bitwise or.
+    fn or(self, a: Self::I, b: Self::I) -> Self::I;
+    /// Bitwise exclusive or.
+    fn xor(self, a: Self::I, b: Self::I) -> Self::I;
+    /// Wrapping sum.
+    fn add8(self, a: Self::I, b: Self::I) -> Self::I;
+    /// Wrapping difference.
+    fn sub8(self, a: Self::I, b: Self::I) -> Self::I;
+    /// Each byte of `index`, which must be below 16, picks a byte from the same quad of `table`.
+    fn lookup8(self, table: Self::I, index: Self::I) -> Self::I;
+    /// Left shift.
+    fn shl16(self, a: Self::I, bits: i32) -> Self::I;
+    /// Logical right shift.
+    fn shr16(self, a: Self::I, bits: i32) -> Self::I;
+    /// Arithmetic right shift.
+    fn sar16(self, a: Self::I, bits: i32) -> Self::I;
+    /// Left shift.
+    fn shl32(self, a: Self::I, bits: i32) -> Self::I;
+    /// Logical right shift.
+    fn shr32(self, a: Self::I, bits: i32) -> Self::I;
+    /// Arithmetic right shift.
+    fn sar32(self, a: Self::I, bits: i32) -> Self::I;
+    /// The first 16 bytes of `from`, in every quad.
+    fn repeat_quad(self, from: &[u8]) -> Self::I;
     /// Converts signed 32-bit lanes.
     fn to_floats(self, a: Self::I) -> Self::F;
     /// Multiplies signed 16-bit lanes, and adds neighbouring products into 32 bits.
     fn mul_words(self, a: Self::I, b: Self::I) -> Self::I;
+    /// Adds [`mul_words`](Self::mul_words) to `sums`, wrapping. It is one instruction where `add_byte_quads` is.
+    #[inline(always)]
+    fn add_word_pairs(self, sums: Self::I, a: Self::I, b: Self::I) -> Self::I {
+        self.add32(sums, self.mul_words(a, b))
+    }
     /// Multiplies unsigned by signed bytes, and adds neighbouring products into 16 bits, saturating.
     fn mul_byte_pairs(self, unsigned: Self::I, signed: Self::I) -> Self::I;
     /// Multiplies unsigned by signed bytes, and adds each four products to a 32-bit lane of `sums`. Exact.
@@ -168,16 +218,6 @@ pub trait Ints: Floats {
 
 /// Vectors of exactly 32 bytes, in two quads, with what it takes to decode and encode quantised blocks.
 pub trait Eight: Ints {
-    /// Bitwise and.
-    fn and(self, a: Self::I, b: Self::I) -> Self::I;
-    /// Bitwise or.
-    fn or(self, a: Self::I, b: Self::I) -> Self::I;
-    /// Bitwise exclusive or.
-    fn xor(self, a: Self::I, b: Self::I) -> Self::I;
-    /// Wrapping sum.
-    fn add8(self, a: Self::I, b: Self::I) -> Self::I;
-    /// Wrapping difference.
-    fn sub8(self, a: Self::I, b: Self::I) -> Self::I;
     /// All ones where equal, else zero.
     fn equal8(self, a: Self::I, b: Self::I) -> Self::I;
     /// All ones where signed `a` is greater, else zero.
@@ -186,20 +226,8 @@ pub trait Eight: Ints {
     fn abs8(self, a: Self::I) -> Self::I;
     /// `a` times the sign (-1, 0 or 1) of `sign`, wrapping.
     fn times_sign8(self, a: Self::I, sign: Self::I) -> Self::I;
-    /// Each byte of `index`, which must be below 16, picks a byte from the same quad of `table`.
-    fn lookup8(self, table: Self::I, index: Self::I) -> Self::I;
     /// Wrapping product.
     fn mul16(self, a: Self::I, b: Self::I) -> Self::I;
-    /// Left shift.
-    fn shl16(self, a: Self::I, bits: i32) -> Self::I;
-    /// Logical right shift.
-    fn shr16(self, a: Self::I, bits: i32) -> Self::I;
-    /// Arithmetic right shift.
-    fn sar16(self, a: Self::I, bits: i32) -> Self::I;
-    /// Left shift.
-    fn shl32(self, a: Self::I, bits: i32) -> Self::I;
-    /// Arithmetic right shift.
-    fn sar32(self, a: Self::I, bits: i32) -> Self::I;
     /// Logical right shift of each lane by its own count, below 32.
     fn shr_each32(self, a: Self::I, bits: [u32; 8]) -> Self::I;
     /// In each quad, the first eight bytes of `a` and `b` in turn, and the last eight.
@@ -210,8 +238,6 @@ pub trait Eight: Ints {
     fn zip64(self, a: Self::I, b: Self::I) -> [Self::I; 2];
     /// The low quads of `a` and `b`, and their high quads.
     fn zip128(self, a: Self::I, b: Self::I) -> [Self::I; 2];
-    /// The first 16 bytes of `from`, in both quads.
-    fn repeat_quad(self, from: &[u8]) -> Self::I;
     /// The first 16 bytes of `low`, then the first 16 of `high`.
     fn join_quads(self, low: &[u8], high: &[u8]) -> Self::I;
     /// In each quad, byte `2 * pair` eight times, then the byte after it eight times. `pair` is below 8.

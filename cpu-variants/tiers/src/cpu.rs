@@ -1,6 +1,6 @@
 //! What follows from the facts about a CPU.
 
-use crate::{Cpu, Feature, Features, Tier};
+use crate::{Cpu, Family, Feature, Features, Tier};
 use std::fmt;
 use std::sync::OnceLock;
 
@@ -51,6 +51,15 @@ impl Cpu {
     /// Whether `tier` can run.
     pub fn runs(self, tier: &Tier) -> bool {
         self.check(tier).is_ok()
+    }
+}
+
+impl Family {
+    /// This machine's.
+    #[inline]
+    pub fn current() -> Self {
+        static FAMILY: OnceLock<Family> = OnceLock::new();
+        *FAMILY.get_or_init(Self::read)
     }
 }
 

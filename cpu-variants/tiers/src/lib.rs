@@ -20,4 +20,4 @@ pub use overrides::{Exclusion, OverrideError, Overrides};
 pub use table::{OURS, UPSTREAM_ONLY};
 pub use tier::{Tier, Token};
 #[cfg(target_arch = "x86_64")]
-pub use x86_64::{Cpu, Feature, State, table, with_default_float_mode};
+pub use x86_64::{Cpu, Family, Feature, State, table, with_default_float_mode};

@@ -1,4 +1,6 @@
 //! For tests: every tier's kernels. In a crate of their own, they are compiled once, and not with each test program.
+//!
+//! Each tier takes half a minute to compile. `GGML_FAT_TEST_TIER=haswell cargo test` compiles only that one.
 
 #![forbid(unsafe_code)]
 
@@ -7,18 +9,34 @@ use ggml_fat_tiers::{Token, table, with_every_token};
 use std::io::Write;
 use std::sync::LazyLock;
 
-static TIERS: LazyLock<Vec<&'static dyn Kernels>> = LazyLock::new(|| {
-    let mut tiers = vec![for_tier(PortableTier)];
-    macro_rules! add {
-        ($($token:ident)*) => {$(
-            match table::$token::detect() {
-                Some(token) => tiers.push(for_tier(token)),
-                // The test harness would swallow `eprintln!`.
-                None => drop(writeln!(std::io::stderr(), "skipped: this CPU cannot run {}", table::$token::TIER)),
-            }
-        )*};
+/// Whether the tier called `name` is compiled.
+const fn is_wanted(name: &str) -> bool {
+    match option_env!("GGML_FAT_TEST_TIER") {
+        Some(wanted) => wanted.eq_ignore_ascii_case(name),
+        None => true,
     }
+}
+
+fn skip(name: &str, reason: &str) {
+    // The test harness would swallow `eprintln!`.
+    drop(writeln!(std::io::stderr(), "skipped: {name}, {reason}"));
+}
+
+static TIERS: LazyLock<Vec<&'static dyn Kernels>> = LazyLock::new(|| {
+    let mut tiers = Vec::new();
+    macro_rules! add {
+        ($name:expr, $token:expr) => {
+            if const { is_wanted($name) } {
+                $token.map_or_else(|| skip($name, "which this CPU cannot run"), |token| tiers.push(for_tier(token)));
+            } else {
+                skip($name, "which GGML_FAT_TEST_TIER leaves out");
+            }
+        };
+        ($($token:ident)*) => {$(add!(table::$token::TIER.name, table::$token::detect());)*};
+    }
+    add!("portable", Some(PortableTier));
     with_every_token!(add);
+    assert!(!tiers.is_empty(), "GGML_FAT_TEST_TIER names no tier that this CPU runs");
     tiers
 });
 

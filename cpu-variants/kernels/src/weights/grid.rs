@@ -162,7 +162,8 @@ format!(IQ2_S: Shape::around(IQ2_CENTRE).in_halves();
     |head, v| signed(e, head, v, IQ2_CENTRE, octets!(e, v, |k| indices.entry(&grids::IQ2_S, zipped(k))))
 );
 
-format!(IQ3_XXS: Shape::around(IQ3_XXS_CENTRE);
+// Both halves have the same scale. Summing them apart lifts the limit on activations.
+format!(IQ3_XXS: Shape::around(IQ3_XXS_CENTRE).in_halves();
     |e, span| signs_and_scales(e, unit(e, span, 4.0), e.load_ints(&span[66..]));
     |head, v| signed(e, head, v, IQ3_XXS_CENTRE, quads!(e, v, |k| grids::IQ3_XXS[usize::from(span[2 + k])]))
 );

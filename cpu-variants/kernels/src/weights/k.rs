@@ -1,12 +1,14 @@
 //! The K formats: one block a span, with small integer scales under a common factor.
 
-use super::{Head, Shape, bits, format, half, plane, read, times};
-use ggml_fat_simd::Eight;
+use super::lanes::{Lanes, field, signed_byte};
+use super::{Head, Shape, bits, format, four, half, plane, read, times};
+use crate::inlined;
+use ggml_fat_simd::{Eight, Ints};
 
 /// The signed low byte of each lane, and the byte above it.
 #[inline(always)]
 fn byte_pairs<E: Eight>(e: E, lanes: E::I) -> [E::I; 2] {
-    [e.sar32(e.shl32(lanes, 24), 24), e.sar32(e.shl32(lanes, 16), 24)]
+    [signed_byte(e, lanes, 0), signed_byte(e, lanes, 1)]
 }
 
 /// The head of `Q4_K` and `Q5_K`, for codes that are not centred.
@@ -22,6 +24,24 @@ fn six_bit_fields<E: Eight>(e: E, span: &[u8]) -> Head<E> {
     Head { biases, ..Head::factored(e, half(e, span, 0), [e.widen8(scales); 2]) }
 }
 
+/// The same in lanes, for each group in turn, with codes around `centre`.
+#[inline(always)]
+fn six_bit_heads<S: Ints>(w: Lanes<S>, centre: u8) -> impl Fn(usize) -> Head<S> {
+    let (s, d) = (w.unit(), w.half(0));
+    let negated = s.mul(w.half(2), s.splat(-1.0));
+    let fields = inlined!(|n: usize| {
+        let first = w.word(4 + 4 * n);
+        [bits(s, first, 0, 6, 0), s.or(bits(s, w.word(12), 4 * n, 4, 0), bits(s, first, 6, 2, 4))]
+    });
+    let (scales, minimums) = (fields(0), fields(1));
+    inlined!(move |g: usize| {
+        let head = Head::factored(s, d, [field(s, scales[g / 4], g % 4 * 8, 8); 2]);
+        let bias = times(s, negated, field(s, minimums[g / 4], g % 4 * 8, 8));
+        let bias = if centre == 0 { bias } else { s.mul_add(head.scales[0], s.splat(centre.into()), bias) };
+        Head { biases: [bias; 2], ..head }
+    })
+}
+
 format!(Q2_K: Shape::around(0).in_halves().with_bias().factored();
     |e, span| {
         let (pairs, nibble) = (e.widen16(span), e.splat32(15));
@@ -31,7 +51,14 @@ format!(Q2_K: Shape::around(0).in_halves().with_bias().factored();
             ..Head::factored(e, d, [e.and(pairs, nibble), e.and(e.shr16(pairs, 8), nibble)])
         }
     };
-    |_, v| plane::<E, 2, 32>(e, span, 16, v, 0)
+    |_, v| plane::<E, 2, 32>(e, span, 16, v, 0);
+    lanes |s, w|
+    let (d, negated) = (w.half(80), s.mul(w.half(82), s.splat(-1.0)));
+    |g| Head {
+        biases: [times(s, negated, w.field(2 * g, 4, 4)), times(s, negated, w.field(2 * g + 1, 4, 4))],
+        ..Head::factored(s, d, [w.field(2 * g, 0, 4), w.field(2 * g + 1, 0, 4)])
+    };
+    |j| w.plane::<2, 32>(16, 32 * g + 4 * j, 0)
 );
 
 format!(Q3_K: Shape::around(4).in_halves().factored();
@@ -42,12 +69,21 @@ format!(Q3_K: Shape::around(4).in_halves().factored();
         let scales = e.or(bits(e, low, 0, 4, 0), bits(e, high, 0, 2, 4));
         Head::factored(e, half(e, span, 108), byte_pairs(e, e.sub8(scales, e.splat8(32))))
     };
-    |_, v| e.or(plane::<E, 2, 32>(e, span, 32, v, 0), plane::<E, 1, 32>(e, span, 0, v, 2))
+    |_, v| e.or(plane::<E, 2, 32>(e, span, 32, v, 0), plane::<E, 1, 32>(e, span, 0, v, 2));
+    lanes |s, w|
+    let d = w.half(108);
+    let scales = four!(|n| s.sub8(s.or(w.plane::<4, 8>(96, 4 * n, 0), w.plane::<2, 4>(104, 4 * n, 4)), s.splat8(32)));
+    |g| Head::factored(s, d, [signed_byte(s, scales[g / 2], g % 2 * 2), signed_byte(s, scales[g / 2], g % 2 * 2 + 1)]);
+    |j| s.or(w.plane::<2, 32>(32, 32 * g + 4 * j, 0), w.plane::<1, 32>(0, 32 * g + 4 * j, 2))
 );
 
 format!(Q4_K: Shape::around(0).with_bias().factored();
     |e, span| six_bit_fields(e, span);
-    |_, v| plane::<E, 4, 32>(e, span, 16, v, 0)
+    |_, v| plane::<E, 4, 32>(e, span, 16, v, 0);
+    lanes |s, w|
+    let heads = six_bit_heads(w, 0);
+    |g| heads(g);
+    |j| w.plane::<4, 32>(16, 32 * g + 4 * j, 0)
 );
 
 format!(Q5_K: Shape::around(16).with_bias().factored();
@@ -55,10 +91,18 @@ format!(Q5_K: Shape::around(16).with_bias().factored();
         let head = six_bit_fields(e, span);
         Head { biases: [e.mul_add(head.scales[0], e.splat(16.0), head.biases[0]); 2], ..head }
     };
-    |_, v| e.or(plane::<E, 4, 32>(e, span, 48, v, 0), plane::<E, 1, 32>(e, span, 16, v, 4))
+    |_, v| e.or(plane::<E, 4, 32>(e, span, 48, v, 0), plane::<E, 1, 32>(e, span, 16, v, 4));
+    lanes |s, w|
+    let heads = six_bit_heads(w, 16);
+    |g| heads(g);
+    |j| s.or(w.plane::<4, 32>(48, 32 * g + 4 * j, 0), w.plane::<1, 32>(16, 32 * g + 4 * j, 4))
 );
 
 format!(Q6_K: Shape::around(32).in_halves().factored();
     |e, span| Head::factored(e, half(e, span, 208), byte_pairs(e, e.widen16(&span[192..])));
-    |_, v| e.or(plane::<E, 4, 64>(e, span, 0, v, 0), plane::<E, 2, 32>(e, span, 128, v, 4))
+    |_, v| e.or(plane::<E, 4, 64>(e, span, 0, v, 0), plane::<E, 2, 32>(e, span, 128, v, 4));
+    lanes |s, w|
+    let d = w.half(208);
+    |g| Head::factored(s, d, [w.signed(192 + 2 * g), w.signed(193 + 2 * g)]);
+    |j| s.or(w.plane::<4, 64>(0, 32 * g + 4 * j, 0), w.plane::<2, 32>(128, 32 * g + 4 * j, 4))
 );

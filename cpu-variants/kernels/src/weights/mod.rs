@@ -10,12 +10,14 @@
 
 pub mod grid;
 pub mod k;
+pub mod lanes;
 pub mod legacy;
 pub mod low_bit;
 pub mod table;
 
 use ggml_fat_formats::DType;
-use ggml_fat_simd::Eight;
+use ggml_fat_simd::{Eight, Ints};
+use lanes::Lanes;
 
 /// The weights in a span.
 pub const SPAN: usize = 256;
@@ -27,8 +29,22 @@ pub enum Codes {
     /// products are summed in 16 bits. Where the centre times the group's length is above 512, that sets a limit on
     /// the activations.
     Narrow(u8),
+    /// Unsigned around a centre, and up to `most`: too large to be summed in 16 bits. Not to saturate a pair of
+    /// products sets a slight limit on the activations.
+    Broad { centre: u8, most: u8 },
     /// Signed, in the whole range.
     Wide,
+}
+
+impl Codes {
+    /// The code that stands for zero.
+    #[inline(always)]
+    pub const fn centre(self) -> u8 {
+        match self {
+            Self::Narrow(centre) | Self::Broad { centre, .. } => centre,
+            Self::Wide => 0,
+        }
+    }
 }
 
 /// What holds for all spans of a format.
@@ -91,7 +107,9 @@ impl Shape {
 
 /// What is decoded once for a span. Lane `g` of a vector belongs to the 32 weights from `32 * g` on. Where a format
 /// has halves, the first of a pair serves the first 16 and the second the others; otherwise the second is unused.
-pub struct Head<E: Eight> {
+///
+/// In [`lanes`], a head is that of one such 32, and a lane belongs to a row.
+pub struct Head<E: Ints> {
     pub scales: [E::F; 2],
     pub biases: [E::F; 2],
     /// The scales' common factor, in every lane.
@@ -102,7 +120,7 @@ pub struct Head<E: Eight> {
     flags: E::I,
 }
 
-impl<E: Eight> Head<E> {
+impl<E: Ints> Head<E> {
     #[inline(always)]
     fn scaled(scales: E::F) -> Self {
         Self::in_halves([scales; 2])
@@ -118,7 +136,9 @@ impl<E: Eight> Head<E> {
     fn factored(e: E, unit: E::F, multiples: [E::I; 2]) -> Self {
         Self { unit, multiples, ..Self::in_halves([times(e, unit, multiples[0]), times(e, unit, multiples[1])]) }
     }
+}
 
+impl<E: Eight> Head<E> {
     /// All ones for each weight of code vector `v` whose flag is set, else zero.
     #[inline(always)]
     fn flagged(&self, e: E, v: usize) -> E::I {
@@ -145,9 +165,17 @@ pub trait Format {
         head: &Head<E>,
         take: impl FnMut(usize, E::I) -> R,
     ) -> [R; 8];
+
+    /// Whether there is a decoder [`in_lanes`](Self::in_lanes).
+    const IN_LANES: bool = false;
+    /// For each 32 weights of the rows, gives `take` their number, their head, and their codes in eight words.
+    fn in_lanes<S: Ints>(_: Lanes<S>, _take: impl FnMut(usize, Head<S>, [S::I; 8])) {
+        unreachable!()
+    }
 }
 
 /// Defines a format from its shape, its head, any early work, any that its code vectors share, and code vector `v`.
+/// A decoder in lanes may follow: any work that its groups share, then the head and word `j` of the codes of group `g`.
 macro_rules! format {
     (
         $name:ident: $shape:expr;
@@ -155,6 +183,7 @@ macro_rules! format {
         $(early $early:ident: $type:ty = $work:expr;)?
         $(let $shared:pat = $value:expr;)*
         |$known:pat_param, $v:ident| $codes:expr
+        $(; lanes |$s:ident, $w:ident| $(let $common:pat = $term:expr;)* |$g:ident| $lane_head:expr; |$j:ident| $word:expr)?
     ) => {
         #[allow(non_camel_case_types, reason = "this is the format's own name")]
         pub struct $name;
@@ -187,6 +216,26 @@ macro_rules! format {
                 $(let $shared = $value;)*
                 $crate::weights::eight!(|$v| take($v, $codes))
             }
+
+            $(
+                const IN_LANES: bool = true;
+
+                #[inline(always)]
+                #[allow(unused_variables, reason = "the lanes may do all the work")]
+                fn in_lanes<S: ggml_fat_simd::Ints>(
+                    $w: $crate::weights::lanes::Lanes<S>,
+                    mut take: impl FnMut(usize, Head<S>, [S::I; 8]),
+                ) {
+                    let $s = $w.unit();
+                    $(let $common = $term;)*
+                    let mut group = $crate::inlined!(|$g: usize| {
+                        if $g < $w.groups() {
+                            take($g, $lane_head, $crate::weights::eight!(|$j| $word));
+                        }
+                    });
+                    $crate::weights::eight!(|g| group(g));
+                }
+            )?
         }
     };
 }
@@ -282,13 +331,13 @@ fn half_of_each<E: Eight>(e: E, span: &[u8], at: usize) -> E::F {
 
 /// `d` times each signed 32-bit lane.
 #[inline(always)]
-fn times<E: Eight>(e: E, d: E::F, lanes: E::I) -> E::F {
+fn times<E: Ints>(e: E, d: E::F, lanes: E::I) -> E::F {
     e.mul(d, e.to_floats(lanes))
 }
 
 /// The `width` bits from bit `from` of each byte, moved to bit `to`.
 #[inline(always)]
-fn bits<E: Eight>(e: E, bytes: E::I, from: usize, width: usize, to: usize) -> E::I {
+fn bits<E: Ints>(e: E, bytes: E::I, from: usize, width: usize, to: usize) -> E::I {
     let moved = if from >= to { e.shr16(bytes, (from - to) as i32) } else { e.shl16(bytes, (to - from) as i32) };
     e.and(moved, e.splat8(((1 << width) - 1) << to))
 }

@@ -1,12 +1,15 @@
 //! The formats whose four-bit codes index a table of values.
 
-use super::{Head, Shape, eight, format, half, half_of_each, nibbles, plane, quads, read, spread, times};
+use super::{Codes, Head, Shape, eight, format, half, half_of_each, nibbles, plane, quads, read, spread, times};
+use bytemuck::cast;
 use ggml_fat_formats::codebook::{FP4, IQ4};
 use ggml_fat_formats::float::{e8m0_to_f32_half, ue4m3_to_f32_half};
-use ggml_fat_simd::Eight;
+use ggml_fat_simd::{Eight, Ints};
 
 /// The greatest magnitude in [`IQ4`].
 const IQ4_CENTRE: u8 = 127;
+/// The greatest value in [`IQ4`], plus its centre.
+const IQ4_MOST: u8 = IQ4_CENTRE + IQ4[15] as u8;
 /// The greatest magnitude in [`FP4`].
 const FP4_CENTRE: u8 = 12;
 
@@ -27,28 +30,45 @@ static UE4M3: [f32; 256] = every_scale!(ue4m3_to_f32_half);
 
 /// The values of `indices`, plus `centre`.
 #[inline(always)]
-fn look_up<E: Eight>(e: E, table: &[i8; 16], centre: u8, indices: E::I) -> E::I {
+fn look_up<E: Ints>(e: E, table: &[i8; 16], centre: u8, indices: E::I) -> E::I {
     e.lookup8(e.add8(e.repeat_quad(bytemuck::bytes_of(table)), e.splat8(centre)), indices)
+}
+
+/// [`E8M0`] of each lane. Its two least values are subnormal.
+#[inline(always)]
+fn powers_of_two<S: Ints>(s: S, codes: S::I) -> S::F {
+    let (normal, subnormal) = (s.add32(codes, s.splat32(u32::MAX)), s.add32(codes, s.splat32(1)));
+    s.if_less(s.to_floats(codes), s.splat(2.0), cast(s.shl32(subnormal, 21)), cast(s.shl32(normal, 23)))
 }
 
 format!(IQ4_NL: Shape::WIDE.symmetric();
     |e, span| Head::scaled(half_of_each(e, span, 0));
-    |_, v| look_up(e, &IQ4, 0, nibbles(e, span, 2, v))
+    |_, v| look_up(e, &IQ4, 0, nibbles(e, span, 2, v));
+    lanes |s, w| |g| Head::scaled(w.half(18 * g)); |j| look_up(s, &IQ4, 0, w.nibbles(18 * g + 2, j))
 );
 
-// Both halves have the same scale. Summing them apart keeps the limit on activations loose.
-format!(IQ4_XS: Shape::around(IQ4_CENTRE).in_halves();
+format!(IQ4_XS: Shape { codes: Codes::Broad { centre: IQ4_CENTRE, most: IQ4_MOST }, ..Shape::WIDE };
     |e, span| {
         let high = e.shl32(spread(e, read::<u32>(span, 2), 2, 2), 4);
         let scales = e.add32(e.or(spread(e, read(span, 4), 4, 4), high), e.splat32(-32_i32 as u32));
         Head::scaled(times(e, half(e, span, 0), scales))
     };
-    |_, v| look_up(e, &IQ4, IQ4_CENTRE, plane::<E, 4, 16>(e, span, 8, v, 0))
+    |_, v| look_up(e, &IQ4, IQ4_CENTRE, plane::<E, 4, 16>(e, span, 8, v, 0));
+    lanes |s, w|
+    let d = w.half(0);
+    |g| {
+        let scale = s.or(w.field(4, 4 * g, 4), s.shl32(w.field(2, 2 * g, 2), 4));
+        Head::scaled(times(s, d, s.add32(scale, s.splat32(-32_i32 as u32))))
+    };
+    |j| look_up(s, &IQ4, IQ4_CENTRE, w.nibbles(8 + 16 * g, j))
 );
 
 format!(MXFP4: Shape::around(FP4_CENTRE);
     |e, span| Head::scaled(e.load(&eight!(|g| E8M0[usize::from(span[17 * g])])));
-    |_, v| look_up(e, &FP4, FP4_CENTRE, nibbles(e, span, 1, v))
+    |_, v| look_up(e, &FP4, FP4_CENTRE, nibbles(e, span, 1, v));
+    lanes |s, w|
+    |g| Head::scaled(powers_of_two(s, w.field(17 * g, 0, 8)));
+    |j| look_up(s, &FP4, FP4_CENTRE, w.nibbles(17 * g + 1, j))
 );
 
 format!(NVFP4: Shape::around(FP4_CENTRE).in_halves();

@@ -10,7 +10,6 @@ pub fn check<U: Eight>(u: U) {
     assert_eq!(U::LANES, 8);
     for (round, input) in integer_inputs().iter().enumerate() {
         bytes(u, input);
-        shifts(u, input, round as i32);
         shuffles(u, input);
         conversions(u, input, round);
     }
@@ -23,35 +22,18 @@ pub fn check<U: Eight>(u: U) {
 #[inline(always)]
 fn bytes<U: Eight>(u: U, [a, b, ..]: &[Bytes; 4]) {
     let (va, vb) = (u.load_ints(a), u.load_ints(b));
-    same("and", u.and(va, vb), &|i| a[i] & b[i]);
-    same("or", u.or(va, vb), &|i| a[i] | b[i]);
-    same("xor", u.xor(va, vb), &|i| a[i] ^ b[i]);
-    same("add8", u.add8(va, vb), &|i| a[i].wrapping_add(b[i]));
-    same("sub8", u.sub8(va, vb), &|i| a[i].wrapping_sub(b[i]));
     same("equal8", u.equal8(va, vb), &|i| if a[i] == b[i] { 0xff_u8 } else { 0 });
     same("greater8", u.greater8(va, vb), &|i| if a[i] as i8 > b[i] as i8 { 0xff_u8 } else { 0 });
     same("abs8", u.abs8(va), &|i| (a[i] as i8).unsigned_abs());
     same("times_sign8", u.times_sign8(va, vb), &|i| (a[i] as i8).wrapping_mul((b[i] as i8).signum()));
+    let each: [u32; 8] = from_fn(|i| u32::from(b[i] % 32));
+    same("shr_each32", u.shr_each32(va, each), &|i| lane::<u32>(a, i) >> each[i]);
     same("mul16", u.mul16(va, vb), &|i| lane::<u16>(a, i).wrapping_mul(lane(b, i)));
 }
 
 #[inline(always)]
-fn shifts<U: Eight>(u: U, [a, b, ..]: &[Bytes; 4], round: i32) {
-    let (va, short, long) = (u.load_ints(a), round % 16, round % 32);
-    same("shl16", u.shl16(va, short), &|i| lane::<u16>(a, i) << short);
-    same("shr16", u.shr16(va, short), &|i| lane::<u16>(a, i) >> short);
-    same("sar16", u.sar16(va, short), &|i| lane::<i16>(a, i) >> short);
-    same("shl32", u.shl32(va, long), &|i| lane::<u32>(a, i) << long);
-    same("sar32", u.sar32(va, long), &|i| lane::<i32>(a, i) >> long);
-    let each: [u32; 8] = from_fn(|i| u32::from(b[i] % 32));
-    same("shr_each32", u.shr_each32(va, each), &|i| lane::<u32>(a, i) >> each[i]);
-}
-
-#[inline(always)]
 fn shuffles<U: Eight>(u: U, [a, b, ..]: &[Bytes; 4]) {
-    let (va, vb, indices) = (u.load_ints(a), u.load_ints(b), b.map(|byte| byte % 16));
-    same("lookup8", u.lookup8(va, u.load_ints(&indices)), &|i| a[i / 16 * 16 + usize::from(indices[i])]);
-    same("repeat_quad", u.repeat_quad(&a[..16]), &|i| a[i % 16]);
+    let (va, vb) = (u.load_ints(a), u.load_ints(b));
     same("zip8", u.zip8(va, vb), &|i| [a, b][i % 2][(i & 16) + i / 32 * 8 + i % 16 / 2]);
 
     // Lanes 0 to 7 are those of `a`, and 8 to 15 those of `b`.

@@ -68,6 +68,9 @@ fn shuffles<U: Floats>(u: U, rows: &[[f32; 16]; 4]) {
     u.store(unaligned, &mut stored[1..]);
     same("store", stored, &|i| if (1..=n).contains(&i) { all[i] } else { 7.0 });
     same("load_quads", u.load_quads(&all[..(n / 4 - 1) * 7 + 4], 7), &|i| all[i / 4 * 7 + i % 4]);
+    let bytes: [f32; 16 * 9] = from_fn(|i| i as f32);
+    let words = u.load_rows::<2>(cast_slice(&bytes[..(n - 1) * 9 + 8]), 4 * 9);
+    same("load_rows", words, &|i| bytes[i % n * 9 + i / n]);
     same("swap_pairs", u.swap_pairs(unaligned), &|i| all[1 + (i ^ 1)]);
     let transposed = u.transpose_quads([u.load(&rows[0]), u.load(&rows[1]), u.load(&rows[2]), u.load(&rows[3])]);
     same("transpose_quads", transposed, &|i| rows[i % 4][i % n / 4 * 4 + i / n]);
@@ -79,6 +82,10 @@ fn widening<U: Floats>(u: U, words: [u16; 16]) {
     same("load_f16", u.load_f16(bytes), &|i| f16_to_f32(words[i]));
     same("load_bf16", u.load_bf16(bytes), &|i| bf16_to_f32(words[i]));
     same("load_i8", u.load_i8(&low[..U::LANES]), &|i| f32::from(low[i] as i8));
+    let pairs = words.map(|word| u32::from(word) | u32::from(!word) << 16);
+    let half = |i: usize| if i < U::LANES { words[i] } else { !words[i - U::LANES] };
+    same("split_f16", u.split_f16(u.load(&pairs)), &|i| f16_to_f32(half(i)));
+    same("split_bf16", u.split_bf16(u.load(&pairs)), &|i| bf16_to_f32(half(i)));
     same("splat_f16", u.splat_f16(words[0]), &|_| f16_to_f32(words[0]));
 }
 

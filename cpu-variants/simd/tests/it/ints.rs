@@ -9,10 +9,35 @@ use std::array::from_fn;
 #[inline(always)]
 pub fn check<U: Ints>(u: U) {
     assert_eq!(size_of::<U::I>(), 4 * U::LANES);
-    for input in &integer_inputs() {
+    for (round, input) in integer_inputs().iter().enumerate() {
+        bytes(u, input);
+        shifts(u, input, round as i32);
         integers(u, input);
         bfloats(u, input);
     }
+}
+
+#[inline(always)]
+fn bytes<U: Ints>(u: U, [a, b, ..]: &[Bytes; 4]) {
+    let (va, vb, indices) = (u.load_ints(a), u.load_ints(b), b.map(|byte| byte % 16));
+    same("and", u.and(va, vb), &|i| a[i] & b[i]);
+    same("or", u.or(va, vb), &|i| a[i] | b[i]);
+    same("xor", u.xor(va, vb), &|i| a[i] ^ b[i]);
+    same("add8", u.add8(va, vb), &|i| a[i].wrapping_add(b[i]));
+    same("sub8", u.sub8(va, vb), &|i| a[i].wrapping_sub(b[i]));
+    same("lookup8", u.lookup8(va, u.load_ints(&indices)), &|i| a[i / 16 * 16 + usize::from(indices[i])]);
+    same("repeat_quad", u.repeat_quad(&a[..16]), &|i| a[i % 16]);
+}
+
+#[inline(always)]
+fn shifts<U: Ints>(u: U, [a, ..]: &[Bytes; 4], round: i32) {
+    let (va, short, long) = (u.load_ints(a), round % 16, round % 32);
+    same("shl16", u.shl16(va, short), &|i| lane::<u16>(a, i) << short);
+    same("shr16", u.shr16(va, short), &|i| lane::<u16>(a, i) >> short);
+    same("sar16", u.sar16(va, short), &|i| lane::<i16>(a, i) >> short);
+    same("shl32", u.shl32(va, long), &|i| lane::<u32>(a, i) << long);
+    same("shr32", u.shr32(va, long), &|i| lane::<u32>(a, i) >> long);
+    same("sar32", u.sar32(va, long), &|i| lane::<i32>(a, i) >> long);
 }
 
 #[inline(always)]
@@ -31,6 +56,8 @@ fn integers<U: Ints>(u: U, input @ [a, b, c, _]: &[Bytes; 4]) {
 
     let words = |i: usize| i64::from(lane::<i16>(a, i)) * i64::from(lane::<i16>(b, i));
     same("mul_words", u.mul_words(va, vb), &|i| (words(2 * i) + words(2 * i + 1)) as i32);
+    let added = |i: usize| lane::<i32>(c, i).wrapping_add((words(2 * i) + words(2 * i + 1)) as i32);
+    same("add_word_pairs", u.add_word_pairs(vc, va, vb), &added);
     let pair = |i: usize| (2 * i..2 * i + 2).map(|j| i32::from(a[j]) * i32::from(b[j] as i8)).sum::<i32>();
     same("mul_byte_pairs", u.mul_byte_pairs(va, vb), &|i| pair(i).clamp(-32768, 32767) as i16);
     let quad = |i: usize| lane::<i32>(c, i).wrapping_add(pair(2 * i) + pair(2 * i + 1));

@@ -53,6 +53,21 @@ impl Cpu {
     }
 }
 
+/// The CPUs that one row of tuned numbers serves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    /// AMD's, and any that are not Intel's.
+    Amd,
+    /// Intel's.
+    Intel,
+}
+
+impl Family {
+    pub(crate) fn read() -> Self {
+        if __cpuid(0).ebx.to_le_bytes() == *b"Genu" { Self::Intel } else { Self::Amd }
+    }
+}
+
 impl Caches {
     /// Intel lists its caches in leaf 4 and AMD in leaf 0x8000001d, in the same form.
     pub(crate) fn size(level: u32) -> Option<usize> {

@@ -5,6 +5,6 @@ mod feature;
 mod float_mode;
 pub mod table;
 
-pub use cpuid::Cpu;
+pub use cpuid::{Cpu, Family};
 pub use feature::{Feature, State};
 pub use float_mode::with_default_float_mode;

@@ -20,9 +20,13 @@ pub const OPERATORS: &[Operator] = &[
     Operator::new("IM2COL_3D", "kernel input", im2col_3d_shape, im2col_3d)
         .params("s0:p s1:p s2:p p0:n p1:n p2:n d0:p d1:p d2:p IC:p")
         .exact(),
-    Operator::new("COL2IM_1D", "columns", col2im_shape, col2im)
-        .params("s0:p OC:p p0:n")
-        .tolerance(|case| if case.dst.dtype == DType::F32 { Tolerance::DEFAULT } else { limits::sums_in_place(case, case.ne(0)[0] / case.count(1)) }),
+    Operator::new("COL2IM_1D", "columns", col2im_shape, col2im).params("s0:p OC:p p0:n").tolerance(|case| {
+        if case.dst.dtype == DType::F32 {
+            Tolerance::DEFAULT
+        } else {
+            limits::sums_in_place(case, case.ne(0)[0] / case.count(1))
+        }
+    }),
     Operator::new("CONV_2D", "kernel input", conv_2d_shape, conv_2d)
         .params(PLANE)
         .tolerance(limits::convolution)

@@ -36,9 +36,7 @@ pub const OPERATORS: &[Operator] = &[
             let shared = u8::from(case.ne(1)[1] != used);
             format!("{},n_mats={experts},n_used={used},b={shared},m={m},n={n},k={k}", types(case))
         }),
-    Operator::new("OUT_PROD", "a b", out_prod_shape, out_prod)
-        .tolerance(limits::product)
-        .terms(|case| case.ne(0)[1]),
+    Operator::new("OUT_PROD", "a b", out_prod_shape, out_prod).tolerance(limits::product).terms(|case| case.ne(0)[1]),
     Operator::new("SOLVE_TRI", "a b", solve_shape, solve).input(|_, source| match source {
         0 => Input::Rows(|_, random, [i, ..], row| {
             let small = 2.0 / row.len() as f64;

@@ -1,17 +1,16 @@
 //! Encoding activations into records.
 
-use super::plan::{Elements, Plan, centre, record};
-use super::{SPAN, reduce};
-use crate::weights::{Codes, Shape, eight, four};
-use crate::{enter, inlined, row};
+use super::reduce;
+use super::scheme::{Elements, FLOAT_ZERO, Scheme, record};
+use crate::weights::{Codes, SPAN, Shape, eight, four};
+use crate::{enter, inlined};
 use bytemuck::cast;
-use ggml_fat_formats::DType;
 use ggml_fat_simd::{Eight, Ints, Isa, Multiply};
 
 /// Below this, the reciprocal of a step could overflow, and the activations count as zero.
 const LEAST_PEAK: f32 = 1e-33;
 
-pub fn encode<T: Isa>(isa: T, plan: &Plan, part: &[f32], record: &mut [f32]) {
+pub fn encode<T: Isa>(isa: T, scheme: Scheme, part: &[f32], record: &mut [f32]) {
     let mut padded;
     let span: &[f32; SPAN] = if let Ok(span) = part.try_into() {
         span
@@ -20,28 +19,10 @@ pub fn encode<T: Isa>(isa: T, plan: &Plan, part: &[f32], record: &mut [f32]) {
         padded[..part.len()].copy_from_slice(part);
         &padded
     };
-    let to = &mut *record;
-    match (plan.elements, plan.shape) {
-        (Elements::Bytes | Elements::BytesAndMagnitudes, Some(shape)) if T::Ints::MULTIPLY != Multiply::Words => {
-            enter!(isa, bytes(isa.eight(), shape, span, to));
-        }
-        (_, Some(shape)) => enter!(isa, words(isa.eight(), shape, span, to)),
-        (Elements::Bf16, None) => row::encode(isa, DType::BF16, span, bytemuck::cast_slice_mut(to)),
-        (_, None) => to.copy_from_slice(span),
-    }
-    if let (true, Some(shape)) = (plan.shared, plan.shape) {
-        let codes = &mut record[record::CODES..plan.record_len()];
-        enter!(isa, groups_to_lanes(isa.eight(), shape, codes));
-    }
-}
-
-/// Reorders a record's codes as shared weights are. It may have two vectors for each of theirs.
-#[inline(always)]
-fn groups_to_lanes<E: Eight>(e: E, shape: Shape, codes: &mut [f32]) {
-    let apart = codes.len() / 8;
-    for first in (0..apart).step_by(8) {
-        let moved = reduce::groups_to_lanes(e, shape, eight!(|v| e.load_ints(&codes[first + apart * v..])));
-        eight!(|v| e.store_ints(moved[v], &mut codes[first + apart * v..]));
+    if const { matches!(T::Ints::MULTIPLY, Multiply::Words) } || scheme.elements == Elements::Words {
+        enter!(isa, words(isa.eight(), scheme.shape, span, record));
+    } else {
+        enter!(isa, bytes(isa.eight(), scheme, span, record));
     }
 }
 
@@ -73,30 +54,55 @@ fn peaks<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN]) -> E::F {
     if shape.has_one_step() { e.splat(e.greatest(peaks)) } else { peaks }
 }
 
-/// How many steps each peak may have, so that codes around `centre` overflow neither a pair of products nor the 16-bit
-/// sum of every other pair in a group.
+/// For each 32 values, the finest step with which codes around `centre` do not overflow the 16-bit sum of every other
+/// pair in a group.
 #[inline(always)]
-fn safe_steps<E: Eight>(e: E, x: &[f32; SPAN], peaks: E::F, centre: u8, halves: bool) -> E::F {
-    let mut pairs = [[peaks; 4]; 8];
-    for g in 0..8 {
+fn step_for_sums<E: Eight>(e: E, x: &[f32; SPAN], centre: u8, halves: bool) -> E::F {
+    let add = inlined!(|a, b| e.add(a, b));
+    let sum = inlined!(|g: usize, half: usize| {
         let single = magnitudes(e, x, g);
-        pairs[g] = four!(|n| e.add(single[n], e.swap_pairs(single[n])));
-    }
-    let (add, max) = (inlined!(|a, b| e.add(a, b)), inlined!(|a, b| e.max(a, b)));
-    let sum = inlined!(|g: usize, half: usize| add(pairs[g][2 * half], pairs[g][2 * half + 1]));
+        let both = add(single[2 * half], single[2 * half + 1]);
+        add(both, e.swap_pairs(both))
+    });
     let (sums, terms) = if halves {
-        (max(greatest_of_each(e, inlined!(|g| sum(g, 0)), add), greatest_of_each(e, inlined!(|g| sum(g, 1)), add)), 8.0)
+        (
+            e.max(greatest_of_each(e, inlined!(|g| sum(g, 0)), add), greatest_of_each(e, inlined!(|g| sum(g, 1)), add)),
+            8.0,
+        )
     } else {
         (greatest_of_each(e, inlined!(|g| add(sum(g, 0), sum(g, 1))), add), 16.0)
     };
     // Rounding can add half a step to each term.
-    let room = f32::from(i16::MAX / i16::from(centre));
-    let for_sums = e.div(sums, e.splat(room - terms / 2.0));
-    let for_pairs =
-        e.div(greatest_of_each(e, inlined!(|g: usize| greatest(e, pairs[g])), max), e.splat(room / 2.0 - 1.0));
+    e.div(sums, e.splat(f32::from(i16::MAX / i16::from(centre)) - terms / 2.0))
+}
+
+/// The same, so that unsigned codes up to `most` do not saturate a pair of products. Opposite signs cannot.
+#[inline(always)]
+fn step_for_pairs<E: Eight>(e: E, x: &[f32; SPAN], most: u8) -> E::F {
+    let pairs = inlined!(|g: usize| {
+        greatest(
+            e,
+            four!(|n| {
+                let single = e.load(&x[32 * g + 8 * n..]);
+                e.abs(e.add(single, e.swap_pairs(single)))
+            }),
+        )
+    });
+    e.div(greatest_of_each(e, pairs, inlined!(|a, b| e.max(a, b))), e.splat(f32::from(i16::MAX / i16::from(most) - 1)))
+}
+
+/// How many steps each peak may have.
+#[inline(always)]
+fn counts<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN], peaks: E::F) -> E::F {
+    let finest = match (E::MULTIPLY, shape.codes) {
+        (Multiply::BytePairs, Codes::Narrow(centre)) if centre > if shape.halves { 32 } else { 16 } => {
+            step_for_sums(e, x, centre, shape.halves)
+        }
+        (Multiply::BytePairs, Codes::Broad { most, .. }) => step_for_pairs(e, x, most),
+        _ => return e.splat(127.0),
+    };
     // A whole number of steps keeps the peak exact.
-    let steps = e.min(e.div(peaks, max(for_sums, for_pairs)), e.splat(127.0));
-    e.to_floats(e.round(e.sub(steps, e.splat(0.499))))
+    e.to_floats(e.round(e.sub(e.min(e.div(peaks, finest), e.splat(127.0)), e.splat(0.499))))
 }
 
 /// The steps that make `peaks` as many as `counts`, and their reciprocals.
@@ -115,14 +121,12 @@ fn round<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN], v: usize, reciprocals: &
 }
 
 #[inline(always)]
-fn bytes<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN], record: &mut [f32]) {
-    let with_magnitudes = E::MULTIPLY == Multiply::BytePairs && shape.symmetric;
+fn bytes<E: Eight>(e: E, scheme: Scheme, x: &[f32; SPAN], record: &mut [f32]) {
+    let (shape, centre, with_magnitudes) =
+        (scheme.shape, scheme.centre, scheme.elements == Elements::BytesAndMagnitudes);
     let apart = if with_magnitudes { 16 } else { 8 };
-    let record = &mut record[..record::CODES + 8 * apart];
-    let (peaks, centre) = (peaks(e, shape, x), centre(E::MULTIPLY, shape.codes));
-    let could_overflow = E::MULTIPLY == Multiply::BytePairs && centre > if shape.halves { 32 } else { 16 };
-    let counts = if could_overflow { safe_steps(e, x, peaks, centre, shape.halves) } else { e.splat(127.0) };
-    let (scales, reciprocals) = steps(e, peaks, counts);
+    let (record, peaks) = (&mut record[..record::CODES + 8 * apart], peaks(e, shape, x));
+    let (scales, reciprocals) = steps(e, peaks, counts(e, shape, x, peaks));
     e.store(scales, &mut record[record::SCALES..]);
     let codes = eight!(|v| e.narrow_to_bytes(round(e, shape, x, v, &reciprocals)));
     for v in 0..8 {
@@ -137,8 +141,16 @@ fn bytes<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN], record: &mut [f32]) {
     for half in 0..2 {
         let sums = e.mul(scales, e.to_floats(reduce::widen(e, pairs[half])));
         e.store(sums, &mut record[record::SUMS + 8 * half..]);
-        let short = E::MULTIPLY == Multiply::BytePairs;
-        let offsets = if short { e.mul16(pairs[half], negated) } else { e.mul_words(pairs[half], negated) };
+        let offsets = if scheme.late {
+            cast(e.mul(sums, e.splat(-f32::from(centre))))
+        } else if scheme.short {
+            e.mul16(pairs[half], negated)
+        } else {
+            e.add32(
+                e.mul_words(pairs[half], negated),
+                e.splat32(if scheme.floating { FLOAT_ZERO.to_bits() } else { 0 }),
+            )
+        };
         e.store_ints(offsets, &mut record[record::OFFSETS + 8 * half..]);
     }
 }
@@ -166,13 +178,13 @@ fn words<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN], record: &mut [f32]) {
 
 /// The even and the odd weights of a code vector, as signed words: the order that [`Elements::Words`] has.
 #[inline(always)]
-pub fn split_codes<E: Eight>(e: E, shape: Shape, codes: E::I) -> [E::I; 2] {
-    let signed = e.sub8(codes, e.splat8(centre(Multiply::Words, shape.codes)));
+pub fn split_codes<E: Ints>(e: E, shape: Shape, codes: E::I) -> [E::I; 2] {
+    let signed = e.sub8(codes, e.splat8(shape.codes.centre()));
     [e.sar16(e.shl16(signed, 8), 8), e.sar16(signed, 8)]
 }
 
 /// A code vector as the unsigned bytes that [`Elements::Bytes`] multiplies.
 #[inline(always)]
-pub fn unsigned_codes<E: Eight>(e: E, shape: Shape, codes: E::I) -> E::I {
+pub fn unsigned_codes<E: Ints>(e: E, shape: Shape, codes: E::I) -> E::I {
     if shape.codes == Codes::Wide { e.xor(codes, e.splat8(128)) } else { codes }
 }

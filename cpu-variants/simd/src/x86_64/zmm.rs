@@ -3,7 +3,7 @@
 #[allow(clippy::wildcard_imports, reason = "the module is a list of intrinsics")]
 use std::arch::x86_64::*;
 
-use crate::isa::Avx2;
+use super::{Avx2, LOW_HALVES_FIRST};
 use crate::traits::{read, write};
 use crate::{Floats, Ints, Multiply, Ymm, binary, has, methods};
 use bytemuck::cast;
@@ -40,16 +40,28 @@ impl<T: Avx2> Floats for Zmm<T> {
     const LANES: usize = 16;
     type F = __m512;
 
+    #[inline(always)]
+    unsafe fn read_quads(self, from: *const u8, stride: usize) -> __m512 {
+        // SAFETY: the tier has AVX-512, and the caller vouches for the four quads.
+        unsafe {
+            let (low, high) = (self.0.read_quads(from, stride), self.0.read_quads(from.add(2 * stride), stride));
+            _mm512_insertf32x8::<1>(_mm512_castps256_ps512(low), high)
+        }
+    }
     binary!(__m512: add = _mm512_add_ps, sub = _mm512_sub_ps, mul = _mm512_mul_ps, div = _mm512_div_ps);
     binary!(__m512: min = _mm512_min_ps, max = _mm512_max_ps);
     methods! {
-        fn load_quads(self, from: &[f32], stride: usize) -> __m512 {
-            let (low, high) = (self.0.load_quads(from, stride), self.0.load_quads(&from[2 * stride..], stride));
-            _mm512_insertf32x8::<1>(_mm512_castps256_ps512(low), high)
-        }
         fn load_f16(self, from: &[u8]) -> __m512 { _mm512_cvtph_ps(read(from)) }
         fn load_bf16(self, from: &[u8]) -> __m512 { cast(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(read(from)))) }
         fn load_i8(self, from: &[u8]) -> __m512 { _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(read(from))) }
+        fn split_f16(self, a: __m512) -> [__m512; 2] {
+            let by_quad = _mm512_shuffle_epi8(cast(a), cast([LOW_HALVES_FIRST; 4]));
+            let [low, high] = cast(_mm512_permutexvar_epi64(cast([0_u64, 2, 4, 6, 1, 3, 5, 7]), by_quad));
+            [_mm512_cvtph_ps(low), _mm512_cvtph_ps(high)]
+        }
+        fn split_bf16(self, a: __m512) -> [__m512; 2] {
+            cast([self.shl32(cast(a), 16), self.and(cast(a), self.splat32(0xffff_0000))])
+        }
         fn store_f16(self, a: __m512, to: &mut [u8]) -> () { write(_mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(a), to) }
         fn store_bf16(self, a: __m512, to: &mut [u8]) -> () {
             // VCVTNEPS2BF16 would flush subnormals, which ggml keeps.
@@ -89,7 +101,16 @@ impl<T: Avx2> Ints for Zmm<T> {
 
     binary!(__m512i: add16 = _mm512_add_epi16, add32 = _mm512_add_epi32);
     binary!(__m512i: mul_words = _mm512_madd_epi16, mul_byte_pairs = _mm512_maddubs_epi16);
+    binary!(__m512i: and = _mm512_and_si512, or = _mm512_or_si512, xor = _mm512_xor_si512);
+    binary!(__m512i: add8 = _mm512_add_epi8, sub8 = _mm512_sub_epi8, lookup8 = _mm512_shuffle_epi8);
     methods! {
+        fn shl16(self, a: __m512i, bits: i32) -> __m512i { _mm512_sll_epi16(a, _mm_cvtsi32_si128(bits)) }
+        fn shr16(self, a: __m512i, bits: i32) -> __m512i { _mm512_srl_epi16(a, _mm_cvtsi32_si128(bits)) }
+        fn sar16(self, a: __m512i, bits: i32) -> __m512i { _mm512_sra_epi16(a, _mm_cvtsi32_si128(bits)) }
+        fn shl32(self, a: __m512i, bits: i32) -> __m512i { _mm512_sll_epi32(a, _mm_cvtsi32_si128(bits)) }
+        fn shr32(self, a: __m512i, bits: i32) -> __m512i { _mm512_srl_epi32(a, _mm_cvtsi32_si128(bits)) }
+        fn sar32(self, a: __m512i, bits: i32) -> __m512i { _mm512_sra_epi32(a, _mm_cvtsi32_si128(bits)) }
+        fn repeat_quad(self, from: &[u8]) -> __m512i { _mm512_broadcast_i32x4(read(from)) }
         fn splat32(self, x: u32) -> __m512i { _mm512_set1_epi32(x as i32) }
         fn pin(self, a: __m512i) -> __m512i { opaque(a) }
         fn to_floats(self, a: __m512i) -> __m512 { _mm512_cvtepi32_ps(a) }
@@ -99,6 +120,9 @@ impl<T: Avx2> Ints for Zmm<T> {
             }
             let [sums, u, s]: [[__m256i; 2]; 3] = cast([sums, unsigned, signed]);
             cast([self.0.add_byte_quads(sums[0], u[0], s[0]), self.0.add_byte_quads(sums[1], u[1], s[1])])
+        }
+        fn add_word_pairs(self, sums: __m512i, a: __m512i, b: __m512i) -> __m512i {
+            if has!(Avx512Vnni) { _mm512_dpwssd_epi32(sums, a, b) } else { self.add32(sums, self.mul_words(a, b)) }
         }
         fn add_bf16_pairs(self, sums: __m512, a: __m512i, b: __m512i) -> __m512 {
             if has!(Avx512Bf16) {

@@ -3,7 +3,7 @@
 #[allow(clippy::wildcard_imports, reason = "the module is a list of intrinsics")]
 use std::arch::x86_64::*;
 
-use crate::isa::Avx2;
+use super::{Avx2, LOW_HALVES_FIRST};
 use crate::traits::{read, write};
 use crate::{Eight, Floats, Ints, Multiply, Twice, Xmm, binary, has, methods};
 use bytemuck::cast;
@@ -42,10 +42,15 @@ impl<T: Token> Floats for Ymm<T> {
     const LANES: usize = 8;
     type F = __m256;
 
+    #[inline(always)]
+    unsafe fn read_quads(self, from: *const u8, stride: usize) -> __m256 {
+        let quad = Xmm::new(self.0);
+        // SAFETY: the tier has AVX, and the caller vouches for both quads.
+        unsafe { _mm256_set_m128(quad.read_quads(from.add(stride), 0), quad.read_quads(from, 0)) }
+    }
     binary!(__m256: add = _mm256_add_ps, sub = _mm256_sub_ps, mul = _mm256_mul_ps, div = _mm256_div_ps);
     binary!(__m256: min = _mm256_min_ps, max = _mm256_max_ps);
     methods! {
-        fn load_quads(self, from: &[f32], stride: usize) -> __m256 { _mm256_set_m128(read(&from[stride..]), read(from)) }
         fn load_f16(self, from: &[u8]) -> __m256 {
             if has!(F16c) { _mm256_cvtph_ps(read(from)) } else { cast(Twice::new(self.0).load_f16(from)) }
         }
@@ -62,6 +67,22 @@ impl<T: Token> Floats for Ymm<T> {
             } else {
                 cast(Twice::new(self.0).load_i8(from))
             }
+        }
+        fn split_f16(self, a: __m256) -> [__m256; 2] {
+            if !has!(Avx2) {
+                return cast(Twice::new(self.0).split_f16(cast(a)));
+            }
+            let by_quad = _mm256_shuffle_epi8(cast(a), cast([LOW_HALVES_FIRST; 2]));
+            let [low, high] = cast(_mm256_permute4x64_epi64::<0b11_01_10_00>(by_quad));
+            [_mm256_cvtph_ps(low), _mm256_cvtph_ps(high)]
+        }
+        fn split_bf16(self, a: __m256) -> [__m256; 2] {
+            let low = if has!(Avx2) {
+                cast(_mm256_slli_epi32::<16>(cast(a)))
+            } else {
+                cast(Twice::new(self.0).split_bf16(cast(a))[0])
+            };
+            [low, _mm256_and_ps(a, cast([0xffff_0000_u32; 8]))]
         }
         fn store_f16(self, a: __m256, to: &mut [u8]) -> () {
             if has!(F16c) {
@@ -112,7 +133,16 @@ impl<T: Avx2> Ints for Ymm<T> {
 
     binary!(__m256i: add16 = _mm256_add_epi16, add32 = _mm256_add_epi32);
     binary!(__m256i: mul_words = _mm256_madd_epi16, mul_byte_pairs = _mm256_maddubs_epi16);
+    binary!(__m256i: and = _mm256_and_si256, or = _mm256_or_si256, xor = _mm256_xor_si256);
+    binary!(__m256i: add8 = _mm256_add_epi8, sub8 = _mm256_sub_epi8, lookup8 = _mm256_shuffle_epi8);
     methods! {
+        fn shl16(self, a: __m256i, bits: i32) -> __m256i { _mm256_sll_epi16(a, _mm_cvtsi32_si128(bits)) }
+        fn shr16(self, a: __m256i, bits: i32) -> __m256i { _mm256_srl_epi16(a, _mm_cvtsi32_si128(bits)) }
+        fn sar16(self, a: __m256i, bits: i32) -> __m256i { _mm256_sra_epi16(a, _mm_cvtsi32_si128(bits)) }
+        fn shl32(self, a: __m256i, bits: i32) -> __m256i { _mm256_sll_epi32(a, _mm_cvtsi32_si128(bits)) }
+        fn shr32(self, a: __m256i, bits: i32) -> __m256i { _mm256_srl_epi32(a, _mm_cvtsi32_si128(bits)) }
+        fn sar32(self, a: __m256i, bits: i32) -> __m256i { _mm256_sra_epi32(a, _mm_cvtsi32_si128(bits)) }
+        fn repeat_quad(self, from: &[u8]) -> __m256i { _mm256_broadcastsi128_si256(read(from)) }
         fn splat32(self, x: u32) -> __m256i { _mm256_set1_epi32(x as i32) }
         fn pin(self, a: __m256i) -> __m256i { opaque(a) }
         fn to_floats(self, a: __m256i) -> __m256 { _mm256_cvtepi32_ps(a) }
@@ -123,6 +153,15 @@ impl<T: Avx2> Ints for Ymm<T> {
                 _mm256_dpbusd_avx_epi32(sums, unsigned, signed)
             } else {
                 cast(Twice::new(self.0).add_byte_quads(cast(sums), cast(unsigned), cast(signed)))
+            }
+        }
+        fn add_word_pairs(self, sums: __m256i, a: __m256i, b: __m256i) -> __m256i {
+            if has!(Avx512Vnni) {
+                _mm256_dpwssd_epi32(sums, a, b)
+            } else if has!(AvxVnni) {
+                _mm256_dpwssd_avx_epi32(sums, a, b)
+            } else {
+                self.add32(sums, self.mul_words(a, b))
             }
         }
         fn add_bf16_pairs(self, sums: __m256, a: __m256i, b: __m256i) -> __m256 {
@@ -136,16 +175,10 @@ const EVEN_BYTES: [u8; 16] = [0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26,
 const TRANSPOSED: [u8; 16] = [0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15];
 
 impl<T: Avx2> Eight for Ymm<T> {
-    binary!(__m256i: and = _mm256_and_si256, or = _mm256_or_si256, xor = _mm256_xor_si256, add8 = _mm256_add_epi8);
-    binary!(__m256i: sub8 = _mm256_sub_epi8, equal8 = _mm256_cmpeq_epi8, times_sign8 = _mm256_sign_epi8);
-    binary!(__m256i: lookup8 = _mm256_shuffle_epi8, mul16 = _mm256_mullo_epi16, greater8 = _mm256_cmpgt_epi8);
+    binary!(__m256i: equal8 = _mm256_cmpeq_epi8, greater8 = _mm256_cmpgt_epi8);
+    binary!(__m256i: times_sign8 = _mm256_sign_epi8, mul16 = _mm256_mullo_epi16);
     methods! {
         fn abs8(self, a: __m256i) -> __m256i { _mm256_abs_epi8(a) }
-        fn shl16(self, a: __m256i, bits: i32) -> __m256i { _mm256_sll_epi16(a, _mm_cvtsi32_si128(bits)) }
-        fn shr16(self, a: __m256i, bits: i32) -> __m256i { _mm256_srl_epi16(a, _mm_cvtsi32_si128(bits)) }
-        fn sar16(self, a: __m256i, bits: i32) -> __m256i { _mm256_sra_epi16(a, _mm_cvtsi32_si128(bits)) }
-        fn shl32(self, a: __m256i, bits: i32) -> __m256i { _mm256_sll_epi32(a, _mm_cvtsi32_si128(bits)) }
-        fn sar32(self, a: __m256i, bits: i32) -> __m256i { _mm256_sra_epi32(a, _mm_cvtsi32_si128(bits)) }
         fn shr_each32(self, a: __m256i, bits: [u32; 8]) -> __m256i { _mm256_srlv_epi32(a, cast(bits)) }
         fn zip8(self, a: __m256i, b: __m256i) -> [__m256i; 2] { [_mm256_unpacklo_epi8(a, b), _mm256_unpackhi_epi8(a, b)] }
         fn zip32(self, a: __m256i, b: __m256i) -> [__m256i; 2] { [_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b)] }
@@ -153,7 +186,6 @@ impl<T: Avx2> Eight for Ymm<T> {
         fn zip128(self, a: __m256i, b: __m256i) -> [__m256i; 2] {
             [_mm256_permute2x128_si256::<0x20>(a, b), _mm256_permute2x128_si256::<0x31>(a, b)]
         }
-        fn repeat_quad(self, from: &[u8]) -> __m256i { _mm256_broadcastsi128_si256(read(from)) }
         fn join_quads(self, low: &[u8], high: &[u8]) -> __m256i { _mm256_set_m128i(read(high), read(low)) }
         fn crumbs(self, words: [u32; 2]) -> __m256i {
             let words = _mm256_blend_epi32::<0xf0>(opaque(self.splat32(words[0])), opaque(self.splat32(words[1])));

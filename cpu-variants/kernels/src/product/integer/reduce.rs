@@ -1,7 +1,6 @@
 //! Reducing the vectors of a span, each group of weights to its own lane.
 
 use crate::inlined;
-use crate::weights::{Shape, eight};
 use ggml_fat_simd::{Eight, Ints};
 
 /// Adds 16-bit lanes if `short`, and else 32-bit ones.
@@ -33,22 +32,6 @@ pub fn groups<E: Eight>(e: E, halves: bool, short: bool, vector: impl Fn(usize) 
     } else {
         [quads(e, inlined!(|j| add(vector(2 * j), vector(2 * j + 1))), add); 2]
     }
-}
-
-/// Reorders the words of eight code vectors, so that each group lies in its scale's lane: its first half in the even
-/// vectors, and its second in the odd ones.
-#[inline(always)]
-pub fn groups_to_lanes<E: Eight>(e: E, shape: Shape, vectors: [E::I; 8]) -> [E::I; 8] {
-    if shape.uniform {
-        return vectors;
-    }
-    let transposed = inlined!(|half: usize| {
-        let (first, second) =
-            (e.zip32(vectors[half], vectors[2 + half]), e.zip32(vectors[4 + half], vectors[6 + half]));
-        [e.zip64(first[0], second[0]), e.zip64(first[1], second[1])]
-    });
-    let halves = [transposed(0), transposed(1)];
-    eight!(|v| e.pin(halves[v % 2][v / 4][v / 2 % 2]))
 }
 
 /// Sums eight vectors lane by lane, in 16 bits if `short`.

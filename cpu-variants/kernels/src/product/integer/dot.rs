@@ -3,28 +3,16 @@
 //! A core's scheduler holds only a few dozen vector instructions, and those that wait for operands keep others out. So
 //! work goes through each stage whole, and a stage is put off until what it needs has long been computed.
 
-use super::plan::Plan;
 use super::span::{self, Factors, Totals};
-use super::{Rows, SPAN, Streams, reduce};
+use crate::product::{Rows, SPAN, Streams};
+use crate::tuning::Tuning;
 use crate::weights::{Format, Spare, eight, four, span_at, with_format};
 use crate::{enter, inlined};
+use ggml_fat_formats::DType;
 use ggml_fat_simd::{Eight, Isa, prefetch};
 
-/// How far ahead each stream is prefetched, in bytes. Tuned on Zen 3.
-pub const AHEAD: usize = 768;
-/// The same, where a stream is read a whole row at a time.
-const ROW_AHEAD: usize = 2048;
-
-/// The most columns that share the decoding of a span.
-pub const COLUMNS: usize = 12;
-
-pub fn dot<T: Isa>(isa: T, plan: &Plan, rows: Rows, streams: Streams, count: usize, records: &[f32], out: &mut [f32]) {
-    let (e, dtype) = (isa.eight(), plan.dtype);
-    if plan.shared {
-        with_format!(dtype, F => enter!(isa, several::<_, F>(e, rows, streams, count, records, out)), unreachable!());
-    } else {
-        with_format!(dtype, F => enter!(isa, one_column::<_, F>(e, rows, streams, records, out)), unreachable!());
-    }
+pub fn multiply<T: Isa>(isa: T, dtype: DType, rows: Rows, streams: Streams, records: &[f32], out: &mut [f32]) {
+    with_format!(dtype, F => enter!(isa, one_column::<_, F>(isa.eight(), rows, streams, records, out)), unreachable!());
 }
 
 /// The groups in use: of any span but a row's last, and of that one.
@@ -68,16 +56,17 @@ fn one_column<E: Eight, F: Format>(e: E, rows: Rows, streams: Streams, records: 
     if const { F::SHAPE.uniform } {
         return whole_rows::<E, F>(e, rows, streams, records, out);
     }
+    let ahead = Tuning::current().stream_ahead;
     let (mut spare, masks, mut early) = (Spare::new(), group_masks(rows.depth), Default::default());
     for row in 0..streams.len {
         let rows = rows_of(rows, streams, row);
         let (mut sums, mut rest, mut at) = ([e.splat(0.0); Streams::COUNT], records, 0);
         let mut waiting = Totals::<E>::nothing(e);
-        while let Some((record, later)) = rest.split_at_checked(span::record_len::<E, F>()) {
+        while let Some((record, later)) = rest.split_at_checked(span::scheme::<E, F>().record_len()) {
             begin::<E, F>(e, &rows, at, &mut early);
             for i in 0..Streams::COUNT {
-                let (factors, codes) = decode::<E, F>(e, span_at::<F>(rows[i], at, &mut spare), &early[i], AHEAD);
-                let products = eight!(|v| e.pin(span::products::<E, F>(e, None, codes[v], record, v)));
+                let (factors, codes) = decode::<E, F>(e, span_at::<F>(rows[i], at, &mut spare), &early[i], ahead);
+                let products = eight!(|v| e.pin(span::products::<E, F>(e, codes[v], record, v)));
                 sums[i] = waiting.add_to::<F>(e, sums[i]);
                 let factors = factors.masked::<F>(e, &masks[usize::from(later.is_empty())]);
                 waiting = Totals::new::<F>(e, &factors, span::by_groups::<E, F>(e, products), record);
@@ -92,56 +81,20 @@ fn one_column<E: Eight, F: Format>(e: E, rows: Rows, streams: Streams, records: 
 /// One column, with the streams taking turns by the row: a uniform span is too little work to pay for a turn.
 #[inline(always)]
 fn whole_rows<E: Eight, F: Format>(e: E, rows: Rows, streams: Streams, records: &[f32], out: &mut [f32]) {
+    let ahead = Tuning::current().row_ahead;
     for row in 0..streams.len {
         let mut sums = [e.splat(0.0); Streams::COUNT];
         for (bytes, to) in rows_of(rows, streams, row).into_iter().zip(&mut sums) {
             let (mut sum, mut waiting) = (e.splat(0.0), Totals::<E>::nothing(e));
-            let records = records.chunks_exact(span::record_len::<E, F>());
+            let records = records.chunks_exact(span::scheme::<E, F>().record_len());
             for (span, record) in bytes[..records.len() * F::BYTES].chunks_exact(F::BYTES).zip(records) {
-                let (factors, codes) = decode::<E, F>(e, span, &F::early(e, span), ROW_AHEAD);
-                let products = eight!(|v| e.pin(span::products::<E, F>(e, None, codes[v], record, v)));
+                let (factors, codes) = decode::<E, F>(e, span, &F::early(e, span), ahead);
+                let products = eight!(|v| e.pin(span::products::<E, F>(e, codes[v], record, v)));
                 sum = waiting.add_to::<F>(e, sum);
                 waiting = Totals::new::<F>(e, &factors, span::by_groups::<E, F>(e, products), record);
             }
             *to = waiting.add_to::<F>(e, sum);
         }
         streams.store(e.sum4(sums), row, 0, out);
-    }
-}
-
-/// A span's codes are transposed once, so that each group has a lane, and no column has to shuffle its sums.
-#[inline(always)]
-fn several<E: Eight, F: Format>(e: E, rows: Rows, streams: Streams, count: usize, records: &[f32], out: &mut [f32]) {
-    let (mut spare, masks, mut early) = (Spare::new(), group_masks(rows.depth), Default::default());
-    let (len, mut kept) = (span::record_len::<E, F>(), [Factors::nothing(e); Streams::COUNT]);
-    let mut sums = [[e.splat(0.0); Streams::COUNT]; COLUMNS];
-    let mut integers = [[[e.splat32(0); Streams::COUNT]; 2]; COLUMNS];
-    let (sums, integers) = (&mut sums[..count], &mut integers[..count]);
-    for row in 0..streams.len {
-        let rows = rows_of(rows, streams, row);
-        let (mut rest, mut at) = (records, 0);
-        while let Some((records, later)) = rest.split_at_checked(count.max(1) * len) {
-            begin::<E, F>(e, &rows, at, &mut early);
-            for i in 0..Streams::COUNT {
-                let (factors, codes) = decode::<E, F>(e, span_at::<F>(rows[i], at, &mut spare), &early[i], AHEAD);
-                kept[i] = factors.masked::<F>(e, &masks[usize::from(later.is_empty())]);
-                let codes = reduce::groups_to_lanes(e, F::SHAPE, codes);
-                for (record, integers) in records.chunks_exact(len).zip(&mut *integers) {
-                    let groups = span::by_lanes::<E, F>(e, &codes, record);
-                    for half in 0..=usize::from(F::SHAPE.halves) {
-                        integers[half][i] = groups[half];
-                    }
-                }
-            }
-            for ((record, [first, second]), sums) in records.chunks_exact(len).zip(&*integers).zip(&mut *sums) {
-                let totals = inlined!(|i: usize| Totals::new::<F>(e, &kept[i], [first[i], second[i]], record));
-                *sums = four!(|i| totals(i).add_to::<F>(e, sums[i]));
-            }
-            (rest, at) = (later, at + F::BYTES);
-        }
-        for column in 0..count {
-            let sums = std::mem::replace(&mut sums[column], [e.splat(0.0); Streams::COUNT]);
-            streams.store(e.sum4(sums), row, column, out);
-        }
     }
 }

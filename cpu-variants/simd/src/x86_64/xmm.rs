@@ -62,10 +62,14 @@ impl<T: Token> Floats for Xmm<T> {
     const LANES: usize = 4;
     type F = __m128;
 
+    #[inline(always)]
+    unsafe fn read_quads(self, from: *const u8, _stride: usize) -> __m128 {
+        // SAFETY: the caller vouches for the quad.
+        unsafe { from.cast::<__m128>().read_unaligned() }
+    }
     binary!(__m128: add = _mm_add_ps, sub = _mm_sub_ps, mul = _mm_mul_ps, div = _mm_div_ps);
     binary!(__m128: min = _mm_min_ps, max = _mm_max_ps);
     methods! {
-        fn load_quads(self, from: &[f32], _stride: usize) -> __m128 { read(from) }
         fn load_f16(self, from: &[u8]) -> __m128 { self.widen_f16(_mm_cvtsi64_si128(read(from))) }
         fn load_bf16(self, from: &[u8]) -> __m128 {
             cast(_mm_unpacklo_epi16(_mm_setzero_si128(), _mm_cvtsi64_si128(read(from))))
@@ -77,6 +81,13 @@ impl<T: Token> Floats for Xmm<T> {
             }
             let words = _mm_unpacklo_epi8(bytes, bytes);
             _mm_cvtepi32_ps(_mm_srai_epi32::<24>(_mm_unpacklo_epi16(words, words)))
+        }
+        fn split_f16(self, a: __m128) -> [__m128; 2] {
+            let (low, high) = (_mm_srai_epi32::<16>(_mm_slli_epi32::<16>(cast(a))), _mm_srai_epi32::<16>(cast(a)));
+            [self.widen_f16(_mm_packs_epi32(low, low)), self.widen_f16(_mm_packs_epi32(high, high))]
+        }
+        fn split_bf16(self, a: __m128) -> [__m128; 2] {
+            cast([self.shl32(cast(a), 16), self.and(cast(a), self.splat32(0xffff_0000))])
         }
         fn store_f16(self, a: __m128, to: &mut [u8]) -> () {
             if has!(F16c) {
@@ -141,7 +152,26 @@ impl<T: Token> Ints for Xmm<T> {
     type I = __m128i;
 
     binary!(__m128i: add16 = _mm_add_epi16, add32 = _mm_add_epi32, mul_words = _mm_madd_epi16);
+    binary!(__m128i: and = _mm_and_si128, or = _mm_or_si128, xor = _mm_xor_si128);
+    binary!(__m128i: add8 = _mm_add_epi8, sub8 = _mm_sub_epi8);
     methods! {
+        fn shl16(self, a: __m128i, bits: i32) -> __m128i { _mm_sll_epi16(a, _mm_cvtsi32_si128(bits)) }
+        fn shr16(self, a: __m128i, bits: i32) -> __m128i { _mm_srl_epi16(a, _mm_cvtsi32_si128(bits)) }
+        fn sar16(self, a: __m128i, bits: i32) -> __m128i { _mm_sra_epi16(a, _mm_cvtsi32_si128(bits)) }
+        fn shl32(self, a: __m128i, bits: i32) -> __m128i { _mm_sll_epi32(a, _mm_cvtsi32_si128(bits)) }
+        fn shr32(self, a: __m128i, bits: i32) -> __m128i { _mm_srl_epi32(a, _mm_cvtsi32_si128(bits)) }
+        fn sar32(self, a: __m128i, bits: i32) -> __m128i { _mm_sra_epi32(a, _mm_cvtsi32_si128(bits)) }
+        fn repeat_quad(self, from: &[u8]) -> __m128i { read(from) }
+        fn lookup8(self, table: __m128i, index: __m128i) -> __m128i {
+            if has!(Ssse3) {
+                return _mm_shuffle_epi8(table, index);
+            }
+            let (table, mut bytes): ([u8; 16], [u8; 16]) = (cast(table), cast(index));
+            for byte in &mut bytes {
+                *byte = table[usize::from(*byte & 15)];
+            }
+            cast(bytes)
+        }
         fn splat32(self, x: u32) -> __m128i { _mm_set1_epi32(x as i32) }
         fn pin(self, a: __m128i) -> __m128i {
             let mut a = a;

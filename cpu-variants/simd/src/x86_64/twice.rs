@@ -3,8 +3,8 @@
 #[allow(clippy::wildcard_imports, reason = "the module is a list of intrinsics")]
 use std::arch::x86_64::*;
 
+use super::xmm::Steps;
 use crate::traits::{look_up_pair, read};
-use crate::xmm::Steps;
 use crate::{Eight, Floats, Ints, Multiply, Xmm, has, methods};
 use bytemuck::cast;
 use ggml_fat_tiers::Token;
@@ -31,15 +31,17 @@ macro_rules! halves {
     };
 }
 
-/// Defines methods that apply an intrinsic to each half: with two operands, or with a shift count.
+/// Defines shifts that apply the 128-bit shift of the same name to each half.
+macro_rules! shifts {
+    ($($name:ident),*) => {
+        methods! { $(fn $name(self, a: I, bits: i32) -> I { [self.0.$name(a[0], bits), self.0.$name(a[1], bits)] })* }
+    };
+}
+
+/// Defines two-operand methods that apply an intrinsic to each half.
 macro_rules! intrinsics {
-    ($($name:ident = $op:ident),*; $($shift:ident = $shift_op:ident),*) => {
-        methods! {
-            $(fn $name(self, a: I, b: I) -> I { [$op(a[0], b[0]), $op(a[1], b[1])] })*
-            $(fn $shift(self, a: I, bits: i32) -> I {
-                [$shift_op(a[0], _mm_cvtsi32_si128(bits)), $shift_op(a[1], _mm_cvtsi32_si128(bits))]
-            })*
-        }
+    ($($name:ident = $op:ident),*) => {
+        methods! { $(fn $name(self, a: I, b: I) -> I { [$op(a[0], b[0]), $op(a[1], b[1])] })* }
     };
 }
 
@@ -47,6 +49,11 @@ impl<T: Token> Floats for Twice<T> {
     const LANES: usize = 8;
     type F = F;
 
+    #[inline(always)]
+    unsafe fn read_quads(self, from: *const u8, stride: usize) -> F {
+        // SAFETY: the caller vouches for both quads.
+        unsafe { [self.0.read_quads(from, 0), self.0.read_quads(from.add(stride), 0)] }
+    }
     halves! {
         add(a: F, b: F) -> F;
         sub(a: F, b: F) -> F;
@@ -61,10 +68,16 @@ impl<T: Token> Floats for Twice<T> {
         swap_pairs(a: F) -> F;
     }
     methods! {
-        fn load_quads(self, from: &[f32], stride: usize) -> F { [read(from), read(&from[stride..])] }
         fn load_f16(self, from: &[u8]) -> F { [self.0.load_f16(from), self.0.load_f16(&from[8..])] }
         fn load_bf16(self, from: &[u8]) -> F { [self.0.load_bf16(from), self.0.load_bf16(&from[8..])] }
         fn load_i8(self, from: &[u8]) -> F { [self.0.load_i8(from), self.0.load_i8(&from[4..])] }
+        fn split_f16(self, a: F) -> [F; 2] {
+            let (first, second) = (self.0.split_f16(a[0]), self.0.split_f16(a[1]));
+            [[first[0], second[0]], [first[1], second[1]]]
+        }
+        fn split_bf16(self, a: F) -> [F; 2] {
+            cast([self.shl32(cast(a), 16), self.and(cast(a), self.splat32(0xffff_0000))])
+        }
         fn store_f16(self, a: F, to: &mut [u8]) -> () {
             self.0.store_f16(a[1], &mut to[8..]);
             self.0.store_f16(a[0], to);
@@ -94,6 +107,12 @@ impl<T: Token> Ints for Twice<T> {
 
     halves! {
         pin(a: I) -> I;
+        and(a: I, b: I) -> I;
+        or(a: I, b: I) -> I;
+        xor(a: I, b: I) -> I;
+        add8(a: I, b: I) -> I;
+        sub8(a: I, b: I) -> I;
+        lookup8(table: I, index: I) -> I;
         add16(a: I, b: I) -> I;
         add32(a: I, b: I) -> I;
         to_floats(a: I) -> F;
@@ -102,17 +121,15 @@ impl<T: Token> Ints for Twice<T> {
         add_byte_quads(sums: I, unsigned: I, signed: I) -> I;
         add_bf16_pairs(sums: F, a: I, b: I) -> F;
     }
+    shifts!(shl16, shr16, sar16, shl32, shr32, sar32);
     methods! {
+        fn repeat_quad(self, from: &[u8]) -> I { [read(from); 2] }
         fn splat32(self, x: u32) -> I { [self.0.splat32(x); 2] }
     }
 }
 
 impl<T: Token> Eight for Twice<T> {
-    intrinsics!(
-        and = _mm_and_si128, or = _mm_or_si128, xor = _mm_xor_si128, add8 = _mm_add_epi8, sub8 = _mm_sub_epi8,
-        equal8 = _mm_cmpeq_epi8, greater8 = _mm_cmpgt_epi8, mul16 = _mm_mullo_epi16;
-        shl16 = _mm_sll_epi16, shr16 = _mm_srl_epi16, sar16 = _mm_sra_epi16, shl32 = _mm_sll_epi32, sar32 = _mm_sra_epi32
-    );
+    intrinsics!(equal8 = _mm_cmpeq_epi8, greater8 = _mm_cmpgt_epi8, mul16 = _mm_mullo_epi16);
     methods! {
         fn abs8(self, a: I) -> I {
             if has!(Ssse3) {
@@ -127,16 +144,6 @@ impl<T: Token> Eight for Twice<T> {
             }
             let zero = self.splat8(0);
             self.sub8(self.and(a, self.greater8(sign, zero)), self.and(a, self.greater8(zero, sign)))
-        }
-        fn lookup8(self, table: I, index: I) -> I {
-            if has!(Ssse3) {
-                return [_mm_shuffle_epi8(table[0], index[0]), _mm_shuffle_epi8(table[1], index[1])];
-            }
-            let (table, mut bytes): ([u8; 32], [u8; 32]) = (cast(table), cast(index));
-            for (at, byte) in bytes.iter_mut().enumerate() {
-                *byte = table[at & 16 | usize::from(*byte & 15)];
-            }
-            cast(bytes)
         }
         fn shr_each32(self, a: I, bits: [u32; 8]) -> I {
             let mut lanes: [u32; 8] = cast(a);
@@ -158,7 +165,6 @@ impl<T: Token> Eight for Twice<T> {
             [low, [_mm_unpackhi_epi64(a[0], b[0]), _mm_unpackhi_epi64(a[1], b[1])]]
         }
         fn zip128(self, a: I, b: I) -> [I; 2] { [[a[0], b[0]], [a[1], b[1]]] }
-        fn repeat_quad(self, from: &[u8]) -> I { [read(from); 2] }
         fn join_quads(self, low: &[u8], high: &[u8]) -> I { [read(low), read(high)] }
         fn spread_pair(self, a: I, pair: usize) -> I {
             if has!(Ssse3) {

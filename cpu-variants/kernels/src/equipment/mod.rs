@@ -1,0 +1,42 @@
+//! The micro-kernels that each tier picks: a module for each architecture.
+
+#[cfg(target_arch = "x86_64")]
+mod x86_64;
+
+use crate::product::float::{Bf16Tiles, FloatDots, FloatTiles};
+use crate::product::integer::{IntegerDots, IntegerTiles};
+use crate::product::{DotKernel, TileKernel};
+use ggml_fat_simd::{Isa, PortableTier};
+
+/// A tier with its micro-kernels. Of each form, a product takes the first that serves it.
+pub trait Equipped: Isa {
+    /// Those of the dot form.
+    fn dot_kernels(self) -> impl IntoIterator<Item = &'static dyn DotKernel>;
+    /// Those of the tile form. The last must take any type, and leave the activations as they are.
+    fn tile_kernels(self) -> impl IntoIterator<Item = &'static dyn TileKernel>;
+}
+
+/// Implements [`Equipped`] from rows of the form `Tier: [dot kernels] [tile kernels];`.
+macro_rules! equip {
+    ($($tier:ident: [$($dot:ident),+] [$($tile:ident<$($size:literal),+>),+];)+) => {$(
+        // A micro-kernel holds only the token, so nothing is allocated. Being inline, only the variant that asks for a
+        // tier compiles its loops.
+        impl $crate::Equipped for $tier {
+            #[inline(always)]
+            fn dot_kernels(self) -> impl IntoIterator<Item = &'static dyn DotKernel> {
+                [$(Box::leak(Box::new($dot(self))) as &dyn DotKernel),+]
+            }
+
+            #[inline(always)]
+            fn tile_kernels(self) -> impl IntoIterator<Item = &'static dyn TileKernel> {
+                [$(Box::leak(Box::new($tile::<_, $($size),+>(self))) as &dyn TileKernel),+]
+            }
+        }
+    )+};
+}
+
+use equip;
+
+equip! {
+    PortableTier: [IntegerDots, FloatDots] [IntegerTiles<2, 8>, Bf16Tiles<2, 12>, FloatTiles<2, 12>];
+}

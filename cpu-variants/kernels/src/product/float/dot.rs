@@ -1,0 +1,108 @@
+//! The dot form for weights that are multiplied as floats.
+
+use crate::product::{DotKernel, Layout, MicroKernel, Rows, SPAN, Streams};
+use crate::tuning::Tuning;
+use crate::weights::four;
+use crate::{enter, inlined, tile};
+use ggml_fat_formats::DType;
+use ggml_fat_simd::{Floats, Isa, prefetch};
+
+/// With four streams, three columns fill sixteen registers.
+const COLUMNS: usize = 3;
+
+/// Widens float weights in registers, and multiplies them along the rows.
+pub struct FloatDots<T>(pub T);
+
+impl<T: Isa> MicroKernel for FloatDots<T> {
+    fn layout(&self, dtype: DType) -> Option<Layout> {
+        matches!(dtype, DType::F32 | DType::F16 | DType::BF16).then_some(Layout::dot(COLUMNS, SPAN, false))
+    }
+
+    fn encode(&self, _: DType, x: &[f32], record: &mut [f32]) {
+        super::copy_padded(x, record);
+    }
+}
+
+impl<T: Isa> DotKernel for FloatDots<T> {
+    fn multiply(&self, dtype: DType, rows: Rows, streams: Streams, x: &[f32], out: &mut [f32]) {
+        let (isa, s) = (self.0, self.0.floats());
+        macro_rules! lines {
+            ($load:ident, $size:literal) => {{
+                let load = inlined!(|from: &[u8]| [s.$load(from)]);
+                match out.len() / (Streams::COUNT * streams.len) {
+                    1 => enter!(isa, dot_lines::<_, $size, 1, 1, 2>(s, rows, streams, x, out, load)),
+                    2 => enter!(isa, dot_lines::<_, $size, 1, 2, 1>(s, rows, streams, x, out, load)),
+                    _ => enter!(isa, dot_lines::<_, $size, 1, COLUMNS, 1>(s, rows, streams, x, out, load)),
+                }
+            }};
+        }
+        match dtype {
+            DType::F32 => lines!(load, 4),
+            DType::F16 => lines!(load_f16, 2),
+            DType::BF16 => lines!(load_bf16, 2),
+            _ => unreachable!(),
+        }
+    }
+}
+
+/// A cache line of each stream at a step, times `N` columns that are padded with zeros. `SIZE` is a weight's, and
+/// `load` widens `V` vectors of them. Each product is summed in `CHAINS` parts, so that enough multiply-adds are in flight.
+#[inline(always)]
+fn dot_lines<S: Floats, const SIZE: usize, const V: usize, const N: usize, const CHAINS: usize>(
+    s: S,
+    rows: Rows,
+    streams: Streams,
+    x: &[f32],
+    out: &mut [f32],
+    load: impl Fn(&[u8]) -> [S::F; V],
+) {
+    let ahead = Tuning::current().stream_ahead;
+    let (line, len, mut columns) = (64 / SIZE, rows.depth * SIZE, [x; N]);
+    for n in 0..N {
+        columns[n] = &x[n * (x.len() / N)..][..x.len() / N];
+    }
+    let add_line = inlined!(|sums: &mut [[[S::F; 4]; CHAINS]; N], lines: [&[u8; 64]; 4], at: usize| {
+        let mut parts = columns;
+        for n in 0..N {
+            parts[n] = &columns[n][at * line..][..line];
+        }
+        for step in 0..line / (V * S::LANES) {
+            let mut x = [[s.splat(0.0); V]; N];
+            for n in 0..N {
+                x[n] = tile::load(s, &parts[n][step * V * S::LANES..]);
+            }
+            for i in 0..4 {
+                let weights = load(&lines[i][step * V * S::LANES * SIZE..]);
+                for v in 0..V {
+                    let vector = step * V + v;
+                    for n in 0..N {
+                        let sum = &mut sums[n][vector % CHAINS][i];
+                        *sum = s.settle(s.mul_add(weights[v], x[n][v], *sum));
+                    }
+                }
+            }
+        }
+    });
+    for row in 0..streams.len {
+        let offsets = streams.offsets(rows, row);
+        let parts = four!(|i| rows.bytes[offsets[i]..][..len].as_chunks::<64>());
+        let mut sums = [[[s.splat(0.0); 4]; CHAINS]; N];
+        for at in 0..len / 64 {
+            let lines = four!(|i| &parts[i].0[at]);
+            four!(|i| prefetch(lines[i], ahead));
+            add_line(&mut sums, lines, at);
+        }
+        if len % 64 != 0 {
+            let mut lines = [[0; 64]; 4];
+            for i in 0..4 {
+                lines[i][..len % 64].copy_from_slice(parts[i].1);
+            }
+            add_line(&mut sums, four!(|i| &lines[i]), len / 64);
+        }
+        for n in 0..N {
+            let sums =
+                four!(|i| if CHAINS == 1 { sums[n][0][i] } else { s.add(sums[n][0][i], sums[n][CHAINS - 1][i]) });
+            streams.store(s.sum4(sums), row, n, out);
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! The micro-kernels for weights that stay quantised. Activations are quantised to meet them.
+
+mod dot;
+mod fill;
+mod record;
+mod reduce;
+mod scheme;
+mod span;
+mod tile;
+
+use super::{Block, DotKernel, Layout, Lookahead, MicroKernel, Rows, Streams, TileKernel};
+use crate::weights::{self, Shape};
+use ggml_fat_formats::DType;
+use ggml_fat_simd::{Floats, Ints, Isa};
+use scheme::Scheme;
+
+/// Decodes weights in registers, and multiplies them along the rows by one column.
+pub struct IntegerDots<T>(pub T);
+
+/// Multiplies `MR` vectors of rows by words that are broadcast from `NR` columns.
+pub struct IntegerTiles<T, const MR: usize, const NR: usize>(pub T);
+
+#[inline]
+fn shape_of(dtype: DType) -> Shape {
+    weights::shape(dtype).expect("the type has a layout")
+}
+
+impl<T: Isa> MicroKernel for IntegerDots<T> {
+    fn layout(&self, dtype: DType) -> Option<Layout> {
+        let record_len = Scheme::dot(T::Ints::MULTIPLY, weights::shape(dtype)?).record_len();
+        Some(Layout::dot(1, record_len, true))
+    }
+
+    fn encode(&self, dtype: DType, x: &[f32], record: &mut [f32]) {
+        record::encode(self.0, Scheme::dot(T::Ints::MULTIPLY, shape_of(dtype)), x, record);
+    }
+}
+
+impl<T: Isa> DotKernel for IntegerDots<T> {
+    fn multiply(&self, dtype: DType, rows: Rows, streams: Streams, records: &[f32], out: &mut [f32]) {
+        dot::multiply(self.0, dtype, rows, streams, records, out);
+    }
+}
+
+impl<T: Isa, const MR: usize, const NR: usize> MicroKernel for IntegerTiles<T, MR, NR> {
+    fn layout(&self, dtype: DType) -> Option<Layout> {
+        let (scheme, rows) = (Scheme::tile(T::Ints::MULTIPLY, weights::shape(dtype)?), MR * T::Ints::LANES);
+        Some(Layout::tile([rows, NR], scheme.record_len(), scheme.row().len, fill::STAGING_WORDS, true))
+    }
+
+    fn encode(&self, dtype: DType, x: &[f32], record: &mut [f32]) {
+        record::encode(self.0, Scheme::tile(T::Ints::MULTIPLY, shape_of(dtype)), x, record);
+    }
+}
+
+impl<T: Isa, const MR: usize, const NR: usize> TileKernel for IntegerTiles<T, MR, NR> {
+    fn fill(&self, dtype: DType, rows: Rows, staging: &mut [f32], panel: &mut [f32], lookahead: &mut Lookahead) {
+        fill::fill::<T, MR>(self.0, dtype, rows, staging, panel, lookahead);
+    }
+
+    fn multiply(&self, dtype: DType, block: Block, sums: &mut [f32]) {
+        tile::multiply::<T, MR, NR>(self.0, Scheme::tile(T::Ints::MULTIPLY, shape_of(dtype)), block, sums);
+    }
+}

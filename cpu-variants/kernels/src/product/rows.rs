@@ -1,0 +1,98 @@
+//! Rows of weights, as the host has them, and the ways to walk them.
+
+use super::Lookahead;
+use crate::weights::four;
+use ggml_fat_simd::Floats;
+
+/// Rows of weights.
+#[derive(Clone, Copy)]
+pub struct Rows<'a> {
+    /// Starts with the first row. It may go on past the last, which spares a copy when that ends inside a span.
+    pub bytes: &'a [u8],
+    /// Bytes from one row to the next.
+    pub stride: usize,
+    /// The elements in a row.
+    pub depth: usize,
+    /// How many rows there are.
+    pub count: usize,
+}
+
+impl<'a> Rows<'a> {
+    /// `count` rows of which `reach` bytes can be read: these, or else their [`copy`](Self::copy).
+    #[inline]
+    pub(super) fn padded(self, count: usize, [len, reach]: [usize; 2], spare: &'a mut [f32]) -> Self {
+        let suffices = self.count == count && (count - 1) * self.stride + reach <= self.bytes.len();
+        if suffices { self } else { self.copy(count, [len, reach], spare) }
+    }
+
+    /// `count` rows of `reach` bytes in `spare`: the first `len` of each of these, and otherwise zeros.
+    pub(super) fn copy(self, count: usize, [len, reach]: [usize; 2], spare: &'a mut [f32]) -> Self {
+        let bytes: &mut [u8] = &mut bytemuck::cast_slice_mut(spare)[..count * reach];
+        bytes.fill(0);
+        for row in 0..self.count {
+            bytes[row * reach..][..len].copy_from_slice(&self.bytes[row * self.stride..][..len]);
+        }
+        Self { bytes, stride: reach, depth: self.depth, count }
+    }
+
+    /// Moves the first `reach` bytes of `MR` vectors of rows into the lanes, `QUADS` quads at a time. Each word of a row
+    /// makes `N` vectors through `widen`, and `to` gets those in order, each for all the rows. This counts as `units`.
+    #[inline(always)]
+    pub(super) fn transpose<S: Floats, const MR: usize, const QUADS: usize, const N: usize>(
+        self,
+        s: S,
+        reach: usize,
+        to: &mut [f32],
+        (lookahead, units): (&mut Lookahead, usize),
+        widen: impl Fn(S::F) -> [S::F; N],
+    ) {
+        let (rows, steps) = (MR * S::LANES, reach / (16 * QUADS));
+        let units = usize::from(units as u16 / (MR * steps).max(1) as u16);
+        for m in 0..MR {
+            let from = &self.bytes[m * S::LANES * self.stride..];
+            for step in 0..steps {
+                lookahead.advance(units);
+                let words = s.load_rows::<QUADS>(&from[16 * QUADS * step..], self.stride);
+                let to = &mut to[4 * QUADS * N * step * rows + m * S::LANES..][..(4 * QUADS * N - 1) * rows + S::LANES];
+                for q in 0..QUADS {
+                    four!(|i| {
+                        let vectors = widen(words[q][i]);
+                        for n in 0..N {
+                            s.store(vectors[n], &mut to[((4 * q + i) * N + n) * rows..]);
+                        }
+                    });
+                }
+            }
+        }
+    }
+}
+
+/// Runs of rows that the dot form reads side by side. Several long streams draw more from memory than one does.
+#[derive(Clone, Copy)]
+pub struct Streams {
+    /// The first row of the first stream.
+    pub first: usize,
+    /// The rows to take from each stream.
+    pub len: usize,
+    /// The rows from one stream to the next.
+    pub apart: usize,
+}
+
+impl Streams {
+    /// How many there are.
+    pub const COUNT: usize = 4;
+
+    /// The byte offsets of each stream's row number `row`. The matrix's last row stands in for any later one.
+    #[inline(always)]
+    pub(super) fn offsets(self, rows: Rows, row: usize) -> [usize; Self::COUNT] {
+        four!(|i| (self.first + i * self.apart + row).min(rows.count - 1) * rows.stride)
+    }
+
+    /// Stores the sums of each stream's row number `row` with one column.
+    #[inline(always)]
+    pub(super) fn store(self, sums: [f32; Self::COUNT], row: usize, column: usize, out: &mut [f32]) {
+        for i in 0..Self::COUNT {
+            out[(column * Self::COUNT + i) * self.len + row] = sums[i];
+        }
+    }
+}

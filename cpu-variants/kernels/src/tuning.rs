@@ -1,0 +1,55 @@
+//! The tuned numbers, with a row for each family of CPUs. No result depends on them but by the rounding that each form
+//! of product has.
+
+use ggml_fat_tiers::Family;
+
+/// What was tuned for one family.
+#[derive(Clone, Copy, Debug)]
+pub struct Tuning {
+    /// How far ahead each stream of the dot form is prefetched, in bytes.
+    pub stream_ahead: usize,
+    /// The same, where a stream is read a whole row at a time.
+    pub row_ahead: usize,
+    /// The bytes of weights in a task of the dot form: enough to hide its start, yet little to wait for at the end.
+    pub dot_bytes: usize,
+    /// The most columns for which quantised weights take the dot form.
+    pub integer_dot_columns: usize,
+    /// The same for float weights, with vectors of 128, 256 and 512 bits.
+    pub float_dot_columns: [usize; 3],
+    /// Up to this many columns, the tile form waits for memory: it takes one panel at a time, and prefetches the next
+    /// one's rows whole, in the order of their addresses.
+    pub streamed_columns: usize,
+    /// The most columns in a part: enough to hide the cost of filling panels, with sums that stay in the level 2 cache.
+    pub part_columns: usize,
+    /// The most bytes of integer panels in a block, and of float ones.
+    pub block_bytes: [usize; 2],
+    /// The multiply-adds from which a product is worth sharing between threads.
+    pub shared_work: usize,
+}
+
+/// Tuned on Zen 3.
+const AMD: Tuning = Tuning {
+    stream_ahead: 768,
+    row_ahead: 2048,
+    dot_bytes: 64 << 10,
+    integer_dot_columns: 1,
+    float_dot_columns: [6, 24, 12],
+    streamed_columns: 32,
+    part_columns: 288,
+    block_bytes: [128 << 10; 2],
+    shared_work: 32 << 10,
+};
+
+/// Tuned on Ice Lake and Emerald Rapids servers.
+const INTEL: Tuning = Tuning { part_columns: 512, block_bytes: [512 << 10; 2], ..AMD };
+
+impl Tuning {
+    /// This CPU's row.
+    #[inline]
+    pub fn current() -> &'static Self {
+        match Family::current() {
+            Family::Amd => &AMD,
+            Family::Intel => &INTEL,
+        }
+    }
+}
