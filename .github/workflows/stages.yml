@@ -96,9 +96,30 @@ jobs:
           overwrite: true
           retention-days: 7
 
+  windows:
+    runs-on: windows-latest
+    timeout-minutes: 60
+    steps:
+      # Line ends would otherwise be changed in scripts and stored files.
+      - run: git config --global core.autocrlf false
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: dtolnay/rust-toolchain@1.95.0
+        with:
+          components: clippy
+      - run: ci/msvc dist/windows
+      - uses: actions/upload-artifact@v6
+        with:
+          name: platform-windows
+          path: dist/windows
+          if-no-files-found: error
+          overwrite: true
+          retention-days: 7
+
   gate:
-    needs: execute
-    if: ${{ !cancelled() && needs.execute.result != 'skipped' }}
+    needs: [execute, windows]
+    if: ${{ !cancelled() && needs.execute.result != 'skipped' && needs.windows.result == 'success' }}
     runs-on: ubuntu-latest
     timeout-minutes: 5
     steps:
@@ -114,9 +135,14 @@ jobs:
           pattern: results-*
           merge-multiple: true
           path: target/ci/results
+      - uses: actions/download-artifact@v7
+        with:
+          pattern: platform-*
+          merge-multiple: true
+          path: dist/platforms
       - run: ci/summary >>"$GITHUB_STEP_SUMMARY"
       # Status 3, a lane that could not run, stops only a tag.
-      - run: ci/release publish || [[ $? == 3 && $GITHUB_REF_TYPE != tag ]]
+      - run: CI_OTHER_PLATFORMS=dist/platforms ci/release publish || [[ $? == 3 && $GITHUB_REF_TYPE != tag ]]
       - if: github.ref_type == 'tag'
         uses: actions/upload-artifact@v6
         with:

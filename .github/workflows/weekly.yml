@@ -21,6 +21,8 @@ jobs:
           - { name: The examples, script: ci/examples }
           - { name: The last release's users, script: ci/compat }
           - { name: The published crates, script: ci/crates }
+          - name: Windows, under Wine
+            script: rustup component add clippy && rustup target add x86_64-pc-windows-{gnu,msvc} && ci/windows
     steps:
       - uses: actions/checkout@v5
         with:
@@ -32,3 +34,4 @@ jobs:
       - uses: ./.github/actions/setup
       - run: git config --global --add safe.directory '*'
       - run: ${{ matrix.script }}
+        shell: bash

@@ -1,6 +1,7 @@
 //! The loader for C and C++, laid out as an installation prefix.
 
 use crate::{Builder, Error, ready, stage};
+use ggml_fat_platform::target::System;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -32,12 +33,17 @@ impl Builder {
         };
         let texts = TEXTS.map(read).into_iter().collect::<Result<Vec<_>, _>>()?;
 
+        // What the static library needs.
+        let system = match self.target.system {
+            System::Linux => "-lpthread -ldl -lm -lrt -lutil",
+            System::Windows => "-lntdll -luserenv -lws2_32 -ldbghelp",
+        };
         let mut files = self.stage(prefix.join("lib"))?;
         for (from, name) in built.iter().zip(&names) {
             files.push(stage::place(from, &prefix.join("lib"), name)?);
         }
         for ((folder, _, name), text) in TEXTS.into_iter().zip(texts) {
-            let text = text.replace("@VERSION@", env!("CARGO_PKG_VERSION"));
+            let text = text.replace("@VERSION@", env!("CARGO_PKG_VERSION")).replace("@SYSTEM_LIBRARIES@", system);
             files.push(stage::write(text.as_bytes(), &prefix.join(folder), name, 0o644)?);
         }
         Ok(files)

@@ -66,7 +66,8 @@ def write_wheel(folder: Path, program: Path, version: str, tag: str) -> None:
 
 
 def main(program: Path, version: str, tag: str, archive: Path) -> None:
-    write_archive(archive, {program.name: (program.read_bytes(), 0o755), "LICENSE": ((ROOT / "LICENSE").read_bytes(), 0o644)})
+    licence = (ROOT / "LICENSE").read_bytes()
+    write_archive(archive, {program.name: (program.read_bytes(), 0o755), "LICENSE": (licence, 0o644)})
     write_wheel(archive.parent, program, version, tag)
 
 

@@ -2,7 +2,7 @@
  *
  * A function that returns a pointer gives NULL on failure, and one that returns a status gives something other than
  * GGML_FAT_OK. ggml_fat_last_error() then says why. Every function may be called from any thread, but a context is
- * for one thread at a time. */
+ * for one thread at a time. On Windows, paths are in UTF-8. */
 #ifndef GGML_FAT_H
 #define GGML_FAT_H
 
@@ -25,7 +25,7 @@ enum {
 
 enum {
     GGML_FAT_VERIFY = 1, /* check each file's SHA-256 against the package's manifest */
-    GGML_FAT_TRIAL = 2,  /* try each variant in a forked child first */
+    GGML_FAT_TRIAL = 2,  /* try each variant in a child process first */
     GGML_FAT_QUIET = 4   /* keep warnings off stderr */
 };
 
