@@ -18,7 +18,7 @@ use std::{env, fs, io};
 pub enum Errand {
     Build(project::Build),
     AskHost(host::Question),
-    Check { folder: PathBuf, time: bool },
+    Check(PathBuf),
 }
 
 /// The `ggml-fat` program of a package, and the way to start it here.
@@ -50,7 +50,7 @@ impl Errand {
         let (kind, what) = match self {
             Self::Build(_) => (ErrorKind::Build, "building the CMake project"),
             Self::AskHost(_) => (ErrorKind::Incompatible, "loading the app's ggml"),
-            Self::Check { .. } => (ErrorKind::Check, "checking the best variant"),
+            Self::Check(_) => (ErrorKind::Check, "checking the best variant"),
         };
         let file = work.join("errand.json");
         let request = serde_json::to_vec(self).map_err(|cause| error!(Config, "{what}: {cause}"))?;
@@ -76,7 +76,7 @@ pub fn serve_errand(file: &Path) -> Result<()> {
     let outcome = match errand {
         Errand::Build(build) => serde_json::to_vec(&build.run()),
         Errand::AskHost(question) => serde_json::to_vec(&host::answer(&question)),
-        Errand::Check { folder, time } => serde_json::to_vec(&check(Some(&folder), time)),
+        Errand::Check(folder) => serde_json::to_vec(&check(Some(&folder), true)),
     };
     fs::write(file, outcome.expect("outcomes hold only text and numbers")).cannot("write", file)
 }

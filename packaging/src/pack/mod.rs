@@ -309,9 +309,10 @@ impl Job<'_> {
         check_against_manifest(&mut extracted, manifest)?;
         let ours = manifest.variants.first().filter(|_| self.config.variants == Origin::GgmlFat);
         let check = |(variant, runner): (&VariantEntry, _)| {
+            let errand = Errand::Check(extracted.root.join(tree::folder(&variant.path)));
+            let checked: Checked = errand.run(runner, self.work, &[])?;
             // An emulator's speed says nothing.
-            let (folder, time) = (extracted.root.join(tree::folder(&variant.path)), self.target.is_native());
-            Errand::Check { folder, time }.run(runner, self.work, &[])
+            Ok(Checked { speed_over_x64: checked.speed_over_x64.filter(|_| self.target.is_native()), ..checked })
         };
         ours.zip(self.runner.as_ref()).map(check).transpose()
     }
