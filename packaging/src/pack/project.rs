@@ -41,9 +41,6 @@ pub fn build(config: &Config, project: &CMake, runner: &Runner, work: &Path) -> 
         ("CMAKE_POSITION_INDEPENDENT_CODE", "ON"),
         ("CMAKE_LIBRARY_OUTPUT_DIRECTORY", &output_text),
         ("CMAKE_RUNTIME_OUTPUT_DIRECTORY", &output_text),
-        // Visual Studio would add a folder for the configuration.
-        ("CMAKE_RUNTIME_OUTPUT_DIRECTORY_RELEASE", &output_text),
-        ("CMAKE_LIBRARY_OUTPUT_DIRECTORY_RELEASE", &output_text),
     ];
     let mut defines: BTreeMap<String, String> =
         ours.iter().chain(CMAKE_RELOCATABLE).map(|&(key, value)| (key.into(), value.into())).collect();
@@ -55,7 +52,8 @@ pub fn build(config: &Config, project: &CMake, runner: &Runner, work: &Path) -> 
     let jobs = env::var_os("CMAKE_BUILD_PARALLEL_LEVEL").unwrap_or_else(cores);
     let build = Build { source, folder, targets: project.targets.clone(), defines };
     Errand::Build(build).run::<()>(runner, work, &[("NUM_JOBS", &jobs)])?;
-    Ok(output)
+    // Visual Studio adds a folder for the configuration.
+    Ok(Some(output.join("Release")).filter(|folder| folder.is_dir()).unwrap_or(output))
 }
 
 impl Build {

@@ -100,6 +100,7 @@ pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String> {
         return Err(Error::Failed(format!("{} is over the limit of {} MiB", path.display(), limit >> 20)));
     }
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    // Files that were joined have a mark at each seam.
     Ok(text.replace('\u{feff}', "").replace("\r\n", "\n").replace('\r', "\n"))
 }
 
