@@ -22,9 +22,15 @@ pub enum Error {
         /// Why not.
         verdict: Verdict,
     },
-    /// The process has no ggml to register with, or its ggml has a CPU backend already.
-    #[error("{0}")]
-    Host(String),
+    /// The process has no ggml to register with.
+    #[error("this process has no shared libggml; build ggml with GGML_BACKEND_DL=ON, and load it first")]
+    NoGgml,
+    /// The process's ggml has a CPU backend already, and would keep using it.
+    #[error(
+        "ggml has a CPU backend already; register before ggml_backend_load_all and llama_backend_init, and build \
+         ggml with GGML_BACKEND_DL=ON"
+    )]
+    AlreadyRegistered,
     /// An unknown operator or type, or shapes or parameters that the operator does not take.
     #[error("{0}")]
     Unsupported(String),

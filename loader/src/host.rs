@@ -27,13 +27,10 @@ impl Host {
                 (function(&library, c"ggml_backend_load")?, function(&library, c"ggml_backend_reg_by_name")?);
             Some((Self { load, library }, by_name))
         });
-        let absent = "this process has no shared libggml; build ggml with GGML_BACKEND_DL=ON, and load it first";
-        let (host, by_name) = host.ok_or_else(|| Error::Host(absent.into()))?;
+        let (host, by_name) = host.ok_or(Error::NoGgml)?;
         // SAFETY: `host` keeps the library open, and the name is terminated.
         if !unsafe { by_name(c"CPU".as_ptr()) }.is_null() {
-            let taken = "ggml has a CPU backend already; register before ggml_backend_load_all and llama_backend_init, \
-                         and build ggml with GGML_BACKEND_DL=ON";
-            return Err(Error::Host(taken.into()));
+            return Err(Error::AlreadyRegistered);
         }
         Ok(host)
     }

@@ -1,5 +1,17 @@
 //! Sorting CPUs into those that are near each other.
 
+/// An efficiency core's speed, where the system gives only the kind: it has half the vector units, at a lower clock.
+pub const SLOW: f64 = 0.5;
+
+/// The core that runs a CPU.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Core {
+    /// Its first CPU.
+    pub id: usize,
+    /// Its speed, where the fastest kind has 1.
+    pub speed: f64,
+}
+
 /// Groups `cpus` by their node, and by what `sharing` says shares a cache with each.
 pub fn split(cpus: &[usize], nodes: &[Vec<usize>], sharing: impl Fn(usize) -> Vec<usize>) -> Vec<Vec<usize>> {
     let node = |cpu: usize| nodes.iter().position(|node| node.contains(&cpu));

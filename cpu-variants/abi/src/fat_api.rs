@@ -42,8 +42,6 @@ pub(crate) fn table(variant: Variant, version: u32) -> Option<&'static Api> {
 struct Context {
     engine: Engine,
     pool: Pool,
-    /// Kept between calls for its memory.
-    nodes: Vec<Node>,
     error: CString,
 }
 
@@ -133,8 +131,7 @@ unsafe extern "C" fn context_new(threads: u32) -> *mut c::Context {
         let Some(table) = TABLE.get() else { return ptr::null_mut() };
         let threads = if threads == 0 { usize::MAX } else { threads as usize };
         let pool = Pool::new(PoolOptions { threads, ..PoolOptions::default() });
-        let context =
-            Context { engine: Engine::new(table.kernels), pool, nodes: Vec::new(), error: CString::default() };
+        let context = Context { engine: Engine::new(table.kernels), pool, error: CString::default() };
         Box::into_raw(Box::new(context)).cast()
     })
 }
@@ -167,18 +164,17 @@ unsafe extern "C" fn compute(context: *mut c::Context, nodes: *const c::Node, co
         if nodes.is_null() && count > 0 {
             return Err(Fault::invalid("the nodes are null"));
         }
-        context.nodes.clear();
-        let memory = Error::OutOfMemory(count.saturating_mul(size_of::<Node>()));
-        context.nodes.try_reserve(count).map_err(|_| memory)?;
+        let Context { engine, pool, .. } = context;
+        engine.begin();
         // The nodes before a malformed one are still computed.
         let read = (0..count).try_for_each(|index| {
             // SAFETY: there are `count` nodes, whose pointers are null or valid.
-            context.nodes.push(unsafe { read_node(&*nodes.add(index), true) }.map_err(|fault| place(fault, index))?);
-            Ok(())
+            let node = unsafe { read_node(&*nodes.add(index), true) };
+            node.and_then(|node| Ok(engine.push(&node)?)).map_err(|fault| place(fault, index))
         });
-        let Context { engine, pool, nodes, .. } = context;
-        let failed = |Failure { node, error }| place(Fault::from(error).within(nodes[node].op.name()), node);
-        engine.compute(nodes, pool, pool.capacity(), &NoHost).map_err(failed).and(read)
+        let outcome = engine.run(pool, pool.capacity(), &NoHost);
+        let name = |node: usize| engine.plan().nodes()[node].op.name();
+        outcome.map_err(|Failure { node, error }| place(Fault::from(error).within(name(node)), node)).and(read)
     };
     // SAFETY: the context is null or came from `context_new`.
     unsafe { call(context, work) }

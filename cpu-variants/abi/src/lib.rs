@@ -5,6 +5,7 @@
 
 mod fat_api;
 mod ggml;
+mod plans;
 mod record;
 mod score;
 #[cfg(test)]

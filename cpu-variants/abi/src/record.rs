@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::fs::OpenOptions;
 use std::io::Write as _;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -45,9 +45,9 @@ impl Recorder {
             crate::guarded((), Recorder::flush_all);
         }
         let start = || {
-            let path = std::env::var_os(VARIABLE).filter(|path| !path.is_empty())?;
+            let path = named_file(VARIABLE)?;
             this_process::at_exit(at_exit);
-            Some(Self::new(std::path::absolute(&path).unwrap_or(path.into())))
+            Some(Self::new(path))
         };
         RECORDER.get_or_init(start).as_ref()
     }
@@ -101,13 +101,22 @@ impl Recorder {
         self.pending.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Makes one write, so that processes can share the file.
     fn append(&self, lines: &str) {
-        let text = format!("{HEADER}{lines}");
-        let file = OpenOptions::new().create(true).append(true).open(&self.path);
-        if let Err(error) = file.and_then(|mut file| file.write_all(text.as_bytes())) {
-            say::once(&format!("cannot write {}, which {VARIABLE} names: {error}", self.path.display()));
-        }
+        append(&self.path, VARIABLE, &format!("{HEADER}{lines}"));
+    }
+}
+
+/// The file that a variable names, wherever the program goes later.
+pub(crate) fn named_file(variable: &str) -> Option<PathBuf> {
+    let path = std::env::var_os(variable).filter(|path| !path.is_empty())?;
+    Some(std::path::absolute(&path).unwrap_or(path.into()))
+}
+
+/// Makes one write, so that processes can share the file.
+pub(crate) fn append(path: &Path, variable: &str, text: &str) {
+    let file = OpenOptions::new().create(true).append(true).open(path);
+    if let Err(error) = file.and_then(|mut file| file.write_all(text.as_bytes())) {
+        say::once(&format!("cannot write {}, which {variable} names: {error}", path.display()));
     }
 }
 

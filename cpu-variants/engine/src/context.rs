@@ -1,27 +1,29 @@
 //! What an operator works with: kernels, threads, temporary tensors, and rows of any type as floats.
 
+use crate::countdown::Countdowns;
 use crate::team::Solo;
 use crate::{Error, Host, Kernels, Result, Scratch, Team, Tensor};
 use ggml_fat_formats::DType;
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// Below this cost, counted in floats streamed through a simple kernel, a hand-off costs more than it saves.
 const TASK_COST: usize = 16 << 10;
 /// Tasks for each thread when there is plenty of work, so that fast cores can take over from slow ones.
 const TASKS_PER_THREAD: usize = 8;
 
-/// Memory for the temporary tensors of the node being computed.
+/// Memory for the temporary tensors of the stage being computed.
 #[derive(Default)]
 pub(crate) struct Temporaries {
     slots: Vec<Scratch>,
     used: usize,
+    countdowns: Option<Countdowns>,
 }
 
 impl Temporaries {
-    /// Ends the life of every temporary tensor.
-    pub fn release(&mut self) {
-        self.used = 0;
+    /// Forgets what a failed stage left half done.
+    pub fn abandon(&mut self) {
+        self.countdowns = None;
     }
 }
 
@@ -47,7 +49,19 @@ impl Context<'_> {
     /// runs on the caller. A task must not start tasks.
     #[inline]
     pub fn tasks(&self, count: usize, task: impl Fn(usize, &mut Scratch) -> Result + Sync) -> Result {
-        self.team.run(count, &task)
+        self.team.run(count.min(self.threads()), count, &task)
+    }
+
+    /// Runs one node's `work`, whose result does or does not share memory with what it reads. Its temporary tensors end
+    /// with it.
+    #[inline]
+    pub fn lend(&self, in_place: bool, work: impl FnOnce(&Self) -> Result) -> Result {
+        let mut held = self.held();
+        let used = held.used;
+        let context = Self { in_place, temporaries: Mutex::new(std::mem::take(&mut *held)), ..*self };
+        let outcome = work(&context);
+        *held = Temporaries { used, ..context.temporaries.into_inner().unwrap_or_else(PoisonError::into_inner) };
+        outcome
     }
 
     /// The same threads, for a step whose result does or does not share memory with what it reads.
@@ -86,7 +100,7 @@ impl Context<'_> {
     /// A contiguous tensor with arbitrary contents that all tasks can share. It must not outlive the node.
     pub fn temporary(&self, dtype: DType, ne: [usize; 4]) -> Result<Tensor> {
         let nb = Tensor::packed_strides(dtype, ne);
-        let mut temporaries = self.temporaries.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut temporaries = self.held();
         let slot = temporaries.used;
         temporaries.used += 1;
         if slot == temporaries.slots.len() {
@@ -99,7 +113,23 @@ impl Context<'_> {
 
     /// Ends the life of every temporary tensor, so that its memory serves the next.
     pub fn release_temporaries(&self) {
-        self.temporaries.lock().unwrap_or_else(PoisonError::into_inner).release();
+        self.held().used = 0;
+    }
+
+    /// Ends the life of the newest temporary tensor.
+    pub fn release_temporary(&self) {
+        self.held().used -= 1;
+    }
+
+    /// At least `count` countdowns. Each must be finished, or left untouched, unless the stage fails.
+    pub fn countdowns(&self, count: usize) -> Countdowns {
+        let countdowns = &mut self.held().countdowns;
+        countdowns.take_if(|countdowns| countdowns.len() < count);
+        countdowns.get_or_insert_with(|| Countdowns::new(count)).clone()
+    }
+
+    fn held(&self) -> MutexGuard<'_, Temporaries> {
+        self.temporaries.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Reads `out.len()` elements along a row from `at` on, whatever the type and stride. For a quantised type they

@@ -34,6 +34,25 @@ pub enum Error {
     Internal,
 }
 
+/// The node at which a graph stopped, and why.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Failure {
+    /// The node's index.
+    pub node: usize,
+    /// The cause.
+    pub error: Error,
+}
+
+impl From<Error> for Failure {
+    /// Blames the first node.
+    fn from(error: Error) -> Self {
+        Self { node: 0, error }
+    }
+}
+
+/// How several nodes fared.
+pub type Outcome = std::result::Result<(), Failure>;
+
 /// Refuses a node unless `holds`; `need` completes the sentence "the operator needs ...".
 #[inline]
 pub(crate) fn require(holds: bool, need: &'static str) -> Result {

@@ -1,44 +1,20 @@
-//! The graph walk.
+//! The executor: the calling thread takes a plan's stages in turn.
 
+use crate::account::Counted;
 use crate::context::Temporaries;
-use crate::{Cap, Context, Error, Kernels, Node, Pool, Result, Team};
-use ggml_fat_formats::DType;
+use crate::pages::Pages;
+use crate::{Account, Cap, Context, Error, Failure, Host, Kernels, Node, Outcome, Plan, Pool, Result, Revision, Team};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
 
-/// What the program around the engine may offer it.
-pub trait Host: Sync {
-    /// Whether to stop. It is asked after each node, on the calling thread.
-    fn aborted(&self) -> bool {
-        false
-    }
-
-    /// Hears that a graph gets fewer threads than were asked for, unless the engine's last graph had the same cap.
-    fn capped(&self, _cap: Cap) {}
-
-    /// Quantises with the host's own search, so that the choices match its; false if it has none for `dtype`.
-    fn quantize(&self, _dtype: DType, _values: &[f32], _bytes: &mut [u8]) -> bool {
-        false
-    }
-}
-
-/// A host that offers nothing.
-pub struct NoHost;
-
-impl Host for NoHost {}
-
-/// The node at which a graph stopped, and why.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Failure {
-    /// The node's index.
-    pub node: usize,
-    /// The cause.
-    pub error: Error,
-}
-
-/// Computes graphs with one tier's kernels, and keeps working memory between them.
+/// Computes graphs with one tier's kernels, and keeps the last one's plan and working memory.
 pub struct Engine {
     kernels: &'static dyn Kernels,
+    plan: Plan,
+    begun: Instant,
+    pages: Pages,
     temporaries: Temporaries,
     cap: Option<Cap>,
 }
@@ -46,61 +22,86 @@ pub struct Engine {
 impl Engine {
     /// An engine that has allocated nothing yet.
     pub fn new(kernels: &'static dyn Kernels) -> Self {
-        Self { kernels, temporaries: Temporaries::default(), cap: None }
+        let (plan, pages, temporaries) = Default::default();
+        Self { kernels, plan, begun: Instant::now(), pages, temporaries, cap: None }
     }
 
-    /// Checks and computes `nodes` in order on at most `threads` threads, and stops at the first failure. It never
-    /// panics. Callers that share a pool take turns.
-    pub fn compute(
-        &mut self,
-        nodes: &[Node],
-        pool: &Pool,
-        threads: usize,
-        host: &dyn Host,
-    ) -> std::result::Result<(), Failure> {
+    /// The present graph, and the stages of the last that ran.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    /// Starts a graph.
+    pub fn begin(&mut self) {
+        self.begun = Instant::now();
+        self.plan.begin();
+    }
+
+    /// Adds a node to the graph.
+    #[inline]
+    pub fn push(&mut self, node: &Node) -> Result {
+        self.plan.push(node)
+    }
+
+    /// Makes `nodes` the graph.
+    pub fn load(&mut self, nodes: &[Node]) -> Outcome {
+        self.begin();
+        nodes.iter().enumerate().try_for_each(|(node, next)| self.push(next).map_err(|error| Failure { node, error }))
+    }
+
+    /// [Loads](Self::load) and [runs](Self::run) a graph.
+    pub fn compute(&mut self, nodes: &[Node], pool: &Pool, threads: usize, host: &dyn Host) -> Outcome {
+        self.load(nodes)?;
+        self.run(pool, threads, host)
+    }
+
+    /// Checks and computes the graph on at most `threads` threads. If a node fails, those before it have been computed.
+    /// It never panics. Callers that share a pool take turns.
+    pub fn run(&mut self, pool: &Pool, threads: usize, host: &dyn Host) -> Outcome {
+        let read = Instant::now();
         pool.with_team(threads, |team, cap| {
             if let Some(cap) = cap.filter(|_| cap != self.cap) {
                 host.capped(cap);
             }
             self.cap = cap;
-            self.compute_on(nodes, team, host)
+            self.execute(team, host, read)
         })
     }
 
-    /// Like [`compute`](Self::compute), on any team.
-    pub fn compute_on(&mut self, nodes: &[Node], team: &dyn Team, host: &dyn Host) -> std::result::Result<(), Failure> {
+    /// Like [`run`](Self::run), on any team.
+    pub fn run_on(&mut self, team: &dyn Team, host: &dyn Host) -> Outcome {
+        self.execute(team, host, Instant::now())
+    }
+
+    fn execute(&mut self, team: &dyn Team, host: &dyn Host, read: Instant) -> Outcome {
+        let (counted, listener) = (Counted { team, waits: 0.into() }, host.listener());
+        let team = if listener.is_some() { &counted } else { team };
         let temporaries = Mutex::new(std::mem::take(&mut self.temporaries));
-        let mut context = Context { kernels: self.kernels, host, in_place: false, team, temporaries };
-        let mut index = 0;
-        let outcome = catch_unwind(AssertUnwindSafe(|| walk(nodes, &mut index, &mut context)));
+        let context = Context { kernels: self.kernels, host, in_place: false, team, temporaries };
+        let (plan, mut node) = (&mut self.plan, 0);
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            let start = Instant::now();
+            plan.update();
+            let (threads, reading, planning) = (team.threads(), read - self.begun, start.elapsed());
+            let mut account = Account { plan, threads, reading, planning, stages: Vec::new() };
+            self.pages.settle(plan.nodes(), plan.revision() != Revision::Kept, &context)?;
+            let outcome = plan.stages().iter().try_for_each(|stage| {
+                let start = listener.map(|_| Instant::now());
+                node = stage.nodes.start;
+                context.release_temporaries();
+                plan.run(stage, &context)?;
+                account.stages.extend(start.map(|start| (counted.waits.swap(0, Relaxed), start.elapsed())));
+                if host.aborted() { Err(Failure { node, error: Error::Aborted }) } else { Ok(()) }
+            });
+            listener.inspect(|listen| listen(&account));
+            outcome.and(plan.refusal().map_or(Ok(()), Err))
+        }));
+        let outcome = outcome.unwrap_or(Err(Failure { node, error: Error::Internal }));
         self.temporaries = context.temporaries.into_inner().unwrap_or_else(PoisonError::into_inner);
-        outcome.unwrap_or(Err(Error::Internal)).map_err(|error| Failure { node: index, error })
-    }
-}
-
-fn walk(nodes: &[Node], index: &mut usize, context: &mut Context) -> Result {
-    while let Some(node) = nodes.get(*index) {
-        if !node.dst.is_empty() {
-            run(node, context)?;
+        if outcome.is_err() {
+            self.plan.forget();
+            self.temporaries.abandon();
         }
-        if context.host.aborted() {
-            return Err(Error::Aborted);
-        }
-        *index += 1;
-    }
-    Ok(())
-}
-
-fn run(node: &Node, context: &mut Context) -> Result {
-    node.check()?;
-    if node.sources().chain([&node.dst]).any(|tensor| tensor.address() == 0 && !tensor.is_empty()) {
-        return Err(Error::Invalid("a tensor has no data"));
-    }
-    context.in_place = node.sources().any(|source| source.overlaps(&node.dst));
-    context.temporaries.get_mut().unwrap_or_else(PoisonError::into_inner).release();
-    if node.suits_threads() {
-        (node.op.run)(node, context)
-    } else {
-        context.in_order(|context| (node.op.run)(node, context))
+        outcome
     }
 }

@@ -1,28 +1,36 @@
-//! Tensors, operators, the graph walk and the thread pool.
+//! Tensors, operators, the plan, its executor and the thread pool.
 //!
-//! Nothing here is generic over the tier: the loops come from a [`Kernels`] table. The calling thread walks the
-//! graph, and an operator with enough work shares it with the [`Pool`].
+//! Nothing here is generic over the tier: the loops come from a [`Kernels`] table. A graph becomes a [`Plan`] of
+//! stages, the calling thread takes those in turn, and a stage with enough work shares it with the [`Pool`].
 
+mod account;
 mod attention;
 mod context;
 mod conv;
+mod countdown;
 mod error;
 mod graph;
+mod host;
 mod matmul;
 mod node;
 mod op;
 mod ops;
+mod pages;
+mod plan;
 mod pool;
 mod scratch;
 mod team;
 mod tensor;
 
-pub use error::{Error, Result};
+pub use account::Account;
+pub use error::{Error, Failure, Outcome, Result};
 pub use ggml_fat_kernels::Kernels;
-pub use graph::{Engine, Failure, Host, NoHost};
+pub use graph::Engine;
+pub use host::{Host, NoHost};
 pub use node::{MAX_SOURCES, Node, PARAMS};
 pub use op::Op;
-pub use pool::{Cap, Limit, Pool, PoolOptions};
+pub use plan::{Plan, Revision, Stage};
+pub use pool::{Cap, Limit, Pool, PoolOptions, tree};
 pub use scratch::Scratch;
 pub use team::{Task, Team, share};
 pub use tensor::Tensor;

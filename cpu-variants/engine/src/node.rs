@@ -1,6 +1,6 @@
 //! One operator applied to its sources.
 
-use crate::{Error, Op, Result, Tensor};
+use crate::{Context, Error, Op, Result, Tensor};
 
 /// The most sources a node can have.
 pub const MAX_SOURCES: usize = 10;
@@ -15,6 +15,8 @@ pub struct Node {
     pub op: &'static Op,
     /// A bit for each source that is there. Unused slots are never touched, so a reused node stays in cache.
     present: u16,
+    /// Whether the host's allocator placed the result, and so had finished with any other tensor that lay there.
+    pub fresh: bool,
     /// ggml's `op_params`.
     pub params: [i32; PARAMS],
     /// Where the result goes.
@@ -25,13 +27,26 @@ pub struct Node {
 impl Node {
     /// A node with no sources yet.
     pub fn new(op: &'static Op, params: [i32; PARAMS], dst: Tensor) -> Self {
-        Self { op, present: 0, params, dst, sources: [Tensor::EMPTY; MAX_SOURCES] }
+        Self { op, present: 0, fresh: false, params, dst, sources: [Tensor::EMPTY; MAX_SOURCES] }
     }
 
     /// Makes this a new node with no sources; cheaper than [`new`](Self::new).
     #[inline]
     pub fn reset(&mut self, op: &'static Op, params: [i32; PARAMS], dst: Tensor) {
-        (self.op, self.present, self.params, self.dst) = (op, 0, params, dst);
+        (self.op, self.present, self.fresh, self.params, self.dst) = (op, 0, false, params, dst);
+    }
+
+    /// Makes this a copy of another, and touches no slot that is unused.
+    pub(crate) fn assign(&mut self, other: &Self) {
+        self.reset(other.op, other.params, other.dst);
+        (self.present, self.fresh) = (other.present, other.fresh);
+        self.sources[..other.slots()].copy_from_slice(&other.sources[..other.slots()]);
+    }
+
+    /// The slots up to the last source.
+    #[inline]
+    fn slots(&self) -> usize {
+        (u16::BITS - self.present.leading_zeros()) as usize
     }
 
     /// Sets a source.
@@ -58,10 +73,16 @@ impl Node {
         self.optional(index).ok_or(Error::MissingSource(index))
     }
 
+    /// The result in slot 0, and the sources after it.
+    #[inline]
+    pub(crate) fn operand(&self, slot: usize) -> Option<&Tensor> {
+        slot.checked_sub(1).map_or(Some(&self.dst), |index| self.optional(index))
+    }
+
     /// The sources that are there.
     #[inline]
     pub fn sources(&self) -> impl Iterator<Item = &Tensor> {
-        (0..(u16::BITS - self.present.leading_zeros()) as usize).filter_map(|index| self.optional(index))
+        (0..self.slots()).filter_map(|index| self.optional(index))
     }
 
     /// A parameter that holds a float.
@@ -87,5 +108,48 @@ impl Node {
             return Err(Error::UnknownParameter(self.op.params + index));
         }
         (self.op.check)(self)
+    }
+
+    /// Like [`check`](Self::check), for a node that is about to be computed.
+    pub(crate) fn check_for_computing(&self) -> Result {
+        if self.dst.is_empty() {
+            return Ok(());
+        }
+        self.check()?;
+        if self.sources().chain([&self.dst]).any(|tensor| tensor.address() == 0 && !tensor.is_empty()) {
+            return Err(Error::Invalid("a tensor has no data"));
+        }
+        Ok(())
+    }
+
+    /// Computes a node that has been checked.
+    pub(crate) fn compute(&self, context: &Context) -> Result {
+        if self.dst.is_empty() {
+            return Ok(());
+        }
+        let run = |context: &Context| {
+            context
+                .lend(self.sources().any(|source| source.overlaps(&self.dst)), |context| (self.op.run)(self, context))
+        };
+        if context.threads() == 1 || self.suits_threads() { run(context) } else { context.in_order(run) }
+    }
+
+    /// Whether it is certain that neither the `later` nodes, nor the host, nor a later graph reads the result, so that
+    /// a pattern may leave it unwritten. The proof is that the host reuses its memory before any of them reads it,
+    /// which it never does to an output or to a tensor that has readers left.
+    pub fn is_spent(&self, later: &[Self]) -> bool {
+        let reads = |node: &Self| node.sources().any(|source| source.overlaps(&self.dst));
+        let first = later.iter().find(|node| reads(node) || node.dst.overlaps(&self.dst));
+        first.is_some_and(|node| node.fresh && !reads(node))
+    }
+}
+
+impl PartialEq for Node {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.op, other.op)
+            && (self.present, self.fresh, &self.params) == (other.present, other.fresh, &other.params)
+            && self.dst == other.dst
+            && self.sources().eq(other.sources())
     }
 }

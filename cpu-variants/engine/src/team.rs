@@ -1,6 +1,6 @@
 //! The threads that compute one graph, as operators see them.
 
-use crate::{Result, Scratch};
+use crate::{Result, Scratch, Tensor};
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
@@ -12,14 +12,25 @@ pub trait Team: Sync {
     /// How many threads may work at once.
     fn threads(&self) -> usize;
 
-    /// The number of the first thread of each group that shares a cache and a node. It starts with 0.
-    fn groups(&self) -> &[usize] {
+    /// The first thread on each of the machine's nodes. It starts with 0.
+    fn homes(&self) -> &[usize] {
         &[0]
     }
 
-    /// Runs tasks `0..count` on as many threads as there are tasks for, each starting on its own [`share`]. It returns
-    /// when all have ended, with the error of any that failed. A task must not start tasks.
-    fn run(&self, count: usize, task: &Task) -> Result;
+    /// The fraction of a product that the threads before this one should take, when all of them work on it.
+    fn stake(&self, thread: usize) -> f64 {
+        thread as f64 / self.threads() as f64
+    }
+
+    /// Runs tasks `0..count` on so many of the threads, each starting on its own [`share`]. It returns when all have
+    /// ended, with the error of any that failed. A task must not start tasks.
+    fn run(&self, threads: usize, count: usize, task: &Task) -> Result;
+
+    /// Moves the memory at some addresses to a node, if it can.
+    fn place(&self, _bytes: Range<usize>, _home: usize) {}
+
+    /// Hears, on a task's thread, which rows of a matrix it multiplies.
+    fn reads(&self, _weights: &Tensor, _matrix: [usize; 2], _rows: Range<usize>) {}
 }
 
 /// The part of `0..count` that belongs to one of several threads.
@@ -42,7 +53,7 @@ impl Team for Solo<'_> {
         1
     }
 
-    fn run(&self, count: usize, task: &Task) -> Result {
+    fn run(&self, _: usize, count: usize, task: &Task) -> Result {
         let mut scratch = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         (0..count).try_for_each(|index| task(index, &mut scratch))
     }

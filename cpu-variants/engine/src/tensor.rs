@@ -2,12 +2,13 @@
 //!
 //! Every access is checked against the view's extent, so a wrong index panics and cannot reach other memory.
 //!
-//! ggml computes in place and threads share a result, so the compiler cannot check aliasing. It rests on three things:
+//! ggml computes in place and threads share a result, so the compiler cannot check aliasing. It rests on four things:
 //!
 //! - A node is shared among threads only if it [suits them](crate::Node::suits_threads): then different coordinates
 //!   of its result are different bytes, and a source is either apart from the result or the very same view.
 //! - A task writes only the coordinates that its number stands for. Where data picks the place, as in `SET_ROWS`, the
 //!   operator proves the places distinct or writes them atomically.
+//! - Nodes share a stage only if each byte that one writes is [one thread's](crate::plan::Banding) in all of them.
 //! - Whoever borrows memory to write it does so in an `unsafe` block, which says why nothing else borrows it.
 
 use crate::{Error, Result, require};
@@ -19,7 +20,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32};
 
 /// A view of up to four dimensions, laid out as in ggml.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tensor {
     data: *mut u8,
     /// The bytes from `data` to the end of the last element.
@@ -130,6 +131,12 @@ impl Tensor {
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
         let (start, other_start) = (self.address(), other.address());
         start.max(other_start) < (start + self.extent).min(other_start + other.extent) && start.min(other_start) != 0
+    }
+
+    /// Whether the other view's extent lies within this one's.
+    #[inline]
+    pub(crate) fn contains(&self, other: &Self) -> bool {
+        self.address() <= other.address() && other.address() + other.extent <= self.address() + self.extent
     }
 
     /// Whether the two views are the same elements in the same places.

@@ -3,6 +3,9 @@
 use crate::grouping;
 use crate::library::Library;
 use std::ffi::c_int;
+use std::ops::Range;
+
+pub use grouping::Core;
 
 /// A set of CPUs, as the system takes it. Using one allocates nothing.
 #[derive(Clone, Copy)]
@@ -104,8 +107,49 @@ pub fn groups(cpus: &[usize]) -> Vec<Vec<usize>> {
     grouping::split(cpus, &numa_nodes(), |cpu| read_set(&format!("cpu/cpu{cpu}/cache/index3/shared_cpu_list")))
 }
 
+/// The core of each of `cpus`.
+pub fn cores(cpus: &[usize]) -> Vec<Core> {
+    cores_from(cpus, read)
+}
+
+/// The kernel rates the fastest core at 1024. Older ones rate all x86 cores so, and list the slow kind apart.
+fn cores_from(cpus: &[usize], read: impl Fn(&str) -> String) -> Vec<Core> {
+    let slow = parse_ranges(&read("cpu_atom/cpus"));
+    let core = |&cpu: &usize| {
+        let siblings = parse_ranges(&read(&format!("system/cpu/cpu{cpu}/topology/thread_siblings_list")));
+        let rating = read(&format!("system/cpu/cpu{cpu}/cpu_capacity")).trim().parse().unwrap_or(1024_u16);
+        let speed = if slow.contains(&cpu) { grouping::SLOW } else { f64::from(rating.max(1)) / 1024.0 };
+        Core { id: siblings.first().copied().unwrap_or(cpu), speed }
+    };
+    cpus.iter().map(core).collect()
+}
+
+/// Moves the pages that lie wholly among some addresses to one of the [`numa_nodes`], and says how many are now there.
+/// Those that are not in memory, or that another process maps too, stay as they are.
+pub fn move_pages(bytes: Range<usize>, node: usize) -> usize {
+    const ONLY_OURS: c_int = 2;
+    let Some(node) = read_set("node/online").get(node).map(|&node| node as c_int) else { return 0 };
+    // SAFETY: it only reads.
+    let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+    let (first, end) = (bytes.start.div_ceil(page), bytes.end / page);
+    let batch = |first: usize| {
+        let pages: [usize; 512] = std::array::from_fn(|index| (first + index) * page);
+        let (count, nodes, mut found) = (pages.len().min(end - first), [node; 512], [-1; 512]);
+        // SAFETY: each list has `count` entries, and no contents or addresses change.
+        unsafe {
+            libc::syscall(libc::SYS_move_pages, 0, count, pages.as_ptr(), nodes.as_ptr(), found.as_mut_ptr(), ONLY_OURS)
+        };
+        found.into_iter().filter(|&found: &c_int| found == node).count()
+    };
+    (first..end).step_by(512).map(batch).sum()
+}
+
+fn read(name: &str) -> String {
+    std::fs::read_to_string(format!("/sys/devices/{name}")).unwrap_or_default()
+}
+
 fn read_set(name: &str) -> Vec<usize> {
-    parse_ranges(&std::fs::read_to_string(format!("/sys/devices/system/{name}")).unwrap_or_default())
+    parse_ranges(&read(&format!("system/{name}")))
 }
 
 /// Reads the kernel's form of a set, such as `0-3,8`.
@@ -119,6 +163,33 @@ fn parse_ranges(text: &str) -> Vec<usize> {
 
 #[cfg(test)]
 mod tests {
+    use std::io::Write;
+
+    #[test]
+    fn siblings_and_slow_cores_are_found() {
+        let read = |name: &str| match name {
+            "cpu_atom/cpus" => "2\n".to_owned(),
+            "system/cpu/cpu1/topology/thread_siblings_list" => "0-1\n".to_owned(),
+            "system/cpu/cpu3/cpu_capacity" => "256\n".to_owned(),
+            _ => String::new(),
+        };
+        let cores = super::cores_from(&[0, 1, 2, 3], read).into_iter().map(|core| (core.id, core.speed));
+        assert_eq!(cores.collect::<Vec<_>>(), [(0, 1.0), (0, 1.0), (2, 0.5), (3, 0.25)]);
+    }
+
+    #[test]
+    fn pages_move_to_a_node_and_keep_their_contents() {
+        let memory = vec![7_u8; 5 << 20];
+        let start = memory.as_ptr().addr().next_multiple_of(1 << 20);
+        let [one, four] = [1, 4].map(|megabytes| super::move_pages(start..start + (megabytes << 20), 0));
+        if one == 0 {
+            // The test harness would swallow `eprintln!`.
+            writeln!(std::io::stderr(), "skipped: this system does not let pages be moved").unwrap();
+        }
+        assert_eq!((four, super::move_pages(start..start + (1 << 20), 9999)), (4 * one, 0));
+        assert!(memory.iter().all(|&byte| byte == 7));
+    }
+
     #[test]
     fn the_kernels_sets_are_read() {
         assert_eq!(super::parse_ranges("0-2,8,10-11\n"), [0, 1, 2, 8, 10, 11]);

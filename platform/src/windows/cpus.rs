@@ -3,6 +3,7 @@
 use super::job;
 use super::topology::{GROUP, Topology, cpus_in};
 use crate::grouping;
+use std::ops::Range;
 use std::ptr;
 use windows_sys::Win32::Foundation::HANDLE;
 use windows_sys::Win32::System::JobObjects::JobObjectGroupInformationEx;
@@ -12,6 +13,8 @@ use windows_sys::Win32::System::Threading::{
     GetCurrentProcess, GetCurrentProcessorNumberEx, GetCurrentThread, GetProcessAffinityMask, GetThreadGroupAffinity,
     SetThreadGroupAffinity,
 };
+
+pub use grouping::Core;
 
 /// The most processor groups that Windows has.
 const GROUPS: usize = 64;
@@ -109,6 +112,22 @@ pub fn numa_nodes() -> Vec<Vec<usize>> {
 /// neighbours.
 pub fn groups(cpus: &[usize]) -> Vec<Vec<usize>> {
     split(cpus, &Topology::find())
+}
+
+/// The core of each of `cpus`.
+pub fn cores(cpus: &[usize]) -> Vec<Core> {
+    let cores = Topology::find().cores;
+    let fastest = cores.iter().map(|(class, _)| *class).max();
+    let core = |cpu: &usize| match cores.iter().find(|(_, cpus)| cpus.contains(cpu)) {
+        Some((class, cpus)) => Core { id: cpus[0], speed: if Some(*class) == fastest { 1.0 } else { grouping::SLOW } },
+        None => Core { id: *cpu, speed: 1.0 },
+    };
+    cpus.iter().map(core).collect()
+}
+
+/// Windows cannot move pages, so this moves none. A page stays on the node that first read it.
+pub fn move_pages(_bytes: Range<usize>, _node: usize) -> usize {
+    0
 }
 
 fn split(cpus: &[usize], topology: &Topology) -> Vec<Vec<usize>> {

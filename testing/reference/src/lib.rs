@@ -39,5 +39,6 @@ pub use compare::Mismatch;
 pub use expected::{Expected, REVISION};
 pub use ggml_fat_formats::DType;
 pub use operator::{Work, operators};
+pub use random::Random;
 pub use suite::{Profile, builtin_cases};
 pub use validate::Invalid;

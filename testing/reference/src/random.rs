@@ -4,6 +4,7 @@
 pub struct Random(u64);
 
 impl Random {
+    /// A generator that depends on `seed` alone.
     pub fn new(seed: u64) -> Self {
         Self(seed)
     }
@@ -13,6 +14,7 @@ impl Random {
         text.bytes().fold(Self(seed), |mut random, byte| Self(random.bits() ^ u64::from(byte)))
     }
 
+    /// The next 64 bits.
     #[inline]
     pub fn bits(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
@@ -21,30 +23,36 @@ impl Random {
         z ^ z >> 31
     }
 
+    /// Fills `bytes`.
     pub fn bytes(&mut self, bytes: &mut [u8]) {
         let (words, rest) = bytes.as_chunks_mut::<8>();
         words.fill_with(|| self.bits().to_le_bytes());
         rest.iter_mut().zip(self.bits().to_le_bytes()).for_each(|(to, from)| *to = from);
     }
 
+    /// One of `0..count`.
     #[inline]
     pub fn below(&mut self, count: usize) -> usize {
         ((u128::from(self.bits()) * count as u128) >> 64) as usize
     }
 
+    /// A number in `low..high`.
     #[inline]
     pub fn between(&mut self, low: f64, high: f64) -> f64 {
         low + (high - low) * f64::from((self.bits() >> 32) as u32) / 4_294_967_296.0
     }
 
+    /// True once in `count` times.
     pub fn one_in(&mut self, count: usize) -> bool {
         self.below(count) == 0
     }
 
+    /// 1 or -1.
     pub fn sign(&mut self) -> f64 {
         self.choose(&[-1.0, 1.0])
     }
 
+    /// One of `items`.
     pub fn choose<T: Copy>(&mut self, items: &[T]) -> T {
         items[self.below(items.len())]
     }

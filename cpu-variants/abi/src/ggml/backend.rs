@@ -1,13 +1,13 @@
 //! `struct ggml_backend`: one stream of graphs, with its own threads and working memory.
 
 use super::device::Device;
-use super::graph::{Setup, Walker};
+use super::graph::{self, Setup};
 use super::threads;
 use super::types::{AbortCallback, Handle, Tensor, status};
 use super::versions::BackendField;
 use crate::guarded;
 use crate::record::Recorder;
-use ggml_fat_engine::{Pool, PoolOptions};
+use ggml_fat_engine::{Engine, Pool, PoolOptions};
 use std::ffi::c_char;
 use std::ptr;
 use std::sync::{Mutex, MutexGuard, PoisonError, Weak};
@@ -35,7 +35,7 @@ pub(super) struct Backend {
     device: &'static Device,
     own_pool: Pool,
     settings: Mutex<Settings>,
-    walker: Mutex<Walker>,
+    engine: Mutex<Engine>,
 }
 
 impl Backend {
@@ -54,8 +54,8 @@ impl Backend {
             words[device.host.dialect.word(field)] = value;
         }
         let settings = Settings { threads: None, pool: Weak::new(), abort: None, reference: false };
-        let (own_pool, walker) = (threads::pool(PoolOptions::default()), Walker::new(device.kernels).into());
-        Box::into_raw(Box::new(Self { words, device, own_pool, settings: settings.into(), walker })).cast()
+        let (own_pool, engine) = (threads::pool(PoolOptions::default()), Engine::new(device.kernels).into());
+        Box::into_raw(Box::new(Self { words, device, own_pool, settings: settings.into(), engine })).cast()
     }
 
     /// The backend behind a handle, if it is one of ours.
@@ -72,14 +72,14 @@ impl Backend {
     }
 
     /// Runs `work` with the current settings, and gives its status.
-    pub fn with_setup(&self, work: impl FnOnce(&mut Walker, &Setup) -> i32) -> i32 {
+    pub fn with_setup(&self, work: impl FnOnce(&mut Engine, &Setup) -> i32) -> i32 {
         guarded(status::FAILED, || {
             let Settings { threads, pool, abort, reference } = self.settings().clone();
             let shared = pool.upgrade();
             let pool = shared.as_deref().unwrap_or(&self.own_pool);
             let threads = threads.unwrap_or(DEFAULT_THREADS.min(pool.capacity()));
             let setup = Setup { host: &self.device.host, pool, threads, abort, reference, recorder: Recorder::get() };
-            work(&mut self.walker.lock().unwrap_or_else(PoisonError::into_inner), &setup)
+            work(&mut self.engine.lock().unwrap_or_else(PoisonError::into_inner), &setup)
         })
     }
 }
@@ -97,7 +97,7 @@ extern "C" fn free(backend: Box<Backend>) {
 
 unsafe extern "C" fn graph_compute(backend: &Backend, graph: Handle) -> i32 {
     // SAFETY: the host passes its own graph, and waits.
-    backend.with_setup(|walker, setup| walker.compute(unsafe { setup.host.nodes(graph) }, setup))
+    backend.with_setup(|engine, setup| graph::compute(engine, unsafe { setup.host.nodes(graph) }, setup))
 }
 
 /// What ggml calls a graph plan: a graph's nodes, which the host keeps alive as long as this.
@@ -111,5 +111,5 @@ unsafe extern "C" fn plan_create(backend: &Backend, graph: Handle) -> Option<Box
 extern "C" fn plan_free(_: &Backend, _: Option<Box<KeptGraph>>) {}
 
 extern "C" fn plan_compute(backend: &Backend, graph: &KeptGraph) -> i32 {
-    backend.with_setup(|walker, setup| walker.compute(graph.0.iter().copied(), setup))
+    backend.with_setup(|engine, setup| graph::compute(engine, graph.0.iter().copied(), setup))
 }

@@ -4,7 +4,7 @@ use super::translate::{self, Cause, Chore};
 use super::types::{AbortCallback, CustomOp, Handle, Level, Tensor, status};
 use super::{Host, foreign};
 use crate::record::Recorder;
-use ggml_fat_engine::{self as engine, Cap, Engine, Error, Failure, Kernels, Node, PARAMS, Pool};
+use ggml_fat_engine::{self as engine, Account, Cap, Engine, Error, Failure, Node, PARAMS, Pool};
 use ggml_fat_formats::DType;
 
 /// The threads and callbacks with which one graph is computed.
@@ -32,6 +32,10 @@ impl engine::Host for Setup<'_> {
         self.host.log_once(Level::Warning, &format!("{asked} threads asked for, {used} used: {limit}"));
     }
 
+    fn listener(&self) -> Option<&dyn Fn(&Account)> {
+        crate::plans::listener()
+    }
+
     fn quantize(&self, dtype: DType, values: &[f32], bytes: &mut [u8]) -> bool {
         let fits = values.len().is_multiple_of(dtype.block_len()) && bytes.len() == dtype.row_bytes(values.len());
         let Some(quantizer) = self.host.quantizer(dtype).filter(|_| fits) else { return false };
@@ -42,12 +46,8 @@ impl engine::Host for Setup<'_> {
 }
 
 impl Setup<'_> {
-    fn run(&self, engine: &mut Engine, nodes: &[Node]) -> Result<(), Failure> {
-        engine.compute(nodes, self.pool, self.threads, self)
-    }
-
     pub fn run_one(&self, engine: &mut Engine, node: &Node) -> Result<(), Error> {
-        self.run(engine, std::slice::from_ref(node)).map_err(|failure| failure.error)
+        engine.compute(std::slice::from_ref(node), self.pool, self.threads, self).map_err(|failure| failure.error)
     }
 
     /// Calls a custom operator's function once for each thread.
@@ -80,67 +80,52 @@ impl Setup<'_> {
 /// The host's node that failed, and why.
 type Fault<'a> = (&'a Tensor, Cause<'a>);
 
-/// An engine, and the memory for its nodes, which is kept from graph to graph.
-pub(super) struct Walker {
-    pub engine: Engine,
-    nodes: Vec<Node>,
+/// Computes a graph's nodes, and gives ggml's status.
+pub(super) fn compute<'a>(engine: &mut Engine, graph: impl Iterator<Item = &'a Tensor>, setup: &Setup) -> i32 {
+    hand_over(engine, graph, setup).map_or_else(|(node, cause)| setup.report(node, &cause), |()| status::SUCCESS)
 }
 
-impl Walker {
-    pub fn new(kernels: &'static dyn Kernels) -> Self {
-        Self { engine: Engine::new(kernels), nodes: Vec::new() }
-    }
-
-    /// Computes a graph's nodes, and gives ggml's status.
-    pub fn compute<'a>(&mut self, graph: impl Iterator<Item = &'a Tensor>, setup: &Setup) -> i32 {
-        self.walk(graph, setup).map_or_else(|(node, cause)| setup.report(node, &cause), |()| status::SUCCESS)
-    }
-
-    fn walk<'a>(&mut self, graph: impl Iterator<Item = &'a Tensor>, setup: &Setup) -> Result<(), Fault<'a>> {
-        let (host, singly) = (setup.host, setup.reference || setup.recorder.is_some());
-        let mut waiting = 0;
-        for from in graph.filter(|node| !host.dialect.compute_flag || node.flags & Tensor::COMPUTE != 0) {
-            let blame = |cause| (from, cause);
-            let Some(operator) = translate::operator(host, from).map_err(blame)? else { continue };
-            if waiting == self.nodes.len() {
-                let memory = Error::OutOfMemory(2 * waiting * size_of::<Node>());
-                self.nodes.try_reserve(1).map_err(|_| blame(memory.into()))?;
-                self.nodes.push(Node::new(operator.0, [0; PARAMS], engine::Tensor::EMPTY));
-            }
-            let chore = translate::translate(host, from, operator, &mut self.nodes[waiting]).map_err(blame)?;
-            if singly || !matches!(chore, Chore::None) {
-                self.run_first(waiting, setup)?;
-                self.run_alone(waiting, from, chore, setup).map_err(|error| blame(error.into()))?;
-                waiting = 0;
-            } else {
-                waiting += 1;
-            }
+/// Gives the nodes to the engine as one graph, or as several around those that must be computed alone.
+fn hand_over<'a>(engine: &mut Engine, graph: impl Iterator<Item = &'a Tensor>, setup: &Setup) -> Result<(), Fault<'a>> {
+    let (host, singly) = (setup.host, setup.reference || setup.recorder.is_some());
+    let mut node = None;
+    engine.begin();
+    for from in graph.filter(|node| !host.dialect.compute_flag || node.flags & Tensor::COMPUTE != 0) {
+        let blame = |cause| (from, cause);
+        let Some(operator) = translate::operator(host, from).map_err(blame)? else { continue };
+        let node = node.get_or_insert_with(|| Node::new(operator.0, [0; PARAMS], engine::Tensor::EMPTY));
+        let chore = translate::translate(host, from, operator, node).map_err(blame)?;
+        if singly || !matches!(chore, Chore::None) {
+            run_given(engine, setup)?;
+            run_alone(engine, node, from, chore, setup).map_err(|error| blame(error.into()))?;
+            engine.begin();
+        } else {
+            engine.push(node).map_err(|error| blame(error.into()))?;
         }
-        self.run_first(waiting, setup)
     }
+    run_given(engine, setup)
+}
 
-    fn run_first<'a>(&mut self, count: usize, setup: &Setup) -> Result<(), Fault<'a>> {
-        if count == 0 {
-            return Ok(());
-        }
-        setup.run(&mut self.engine, &self.nodes[..count]).map_err(|Failure { node, error }| {
-            // SAFETY: the origin is the tensor from which this walk translated the node.
-            (unsafe { &*self.nodes[node.min(count - 1)].dst.origin.cast::<Tensor>() }, error.into())
-        })
+fn run_given<'a>(engine: &mut Engine, setup: &Setup) -> Result<(), Fault<'a>> {
+    if engine.plan().nodes().is_empty() {
+        return Ok(());
     }
+    engine.run(setup.pool, setup.threads, setup).map_err(|Failure { node, error }| {
+        // SAFETY: the origin is the tensor from which this call translated the node.
+        (unsafe { &*engine.plan().nodes()[node].dst.origin.cast::<Tensor>() }, error.into())
+    })
+}
 
-    fn run_alone(&mut self, index: usize, from: &Tensor, chore: Chore, setup: &Setup) -> Result<(), Error> {
-        let (node, engine) = (&self.nodes[index], &mut self.engine);
-        let mut run = || match chore {
-            Chore::Decode(decoder) => foreign::compute(from, node.clone(), decoder, engine, setup),
-            Chore::ReverseSnapshots(count) => {
-                setup.run_one(engine, node).and_then(|()| translate::reverse_snapshots(node, count))
-            }
-            Chore::None => setup.run_one(engine, node),
-        };
-        match setup.recorder {
-            Some(recorder) => recorder.record(node, setup.host.is_kind(from), &from.name(), run),
-            None => run(),
+fn run_alone(engine: &mut Engine, node: &Node, from: &Tensor, chore: Chore, setup: &Setup) -> Result<(), Error> {
+    let mut run = || match chore {
+        Chore::Decode(decoder) => foreign::compute(from, node.clone(), decoder, engine, setup),
+        Chore::ReverseSnapshots(count) => {
+            setup.run_one(engine, node).and_then(|()| translate::reverse_snapshots(node, count))
         }
+        Chore::None => setup.run_one(engine, node),
+    };
+    match setup.recorder {
+        Some(recorder) => recorder.record(node, setup.host.is_kind(from), &from.name(), run),
+        None => run(),
     }
 }

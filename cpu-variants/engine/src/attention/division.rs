@@ -20,6 +20,9 @@ const TASK_FLOATS: usize = 64 << 10;
 /// For rows, the keys and values of a tile's heads stay below this many bytes if they can, since two tiles are cached.
 const TILE_BYTES: usize = 64 << 10;
 
+/// The multiply-adds for which it is worth taking another thread.
+const THREAD_WORK: usize = 16 << 10;
+
 /// A task calls the kernel for some panels of one group, or for the rows of some groups.
 pub struct Division {
     /// Whether queries go in panels, rather than rows.
@@ -48,6 +51,8 @@ pub struct Division {
 
 /// A run of queries, and a run of keys.
 pub struct Task {
+    /// Numbers the run of queries.
+    pub block: usize,
     pub chunk: usize,
     pub keys: Range<usize>,
     pub len: usize,
@@ -59,8 +64,8 @@ pub struct Task {
 impl Division {
     pub fn new(problem: &Problem, context: &Context) -> Self {
         let [key_len, tokens, heads, batches] = problem.q.ne;
-        let (value_len, group, threads) = (problem.v.ne[0], problem.group, context.threads());
-        let (queries, groups) = (tokens * group, heads / group);
+        let (value_len, mut group, threads) = (problem.v.ne[0], problem.group, context.threads());
+        let (mut queries, mut groups) = (tokens * group, heads / group);
         let panel = context.kernels.panel_width();
         // Rows are about two thirds as fast as a full panel, and need no decoding.
         let panels = 3 * queries > 2 * panel;
@@ -79,11 +84,18 @@ impl Division {
                 width * evenly(per_group, fitting.min(per_group * groups * batches * chunks / (6 * threads)));
             blocks = queries.div_ceil(task_queries) * groups;
         } else {
-            (width, lens) = (queries, [key_len, value_len].map(|len| len.next_multiple_of(ROW_STEP)));
+            lens = [key_len, value_len].map(|len| len.next_multiple_of(ROW_STEP));
             chunks = cut(batches);
             let key_bytes = groups * (problem.k.dtype.row_bytes(key_len) + problem.v.dtype.row_bytes(value_len));
             tile =
                 evenly(keys.div_ceil(chunks), (TILE_BYTES / key_bytes).clamp(16, TILE) & !3).max(1).next_multiple_of(4);
+            let threads =
+                threads.min((problem.q.rows() * (lens[0] + lens[1])).saturating_mul(keys) / THREAD_WORK).max(1);
+            // Threads that would find no group get half of one.
+            while group.is_multiple_of(2) && 2 * groups * chunks * batches <= threads {
+                (group, queries, groups) = (group / 2, queries / 2, groups * 2);
+            }
+            width = queries;
             task_groups = evenly(groups, groups / threads.div_ceil(chunks * batches));
             (task_queries, blocks) = (task_groups * width, groups.div_ceil(task_groups));
         }
@@ -121,6 +133,7 @@ impl Division {
             (group, 0, self.task_groups.min(self.groups - group) * self.queries)
         };
         Task {
+            block: batch * self.blocks + block,
             chunk,
             keys: self.keys * chunk / self.chunks..self.keys * (chunk + 1) / self.chunks,
             len,

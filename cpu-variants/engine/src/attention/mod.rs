@@ -28,9 +28,10 @@ fn run(node: &Node, context: &Context) -> Result {
     }
     let problem = Problem::new(node)?;
     let division = Division::new(&problem, context);
-    let results = Results::new(&problem, division.chunks, context)?;
+    let results = Results::new(&problem, &division, context)?;
     context.tasks(division.tasks(), |index, scratch| {
-        task::run(&problem, &division, &division.task(index), &results, context, scratch)
-    })?;
-    results.merge(context)
+        let task = division.task(index);
+        task::run(&problem, &division, &task, &results, context, scratch)?;
+        results.merge(&task, context, scratch)
+    })
 }

@@ -1,6 +1,7 @@
 //! The sources and parameters of an attention node, checked.
 
 use crate::ops::softmax::alibi_slope;
+use crate::plan::gcd;
 use crate::{Node, Result, Tensor, require};
 use ggml_fat_formats::DType;
 use std::f32::consts::LOG2_E;
@@ -95,8 +96,4 @@ impl<'a> Problem<'a> {
     pub fn slope(&self, head: usize) -> f32 {
         alibi_slope(self.max_bias, head, self.q.ne[2]) * LOG2_E
     }
-}
-
-fn gcd(a: usize, b: usize) -> usize {
-    if b == 0 { a } else { gcd(b, a % b) }
 }

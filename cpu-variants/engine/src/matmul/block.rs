@@ -1,21 +1,22 @@
-//! One task of a product: a block of rows times a part's columns.
+//! A block of rows times a part's columns.
 
 use super::product::{Part, Product};
 use crate::{Result, Scratch};
 use ggml_fat_kernels::product::{Block, DotKernel, Layout, Lookahead, Rows, Streams, TileKernel};
 use std::ops::Range;
 
-/// The dot form. The matrix is as many streams of rows, and `rows` counts within each.
+/// The dot form. A slab of the matrix is as many streams of rows, and `rows` counts within each.
 pub fn dot(
     kernel: &dyn DotKernel,
     product: &Product,
     part: &Part,
-    rows: Range<usize>,
+    [slab, rows]: [Range<usize>; 2],
     records: &[f32],
     scratch: &mut Scratch,
 ) -> Result {
-    let (total, [i2, i3], len) = (product.weights.ne[1], part.matrix, records.len() / part.columns.len());
-    let (matrix, apart) = (rows_from(product, [0, 0, i2, i3]), total.div_ceil(Streams::COUNT));
+    let (total, [i2, i3], len) = (slab.len(), part.matrix, records.len() / part.columns.len());
+    let (matrix, apart) =
+        (Rows { count: total, ..rows_from(product, [0, slab.start, i2, i3]) }, total.div_ceil(Streams::COUNT));
     let streams = Streams { first: rows.start, len: rows.len(), apart };
     let (width, run) = (part.recipe.layout.columns, Streams::COUNT * rows.len());
     let [sums] = scratch.floats([width * run])?;
@@ -26,14 +27,18 @@ pub fn dot(
         for (column, sums) in (first..).zip(sums.chunks_exact(run)) {
             let [_, i1, i2, i3] = (product.column)(column).dst;
             for (first, sums) in (rows.start..total).step_by(apart).zip(sums.chunks_exact(rows.len())) {
-                product.context.write(product.dst, [first, i1, i2, i3], &sums[..sums.len().min(total - first)])?;
+                product.context.write(
+                    product.dst,
+                    [slab.start + first, i1, i2, i3],
+                    &sums[..sums.len().min(total - first)],
+                )?;
             }
         }
     }
     Ok(())
 }
 
-/// The tile form, in passes that each take a panel's depth.
+/// The tile form, in passes that each take a panel's depth. The records may be among those of a wider part.
 pub fn tile(
     kernel: &dyn TileKernel,
     product: &Product,
@@ -58,7 +63,7 @@ pub fn tile(
     let mut places = [[0; 4]; Layout::MOST_COLUMNS];
     for pass in 0..passes {
         let (records, depth) = (
-            &records[pass * columns * record_len..][..columns * record_len],
+            &records[pass * (part.records.len() / passes)..][..columns * record_len],
             pass_depth.min(block.depth - pass * pass_depth),
         );
         let (first_pass, last_pass) = (pass == 0, pass + 1 == passes);

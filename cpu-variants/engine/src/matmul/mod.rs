@@ -1,19 +1,27 @@
-//! `MUL_MAT` and `MUL_MAT_ID`. Each sorts its columns by the matrix that they meet, and hands them to [`Product`].
+//! `MUL_MAT` and `MUL_MAT_ID`. Each sorts its columns by the matrix that they meet, and hands them to a [`Batch`].
 
+mod batch;
 mod block;
+pub(crate) mod fused;
+mod line;
 mod product;
 
 use crate::{Context, Error, Node, Op, Result, Tensor, require};
+use batch::{Batch, Products};
 use ggml_fat_formats::DType;
-use product::{Column, Product};
+use product::{Column, Target};
 
 pub(crate) const OPS: &[Op] =
-    &[Op::new(c"MUL_MAT", 2, 4, check_plain, run_plain), Op::new(c"MUL_MAT_ID", 3, 4, check_routed, run_routed)];
+    &[Op::new(c"MUL_MAT", 2, 4, check_plain, run), Op::new(c"MUL_MAT_ID", 3, 4, check_routed, run)];
 
 /// The least precision that the activations may be rounded to; 0 leaves it to us.
 const SOURCE_PRECISION: usize = 3;
 /// `GGML_PREC_Q8`. Finer precisions have lower numbers.
 const EIGHT_BITS: i32 = 30;
+
+pub(crate) fn is_product(node: &Node) -> bool {
+    matches!(node.op.name(), "MUL_MAT" | "MUL_MAT_ID")
+}
 
 /// Checks what the two operators share. Parameter 0 is the sums' precision, which is always `f32` here. Parameter 1
 /// can say that the weights are a Hadamard matrix, which changes no result.
@@ -32,13 +40,17 @@ fn check_operands(node: &Node) -> Result<[&Tensor; 2]> {
     Ok([weights, x])
 }
 
-fn product<'a>(
-    node: &'a Node,
-    context: &'a Context<'a>,
-    column: &'a (dyn Fn(usize) -> Column + Sync),
-) -> Result<Product<'a>> {
-    let exact = (1..EIGHT_BITS).contains(&node.params[SOURCE_PRECISION]);
-    Ok(Product::new(context, [node.source(0)?, node.source(1)?, &node.dst], exact, column))
+fn target(node: &Node, dst: Tensor) -> Result<Target<'_>> {
+    Ok(Target { weights: node.source(0)?, dst, exact: (1..EIGHT_BITS).contains(&node.params[SOURCE_PRECISION]) })
+}
+
+fn run(node: &Node, context: &Context) -> Result {
+    multiply(node, Products { x: node.source(1)?, targets: &[target(node, node.dst)?], followers: None }, context)
+}
+
+/// Computes products whose columns meet their matrices as `node`'s do.
+fn multiply(node: &Node, products: Products, context: &Context) -> Result {
+    if node.optional(2).is_some() { routed(node, products, context) } else { plain(node, products, context) }
 }
 
 fn check_plain(node: &Node) -> Result {
@@ -48,7 +60,7 @@ fn check_plain(node: &Node) -> Result {
     require(node.dst.ne == [weights.ne[1], x.ne[1], x.ne[2], x.ne[3]], "a result of the product's shape")
 }
 
-fn run_plain(node: &Node, context: &Context) -> Result {
+fn plain(node: &Node, products: Products, context: &Context) -> Result {
     let ([_, _, matrices2, matrices3], [_, n, x2, x3]) = (node.source(0)?.ne, node.dst.ne);
     let (shared2, shared3) = (x2 / matrices2, x3 / matrices3);
     let columns = n * shared2 * shared3;
@@ -65,11 +77,11 @@ fn run_plain(node: &Node, context: &Context) -> Result {
         ];
         Column { x: at, dst: at }
     };
-    let mut product = product(node, context, &column)?;
+    let mut batch = Batch::new(context, products, &column);
     for matrix in 0..matrices2 * matrices3 {
-        product.add([matrix % matrices2, matrix / matrices2], matrix * columns..(matrix + 1) * columns)?;
+        batch.add([matrix % matrices2, matrix / matrices2], matrix * columns..(matrix + 1) * columns)?;
     }
-    product.finish()
+    batch.finish()
 }
 
 fn check_routed(node: &Node) -> Result {
@@ -81,7 +93,7 @@ fn check_routed(node: &Node) -> Result {
     require(node.dst.ne == [experts.ne[1], used, tokens, 1], "a result of the product's shape")
 }
 
-fn run_routed(node: &Node, context: &Context) -> Result {
+fn routed(node: &Node, products: Products, context: &Context) -> Result {
     let (experts, per_token, ids) = (node.source(0)?.ne[2], node.source(1)?.ne[1], node.source(2)?);
     let [used, tokens, ..] = ids.ne;
     let mut routes: Vec<[usize; 3]> = Vec::new();
@@ -89,7 +101,9 @@ fn run_routed(node: &Node, context: &Context) -> Result {
     for token in 0..tokens {
         for slot in 0..used {
             if ids.get_integer([slot, token, 0, 0]) == -1 {
-                (0..node.dst.ne[0]).for_each(|row| node.dst.set_f32([row, slot, token, 0], 0.0));
+                for Target { dst, .. } in products.targets {
+                    (0..dst.ne[0]).for_each(|row| dst.set_f32([row, slot, token, 0], 0.0));
+                }
             } else {
                 routes.push([ids.get_index([slot, token, 0, 0], experts)?, token, slot]);
             }
@@ -100,10 +114,10 @@ fn run_routed(node: &Node, context: &Context) -> Result {
         let [_, token, slot] = routes[index];
         Column { x: [0, slot % per_token, token, 0], dst: [0, slot, token, 0] }
     };
-    let (mut product, mut first) = (product(node, context, &column)?, 0);
+    let (mut batch, mut first) = (Batch::new(context, products, &column), 0);
     for same in routes.chunk_by(|a, b| a[0] == b[0]) {
-        product.add([same[0][0], 0], first..first + same.len())?;
+        batch.add([same[0][0], 0], first..first + same.len())?;
         first += same.len();
     }
-    product.finish()
+    batch.finish()
 }

@@ -2,15 +2,16 @@
 
 use super::placement::{Layout, Placement};
 use super::relay::{Job, Seat};
-use super::{PoolOptions, sync};
+use super::{PoolOptions, pace, sync};
 use crate::{Error, Result, Scratch, Task, Team};
-use ggml_fat_platform::cpus::Mask;
+use ggml_fat_platform::cpus::{self, Core, Mask};
 use ggml_fat_platform::thread::{self, Thread};
 use std::cell::UnsafeCell;
 use std::ffi::CString;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -32,6 +33,11 @@ pub struct Crew {
     workers: Vec<Thread>,
     /// For the present team, which may leave the last workers out.
     layout: Layout,
+    /// The CPU on which each thread last finished a job. They seldom change, so they may share cache lines.
+    whereabouts: Arc<[AtomicU32]>,
+    /// The cores for which `stakes` was found. Both are empty where all CPUs are alike.
+    cores: Vec<Core>,
+    stakes: Vec<f64>,
     busy: AtomicBool,
     tickets: AtomicU64,
 }
@@ -43,6 +49,9 @@ impl Crew {
             desks: (0..capacity).map(|_| Desk::default()).collect(),
             workers: Vec::with_capacity(capacity),
             layout: Layout::default(),
+            whereabouts: (0..capacity).map(|_| AtomicU32::new(u32::MAX)).collect(),
+            cores: Vec::new(),
+            stakes: Vec::new(),
             busy: AtomicBool::new(false),
             tickets: AtomicU64::new(0),
         }
@@ -52,11 +61,14 @@ impl Crew {
     pub fn muster(&mut self, threads: usize, options: &PoolOptions, placement: &Placement, paused: &Arc<AtomicBool>) {
         for index in self.workers.len() + 1..threads {
             let (seats, paused, priority) = (self.seats.clone(), paused.clone(), options.priority);
-            let limit = SPIN_PER_POLL * options.poll.min(100);
+            let (whereabouts, limit) = (self.whereabouts.clone(), SPIN_PER_POLL * options.poll.min(100));
             let serve = move || {
                 thread::set_priority(priority);
                 let paused = || paused.load(Relaxed);
-                seats[index].serve(index, |offered| sync::spin(limit, || offered() || paused()) && !paused());
+                seats[index].serve(index, |offered| {
+                    note_cpu(&whereabouts[index]);
+                    sync::spin(limit, || offered() || paused()) && !paused()
+                });
             };
             let name = CString::new(format!("ggml-fat-{index}")).unwrap_or_default();
             let Some(worker) = Thread::start(&name, serve) else { break };
@@ -71,9 +83,29 @@ impl Crew {
         }
     }
 
+    /// Weighs the threads by the cores that they were last seen on.
+    pub fn weigh(&mut self, placement: &Placement) {
+        if self.threads() == 1 || placement.is_even() {
+            return;
+        }
+        note_cpu(&self.whereabouts[0]);
+        let cores = self.whereabouts[..self.threads()].iter().map(|cpu| placement.core(cpu.load(Relaxed) as usize));
+        if !cores.clone().eq(self.cores.iter().copied()) {
+            self.cores = cores.collect();
+            self.stakes = pace::stakes(&self.cores, &self.layout.homes);
+        }
+    }
+
     /// Where the caller should be while it computes, if it should move.
     pub fn callers_cpus(&self) -> Option<&[usize]> {
         self.layout.moves_caller.then(|| &*self.layout.cpus[0])
+    }
+}
+
+fn note_cpu(place: &AtomicU32) {
+    let cpu = cpus::current() as u32;
+    if place.load(Relaxed) != cpu {
+        place.store(cpu, Relaxed);
     }
 }
 
@@ -83,11 +115,19 @@ impl Team for Crew {
         self.layout.cpus.len()
     }
 
-    fn groups(&self) -> &[usize] {
-        &self.layout.groups
+    fn homes(&self) -> &[usize] {
+        &self.layout.homes
     }
 
-    fn run(&self, count: usize, task: &Task) -> Result {
+    fn stake(&self, thread: usize) -> f64 {
+        self.stakes.get(thread).copied().unwrap_or_else(|| thread as f64 / self.threads() as f64)
+    }
+
+    fn place(&self, bytes: Range<usize>, home: usize) {
+        cpus::move_pages(bytes, self.layout.nodes[home]);
+    }
+
+    fn run(&self, threads: usize, count: usize, task: &Task) -> Result {
         assert!(!self.busy.swap(true, Acquire), "a task started tasks");
         let failure = OnceLock::new();
         let attempt = |thread: usize, index: usize| {
@@ -101,11 +141,12 @@ impl Team for Crew {
                 }
             }
         };
-        match self.threads().min(count) {
+        match threads.min(self.threads()) {
             0 | 1 => (0..count).for_each(|index| attempt(0, index)),
             threads => {
                 let first_ticket = self.tickets.fetch_add(count as u64, Relaxed);
-                Job { seats: &self.seats[..threads], groups: self.groups(), first_ticket, count, task: &attempt }.run();
+                let (seats, homes) = (&self.seats[..self.threads()], self.homes());
+                Job { seats, threads, homes, first_ticket, count, task: &attempt }.run();
             }
         }
         self.busy.store(false, Release);

@@ -1,10 +1,12 @@
-//! A persistent pool of threads: [`placement`] says how many and where, [`crew`] starts them, and [`relay`] hands them
-//! their tasks.
+//! A persistent pool of threads: [`placement`] says how many and where, [`crew`] starts them, [`pace`] weighs
+//! them, and [`relay`] hands them their tasks.
 
 mod crew;
+mod pace;
 mod placement;
 mod relay;
 mod sync;
+pub mod tree;
 
 pub use placement::Limit;
 
@@ -133,6 +135,7 @@ impl Pool {
         let used = crew.threads();
         let limit = if used < self.capacity { Limit::Refused } else { self.limit };
         let own = crew.callers_cpus().map(|cpus| (Mask::of_caller(), Mask::of(cpus).confine_caller()));
+        crew.weigh(&self.placement);
         let outcome = work(&*crew, (used < asked).then_some(Cap { asked, used, limit }));
         if let Some((own, true)) = own {
             own.confine_caller();

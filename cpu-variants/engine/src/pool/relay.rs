@@ -1,14 +1,13 @@
-//! Handing a job down a tree of threads, and waiting for it back up.
+//! Handing a job down a [`tree`] of threads, and waiting for it back up.
 //!
-//! Thread `i` leads the threads `i + 2^k`, for each `2^k` below its own lowest bit, so a subtree is a run of
-//! neighbours. A thread offers the job to those that it leads, does its own share of the tasks, and then takes what is
-//! left of the shares of the threads `i ^ 2^k`, nearest first. So it touches a logarithmic number of seats.
+//! A thread offers the job to those that it leads, does its own share of the tasks, and then takes what is left of its
+//! partners' shares. So it touches a logarithmic number of seats.
 //!
 //! A job never waits for a thread that is asleep or has lost its core: an offer that was not taken up is withdrawn,
 //! and the leader does that thread's duties.
 
 use super::sync::{AtomicPtr, AtomicU8, AtomicU64, Condvar, Mutex, wait_until};
-use crate::share;
+use crate::{share, tree};
 use std::sync::PoisonError;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -40,7 +39,8 @@ impl Seat {
             match self.state.compare_exchange(OFFERED, WORKING, Acquire, Relaxed) {
                 Ok(_) => {
                     // SAFETY: the offer's maker keeps the job alive until this seat is idle again.
-                    unsafe { &*self.job.load(Relaxed).cast::<Job>() }.lead(me, me);
+                    let job = unsafe { &*self.job.load(Relaxed).cast::<Job>() };
+                    job.lead((me * job.threads).div_ceil(job.seats.len()), me);
                     self.state.store(IDLE, Release);
                 }
                 Err(DISMISSED) => return,
@@ -75,9 +75,12 @@ impl Seat {
 
 /// Tasks for some threads.
 pub struct Job<'a> {
+    /// The whole team's.
     pub seats: &'a [Seat],
-    /// The first thread of each group that shares a cache and a node.
-    pub groups: &'a [usize],
+    /// How many of them take part.
+    pub threads: usize,
+    /// The first thread on each node.
+    pub homes: &'a [usize],
     /// The ticket of task 0: at least the number of tasks that these seats have seen.
     pub first_ticket: u64,
     pub count: usize,
@@ -91,24 +94,25 @@ impl Job<'_> {
         self.lead(0, 0);
     }
 
-    /// Has thread `me` do the duties of `seat`, which is its own unless it stands in.
-    fn lead(&self, seat: usize, me: usize) {
-        let threads = self.seats.len();
-        let bits = threads.next_power_of_two().trailing_zeros();
-        let led = (0..seat.trailing_zeros().min(bits)).map(|bit| seat + (1 << bit)).filter(|&led| led < threads);
-        for led in led.clone().rev() {
-            self.seats[led].job.store(std::ptr::from_ref(self).cast_mut().cast(), Relaxed);
-            self.seats[led].tell(OFFERED);
+    fn seat(&self, rank: usize) -> usize {
+        tree::seat(rank, self.threads, self.seats.len())
+    }
+
+    /// Has thread `me` do the duties of a rank, which is its own unless it stands in.
+    fn lead(&self, rank: usize, me: usize) {
+        let led = tree::led(rank, self.threads);
+        for seat in led.clone().rev().map(|led| &self.seats[self.seat(led)]) {
+            seat.job.store(std::ptr::from_ref(self).cast_mut().cast(), Relaxed);
+            seat.tell(OFFERED);
         }
-        self.drain(seat, me, 0);
-        let group = |thread: usize| self.groups.partition_point(|&first| first <= thread);
-        for other in (0..bits).map(|bit| seat ^ (1 << bit)).filter(|&other| other < threads && seat == me) {
-            // Another group's weights are far away, so its threads are helped only if they are well behind.
-            let left = if group(other) == group(me) { 0 } else { share(self.count, other, threads).len().div_ceil(2) };
-            self.drain(other, me, left);
+        self.drain(rank, me, false);
+        if self.seat(rank) == me {
+            for other in tree::partners(rank, self.threads) {
+                self.drain(other, me, tree::home(self.seat(other), self.homes) != tree::home(me, self.homes));
+            }
         }
         for led in led {
-            let state = &self.seats[led].state;
+            let state = &self.seats[self.seat(led)].state;
             if state.compare_exchange(OFFERED, IDLE, Acquire, Relaxed).is_ok() {
                 self.lead(led, me);
             } else {
@@ -117,12 +121,13 @@ impl Job<'_> {
         }
     }
 
-    /// Does the tasks of a seat's share, until `left` remain.
-    fn drain(&self, seat: usize, me: usize, left: usize) {
-        let tasks = share(self.count, seat, self.seats.len());
+    /// Does the tasks of a rank's share, but for those that are left to one `abroad`.
+    fn drain(&self, rank: usize, me: usize, abroad: bool) {
+        let tasks = share(self.count, rank, self.threads);
+        let left = if abroad { tree::left_abroad(tasks.len()) } else { 0 };
         let [start, end] = [tasks.start, tasks.end - left].map(|task| self.first_ticket + task as u64);
         let next = |taken: u64| (taken.max(start) < end).then(|| taken.max(start) + 1);
-        while let Ok(taken) = self.seats[seat].taken.fetch_update(Relaxed, Relaxed, next) {
+        while let Ok(taken) = self.seats[self.seat(rank)].taken.fetch_update(Relaxed, Relaxed, next) {
             (self.task)(me, (taken.max(start) - self.first_ticket) as usize);
         }
     }

@@ -8,5 +8,7 @@ mod harness;
 mod long_rows;
 mod nodes;
 mod operators;
+mod plans;
 mod products;
+mod random_graphs;
 mod sharing;

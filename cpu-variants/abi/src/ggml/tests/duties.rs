@@ -3,7 +3,7 @@
 use super::mock::{NEWEST, OLDEST, word};
 use super::session::{F32, Session, floats, leaf, log, node, noise, unary};
 use crate::ggml::backend::Backend;
-use crate::ggml::graph::Setup;
+use crate::ggml::graph::{Setup, compute};
 use crate::ggml::types::status::{ABORTED, SUCCESS};
 use crate::ggml::types::{AbortCallback, CustomOp, Handle, PoolParams, Tensor};
 use crate::record::Recorder;
@@ -162,8 +162,8 @@ fn the_recorder_appends_each_distinct_node_with_its_count() {
     let graph: [&Tensor; 4] = [unary(c"NEG", x), node(c"VIEW", x.ne, &[x]), node(c"SQR", x.ne, &[x]), unary(c"NEG", x)];
     let backend = unsafe { Backend::from_handle(session.backend) }.unwrap();
     for _ in 0..2 {
-        backend.with_setup(|walker, setup| {
-            walker.compute(graph.into_iter(), &Setup { recorder: Some(&recorder), ..*setup })
+        backend.with_setup(|engine, setup| {
+            compute(engine, graph.into_iter(), &Setup { recorder: Some(&recorder), ..*setup })
         });
         recorder.flush();
     }

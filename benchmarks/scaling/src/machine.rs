@@ -1,0 +1,109 @@
+//! A team that has any number of threads on paper, and runs all their tasks on the caller.
+
+use ggml_fat_engine::{Result, Scratch, Task, Team, Tensor, share};
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Mutex;
+use std::time::Instant;
+
+/// The most nodes that a machine has.
+const NODES: usize = 4;
+
+/// What one task did.
+#[derive(Clone, Copy, Default)]
+pub struct Work {
+    /// Its time in nanoseconds.
+    pub time: f64,
+    /// The bytes of weights that it read from each node's memory.
+    pub bytes: [usize; NODES],
+}
+
+/// Tasks that were given to the team at once.
+#[derive(Clone, Default)]
+pub struct Job {
+    /// The nanoseconds that the caller had spent alone since the job before.
+    pub before: f64,
+    /// How many threads it was for.
+    pub threads: usize,
+    /// The tasks.
+    pub tasks: Vec<Work>,
+}
+
+/// A machine whose nodes have equal cores.
+pub struct Machine {
+    threads: usize,
+    homes: Vec<usize>,
+    /// The jobs so far, and when the last one ended.
+    jobs: Mutex<(Vec<Job>, Instant)>,
+    scratch: Mutex<Scratch>,
+    /// From the start of each run of memory that was placed, its node.
+    places: Mutex<BTreeMap<usize, (usize, usize)>>,
+    /// What the present task has read.
+    read: Mutex<Vec<Range<usize>>>,
+}
+
+impl Machine {
+    /// So many threads, on up to four nodes.
+    pub fn new(threads: usize, nodes: usize) -> Self {
+        let homes = (0..nodes).map(|node| share(threads, node, nodes).start).collect();
+        let (scratch, places, read) = Default::default();
+        Self { threads, homes, jobs: Mutex::new((Vec::new(), Instant::now())), scratch, places, read }
+    }
+
+    /// The jobs that `compute` gives the team, and an empty one after them.
+    pub fn record(&self, compute: impl FnOnce()) -> Vec<Job> {
+        *self.jobs.lock().unwrap() = (Vec::new(), Instant::now());
+        compute();
+        let (jobs, ended) = &mut *self.jobs.lock().unwrap();
+        jobs.push(Job { before: ended.elapsed().as_nanos() as f64, threads: 1, tasks: Vec::new() });
+        std::mem::take(jobs)
+    }
+
+    /// Memory that was never placed is on node 0, where a program that loads its weights leaves them.
+    fn take_reads(&self) -> [usize; NODES] {
+        let (mut bytes, places) = ([0; NODES], self.places.lock().unwrap());
+        for read in self.read.lock().unwrap().drain(..) {
+            bytes[0] += read.len();
+            for (&start, &(end, node)) in places.range(..read.end).rev().take_while(|(_, place)| place.0 > read.start) {
+                let len = end.min(read.end) - start.max(read.start);
+                bytes[0] -= len;
+                bytes[node] += len;
+            }
+        }
+        bytes
+    }
+}
+
+impl Team for Machine {
+    fn threads(&self) -> usize {
+        self.threads
+    }
+
+    fn homes(&self) -> &[usize] {
+        &self.homes
+    }
+
+    /// The last thread goes first, so that none profits from what its neighbour prefetched past its own rows.
+    fn run(&self, threads: usize, count: usize, task: &Task) -> Result {
+        let (jobs, ended) = &mut *self.jobs.lock().unwrap();
+        let before = ended.elapsed().as_nanos() as f64;
+        let (mut tasks, scratch) = (vec![Work::default(); count], &mut *self.scratch.lock().unwrap());
+        for index in (0..threads).rev().flat_map(|thread| share(count, thread, threads)) {
+            let start = Instant::now();
+            task(index, scratch)?;
+            tasks[index] = Work { time: start.elapsed().as_nanos() as f64, bytes: self.take_reads() };
+        }
+        jobs.push(Job { before, threads: threads.max(1), tasks });
+        *ended = Instant::now();
+        Ok(())
+    }
+
+    fn place(&self, bytes: Range<usize>, home: usize) {
+        self.places.lock().unwrap().insert(bytes.start, (bytes.end, home));
+    }
+
+    fn reads(&self, weights: &Tensor, [i2, i3]: [usize; 2], rows: Range<usize>) {
+        let start = weights.address() + i2 * weights.nb[2] + i3 * weights.nb[3];
+        self.read.lock().unwrap().push(start + rows.start * weights.nb[1]..start + rows.end * weights.nb[1]);
+    }
+}

@@ -1,0 +1,71 @@
+//! What planning and computing a graph took.
+
+use crate::{Plan, Result, Task, Team, Tensor};
+use std::fmt;
+use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+/// What planning and computing a graph took. It prints as a line for the graph, and one for each stage.
+pub struct Account<'a> {
+    /// The plan.
+    pub plan: &'a Plan,
+    /// The threads that it had.
+    pub threads: usize,
+    /// From [`Engine::begin`](crate::Engine::begin) to the last node, which includes the host's time to give them.
+    pub reading: Duration,
+    /// From there until the stages were up to date.
+    pub planning: Duration,
+    /// For each stage that ran, how often its threads waited for each other, and its time.
+    pub stages: Vec<(usize, Duration)>,
+}
+
+impl fmt::Display for Account<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { plan, threads, reading, planning, stages } = self;
+        let (nodes, revision) = (plan.nodes().len(), format!("{:?}", plan.revision()).to_lowercase());
+        let [reading, planning] = [reading, planning].map(Duration::as_nanos);
+        writeln!(
+            f,
+            "graph nodes={nodes} threads={threads} plan={revision} reading_ns={reading} planning_ns={planning}"
+        )?;
+        let mut stages = stages.iter().zip(plan.stages());
+        stages.try_for_each(|((waits, time), stage)| {
+            writeln!(f, "stage waits={waits} ns={} {}", time.as_nanos(), plan.describe(stage))
+        })
+    }
+}
+
+/// A team, with a count of its waits.
+pub(crate) struct Counted<'a> {
+    pub team: &'a dyn Team,
+    pub waits: AtomicUsize,
+}
+
+impl Team for Counted<'_> {
+    fn threads(&self) -> usize {
+        self.team.threads()
+    }
+
+    fn homes(&self) -> &[usize] {
+        self.team.homes()
+    }
+
+    fn stake(&self, thread: usize) -> f64 {
+        self.team.stake(thread)
+    }
+
+    fn run(&self, threads: usize, count: usize, task: &Task) -> Result {
+        self.waits.fetch_add(usize::from(threads > 1), Relaxed);
+        self.team.run(threads, count, task)
+    }
+
+    fn place(&self, bytes: Range<usize>, home: usize) {
+        self.team.place(bytes, home);
+    }
+
+    fn reads(&self, weights: &Tensor, matrix: [usize; 2], rows: Range<usize>) {
+        self.team.reads(weights, matrix, rows);
+    }
+}

@@ -1,0 +1,170 @@
+//! What a plan holds, when it is kept, and what each pattern computes.
+
+use crate::harness::tiers;
+use crate::nodes::{contents, float, node, noise, tensor};
+use ggml_fat_engine::{Engine, Error, Failure, Host, NoHost, Node, Revision, Tensor};
+use ggml_fat_formats::DType::{F16, F32, I32};
+use ggml_fat_scaling::{Design, Machine, Model, Shape, replay};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+const DENSE: Shape = Shape { layers: 2, width: 512, heads: [8, 4], inner: 1024, experts: None, vocabulary: 16 };
+const EXPERT: Shape = Shape { inner: 768, experts: Some([16, 4]), ..DENSE };
+
+fn engine() -> Engine {
+    Engine::new(tiers().pop().unwrap())
+}
+
+fn run(engine: &mut Engine, nodes: &[Node], machine: &Machine) -> Result<(), Failure> {
+    engine.load(nodes).and_then(|()| engine.run_on(machine, &NoHost))
+}
+
+/// Every byte that the nodes write.
+fn results(nodes: &[Node]) -> Vec<Vec<u8>> {
+    nodes.iter().map(|node| contents(&node.dst)).collect()
+}
+
+/// Q, K and V of a model with no norms on its heads, where V and K get the memory that Q had before its rotation.
+fn projections(position: i32) -> Vec<Node> {
+    let (x, memory, positions) = (noise(1, &[256]), noise(2, &[1024]), tensor(I32, &[1], &[position]));
+    let at = |start: usize, ne: [usize; 4]| memory.view(4 * start, F32, ne, Tensor::packed_strides(F32, ne)).unwrap();
+    let (flat, heads) = (|start, len| at(start, [len, 1, 1, 1]), |start, len: usize| at(start, [64, len / 64, 1, 1]));
+    let (rope, cache) =
+        ([0, 64, 0, 0, 0, float(1e4), float(1.0), 0, float(1.0)], || tensor(F16, &[128, 4], &[0_u16; 512]));
+    vec![
+        node("MUL_MAT", &[], flat(0, 512), &[noise(3, &[256, 512]), x]),
+        node("ROPE", &rope, heads(512, 512), &[heads(0, 512), positions]),
+        node("MUL_MAT", &[], flat(0, 128), &[noise(4, &[256, 128]), x]),
+        node("MUL_MAT", &[], flat(128, 128), &[noise(5, &[256, 128]), x]),
+        node("ROPE", &rope, heads(256, 128), &[heads(128, 128), positions]),
+        node("SET_ROWS", &[], cache(), &[flat(256, 128), positions]),
+        node("SET_ROWS", &[], cache(), &[flat(0, 128), positions]),
+    ]
+}
+
+#[test]
+fn a_layer_is_planned_as_few_stages() {
+    let mut engine = engine();
+    run(&mut engine, &Model::new(DENSE, 8).layers(1, 8)[..21], &Machine::new(1, 1)).unwrap();
+    let plan = "node: RMS_NORM[512]\nnode: MUL[512]\n\
+        products: MUL_MAT[1024]/0 RMS_NORM[128,8]/1 MUL[128,8]/1 ROPE[128,8]/1 MUL_MAT[512]/0* MUL_MAT[512]/0* \
+        RMS_NORM[128,4]/1 MUL[128,4]/1 ROPE[128,4]/1 SET_ROWS[512,8]/0 SET_ROWS[512,8]/0\n\
+        node: FLASH_ATTN_EXT[128,8]\nproducts: MUL_MAT[512]/0 ADD[512]/0\nnode: RMS_NORM[512]\nnode: MUL[512]\n\
+        products: MUL_MAT[1024]/0 MUL_MAT[1024]/0 SWIGLU[1024]/0\n";
+    assert_eq!(engine.plan().to_string(), plan);
+}
+
+#[test]
+fn whole_layers_give_the_bits_of_their_nodes_on_any_machine() {
+    for (shape, tokens) in [(DENSE, 1), (DENSE, 3), (DENSE, 70), (EXPERT, 1), (EXPERT, 2), (EXPERT, 20)] {
+        let (model, mut engine) = (Model::new(shape, 200), engine());
+        let nodes = model.layers(tokens, 200);
+        nodes.chunks(1).try_for_each(|node| run(&mut engine, node, &Machine::new(1, 1))).unwrap();
+        let expected = results(&nodes);
+        assert!(contents::<f32>(&nodes.last().unwrap().dst).iter().all(|value| value.is_finite() && *value != 0.0));
+        for [threads, homes] in [[3, 1], [96, 4]] {
+            let nodes = model.layers(tokens, 200);
+            run(&mut engine, &nodes, &Machine::new(threads, homes)).unwrap();
+            assert!(results(&nodes) == expected, "{tokens} tokens on {threads} threads:\n{}", engine.plan());
+        }
+    }
+}
+
+#[test]
+fn generation_waits_five_times_a_layer_and_once_more_for_a_router() {
+    for (shape, waits) in [(DENSE, 5), (EXPERT, 6)] {
+        let (model, mut engine) = (Model::new(shape, 1600), engine());
+        for (threads, keys) in [(2, 50), (16, 1600), (192, 400)] {
+            let (nodes, machine) = (model.layers(1, keys), Machine::new(threads, 1));
+            let jobs = machine.record(|| run(&mut engine, &nodes, &machine).unwrap());
+            assert_eq!(replay(&jobs, &machine, Design::Tree).waits, 2 * waits, "{threads} threads");
+        }
+    }
+}
+
+#[test]
+fn a_node_reads_the_rows_that_were_placed_on_it_in_prompts_and_in_generation() {
+    for shape in [DENSE, EXPERT] {
+        let model = Model::new(Shape { width: 768, heads: [12, 6], inner: 768, ..shape }, 64);
+        for [threads, homes] in [[6, 2], [12, 4]] {
+            let (mut engine, machine) = (engine(), Machine::new(threads, homes));
+            for tokens in [50, 1] {
+                let mut jobs = machine.record(|| run(&mut engine, &model.layers(tokens, 64), &machine).unwrap());
+                // Even cores take as long as their work is.
+                for work in jobs.iter_mut().flat_map(|job| &mut job.tasks) {
+                    work.time = work.bytes.iter().sum::<usize>() as f64;
+                }
+                let [all, far] = replay(&jobs, &machine, Design::Tree).bytes;
+                assert!(20 * far < all, "{far} of {all} bytes, for {tokens} tokens on {homes} nodes");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_result_that_takes_a_members_memory_goes_through_a_buffer() {
+    let (mut engine, [alone, fused]) = (engine(), [projections(2), projections(2)]);
+    alone.chunks(1).try_for_each(|node| run(&mut engine, node, &Machine::new(1, 1))).unwrap();
+    run(&mut engine, &fused, &Machine::new(4, 1)).unwrap();
+    let plan = "products: MUL_MAT[512]/0 ROPE[64,8]/1 MUL_MAT[128]/0* MUL_MAT[128]/0* ROPE[64,2]/1* \
+        SET_ROWS[128,4]/0 SET_ROWS[128,4]/0\n";
+    assert_eq!(engine.plan().to_string(), plan);
+    assert!(results(&fused) == results(&alone));
+}
+
+#[test]
+fn a_failure_in_a_stage_names_its_node_and_leaves_those_before_it_computed() {
+    let (mut engine, machine, [alone, fused]) = (engine(), Machine::new(4, 1), [projections(4), projections(4)]);
+    alone[..5].chunks(1).try_for_each(|node| run(&mut engine, node, &machine)).unwrap();
+    assert_eq!(
+        run(&mut engine, &fused, &machine),
+        Err(Failure { node: 5, error: Error::OutOfRange { index: 4, len: 4 } })
+    );
+    assert!(results(&fused) == results(&alone));
+
+    let mut refused = projections(4);
+    refused[5].params[3] = 1;
+    assert_eq!(run(&mut engine, &refused, &machine), Err(Failure { node: 5, error: Error::UnknownParameter(3) }));
+    assert!(results(&refused) == results(&alone));
+}
+
+#[test]
+fn the_host_is_asked_to_stop_after_each_stage() {
+    struct Patience(AtomicUsize);
+    impl Host for Patience {
+        fn aborted(&self) -> bool {
+            self.0.fetch_sub(1, Relaxed) == 1
+        }
+    }
+    let (mut engine, nodes) = (engine(), Model::new(DENSE, 8).layers(1, 8));
+    engine.load(&nodes).unwrap();
+    assert_eq!(
+        engine.run_on(&Machine::new(2, 1), &Patience(4.into())),
+        Err(Failure { node: 13, error: Error::Aborted })
+    );
+}
+
+#[test]
+fn a_plan_is_kept_while_a_cache_grows_and_not_when_its_stages_stop_holding() {
+    let (model, mut engine, machine) = (Model::new(DENSE, 64), engine(), Machine::new(2, 1));
+    let mut revise = |nodes: &[Node]| run(&mut engine, nodes, &machine).map(|()| engine.plan().revision()).unwrap();
+    let mut nodes = model.layers(1, 33);
+    assert_eq!([revise(&nodes), revise(&nodes)], [Revision::New, Revision::Kept]);
+    // Each of these graphs also lies at other addresses.
+    assert!((34..40).all(|keys| revise(&model.layers(1, keys)) == Revision::Checked));
+    assert_eq!(revise(&nodes), Revision::Checked);
+    nodes[0].params[0] = float(0.5);
+    assert_eq!([revise(&nodes), revise(&nodes)], [Revision::Checked, Revision::Kept]);
+    // K now reads another vector than Q does.
+    nodes[7].set_source(1, noise(1, &[512]));
+    assert_eq!([revise(&nodes), revise(&nodes[..4]), revise(&nodes)], [Revision::New; 3]);
+}
+
+#[test]
+fn a_result_is_spent_only_if_the_host_reuses_its_memory_before_it_is_read() {
+    let (x, y) = (noise(1, &[8]), noise(2, &[8]));
+    let [first, reader, mut writer] = [(y, x), (x, y), (y, x)].map(|(dst, source)| node("NEG", &[], dst, &[source]));
+    assert!(!first.is_spent(&[]) && !first.is_spent(std::slice::from_ref(&writer)));
+    writer.fresh = true;
+    assert!(first.is_spent(&[writer.clone(), reader.clone()]) && !first.is_spent(&[reader, writer]));
+}
