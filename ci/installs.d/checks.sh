@@ -24,14 +24,14 @@ completion=(-no-cnv -p 'The capital of France is' -n 24 -c 256 --temp 0)
 
 # profile WORD COMMAND...: the command must print WORD. Prints the share of its CPU backend's time that was in ours.
 profile() {
-  perf record --quiet --event cpu-clock:u --freq 500 --output "$scratch/perf" -- "${enter[@]}" "${@:2}" \
+  perf record --quiet --event cpu-clock:u --freq 4000 --output "$scratch/perf" -- "${enter[@]}" "${@:2}" \
     >"$scratch/text" 2>"$scratch/errors" || fail "$(tail "$scratch/errors")" >&2
   grep -qi "$1" "$scratch/text" || fail "it wrote: $(<"$scratch/text")" >&2
   perf script --input "$scratch/perf" --fields ip,dso | awk -v kit="$kit" '
     !/libggml-cpu|libggml-blas|libmkl|libopenblas/ { next }
     { all++ }
     index($0, "/.ggml-fat/variants/") || index($0, kit "/") { ours++ }
-    END { if (all < 20) exit 1; print int(100 * ours / all) }'
+    END { if (all < 20) exit 1; print int(100 * ours / all) }' || fail "perf saw no CPU backend at work" >&2
 }
 
 # whole_cycle TARGET MODEL WORD COMMAND...
@@ -53,7 +53,7 @@ whole_cycle() {
   share=$(profile "$@")
   ((share >= 98)) || fail "after use, only $share% of the time was in our library"
   echo "summary: use $share%;"
-  fat bench "$target" --model "$timed" --rounds 1 --threads "$(nproc)" | tee "$work/installs/$check.md"
+  fat bench "$target" --model "$timed" --rounds "${ROUNDS:-1}" --threads "$(nproc)" | tee "$work/installs/$check.md"
   awk -F ' *[|] *' '/^[|] (Prompt|Encoder|Generation)/ { print "summary: " $2 " x" $5 }' "$work/installs/$check.md"
   awk '/^Both find/ { agrees = $(NF - 3) >= 0.75 * $(NF - 1) } END { exit !agrees }' "$work/installs/$check.md"
 
@@ -70,11 +70,11 @@ check_debian_llama() {
 
 check_debian_whisper() {
   debian_root
-  whole_cycle whisper-cli "$speech_model" weather whisper-cli -m "$speech_model" -t "$(nproc)" "$speech"
+  whole_cycle whisper-cli "$speech_model" 'very nice' whisper-cli -m "$speech_model" -t "$(nproc)" "$speech"
 }
 
 check_flat() {
-  flat_release
+  flat_release /opt/llama
   whole_cycle /opt/llama "$model" Paris /opt/llama/llama-completion -m "$model" "${completion[@]}"
 }
 
@@ -87,17 +87,26 @@ check_conda() {
 
 # Before 0.30, ollama has a fork that must be refused. No later one has been run.
 check_ollama() {
-  environment ollama from_conda 'ollama=0.24'
+  environment ollama from_conda ollama 0.24
   copy_of "$tree"
   refused 'before 0.30' fat use "$tree/bin/ollama"
   refused 'before 0.30' fat run -- "$tree/bin/ollama" --help
   echo "summary: NOT SWITCHED: only the refusal of ollama 0.24 was checked"
 }
 
+# The layout that ollama has from 0.30: a launcher in bin, and llama.cpp in lib/ollama.
+check_launcher() {
+  flat_release /opt/lib/launcher
+  mkdir "$tree/opt/bin"
+  cc -o "$tree/opt/bin/launcher" -include unistd.h -x c - \
+    <<<'int main(int n, char **words) { return execv("/opt/lib/launcher/llama-completion", words); }'
+  whole_cycle /opt/bin/launcher "$model" Paris /opt/bin/launcher -m "$model" "${completion[@]}"
+}
+
 check_pywhispercpp() {
   environment pywhispercpp from_pypi pywhispercpp
   copy_of "$tree"
-  whole_cycle "$tree/bin/python" "$speech_model" weather "$tree/bin/python" -c '
+  whole_cycle "$tree/bin/python" "$speech_model" 'very nice' "$tree/bin/python" -c '
 import sys, pywhispercpp.model
 print(pywhispercpp.model.Model(sys.argv[1]).transcribe(sys.argv[2]))' "$speech_model" "$speech"
 }

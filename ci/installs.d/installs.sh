@@ -4,7 +4,8 @@
 enter=()
 
 make_speech() {
-  espeak-ng --stdout 'The weather is very good today.' | sox --type wav - --rate 16000 --channels 1 --bits 16 --type wav "$1"
+  espeak-ng -s 140 --stdout 'The weather is very nice today, and I would like to go for a walk.' |
+    sox --no-dither --type wav - --rate 16000 --channels 1 --bits 16 --type wav "$1"
 }
 
 # The environments hold their own path, so they are made where they stay.
@@ -17,8 +18,9 @@ environment() {
   touch "$tree.ready"
 }
 
+# from_conda PACKAGE [VERSION]
 from_conda() {
-  micromamba create --quiet --yes --prefix "$tree" --override-channels --channel conda-forge "$1=*=cpu*"
+  micromamba create --quiet --yes --prefix "$tree" --override-channels --channel conda-forge "$1=${2:-*}=cpu*"
 }
 
 from_pypi() {
@@ -57,15 +59,15 @@ debian_root() {
 }
 
 # Upstream's archives hold the programs, the libraries and the variants in one folder. This is Debian's build, laid
-# out so.
+# out so in the folder that is named.
 flat_release() {
   local libraries file
   debian_root
   libraries=$tree/usr/lib/x86_64-linux-gnu
-  mkdir -p "$tree/opt/llama"
-  cp --no-dereference "$tree/usr/bin/llama-completion" "$libraries"/{libggml*,llama/*,ggml/backends*/*} "$tree/opt/llama"
-  rm -r "${libraries:?}"/{libggml*,llama,ggml}
-  for file in "$tree"/opt/llama/*; do
+  mkdir -p "$tree$1"
+  cp --no-dereference "$tree/usr/bin/llama-completion" "$libraries"/{libggml*,libllama*,llama/*,ggml/backends*/*} "$tree$1"
+  rm -r "${libraries:?}"/{libggml*,libllama*,llama,ggml}
+  for file in "$tree$1"/*; do
     # shellcheck disable=SC2016 # The word is the linker's.
     [[ -L $file ]] || patchelf --set-rpath '$ORIGIN' "$file"
   done
