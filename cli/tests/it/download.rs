@@ -11,7 +11,7 @@ fn a_pinned_hash_needs_the_network_once_even_for_repairs() {
     let (sandbox, server) = (Sandbox::new(), Server::new(vec![reply(200, "", &archive(1))]));
     let pin = format!("--sha256 {}", Sha256::of(archive(1)));
     let folder = server.install(&sandbox, &pin).path();
-    fs::remove_file(folder.join("a")).unwrap();
+    ggml_fat_platform::files::remove(&folder.join("a")).unwrap();
     assert_eq!(server.install(&sandbox, &pin).path(), folder);
     assert_eq!((fs::read(folder.join("a")).unwrap(), server.requests().len()), (noise(1, 50_000), 1));
 }

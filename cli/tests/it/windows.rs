@@ -74,7 +74,7 @@ fn a_variant_that_crashes_fails_its_trial_in_a_child() {
     sandbox.write(&format!("v/{X64}"), real(X64));
     sandbox.write(&format!("v/{AVX}"), planted);
     sandbox.run("probe --trial v").succeeds().says("selected: x64").says("failed its trial: it crashed with");
-    sandbox.run("ops --dir v -b sandybridge -o SQR --profile small --no-cache").fails("crashed with");
+    sandbox.run("ops --dir v -b sandybridge -o MUL_MAT -p q8_0 --profile small --no-cache").fails("crashed with");
 }
 
 #[test]

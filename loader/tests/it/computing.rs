@@ -129,6 +129,7 @@ fn the_rust_example_runs() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "it runs Cargo, which Wine cannot")]
 fn the_loader_needs_no_archive_network_or_command_line_crate() {
     let mut cargo = std::process::Command::new(env!("CARGO"));
     cargo.args(["tree", "--offline", "--edges=normal", "--prefix=none", "--package=ggml-fat-loader"]);

@@ -77,6 +77,7 @@ fn code(file: &Pe, slots: &BTreeMap<u64, u64>) -> object::Result<Code> {
             code.functions.insert(start, function);
         }
     }
+    code.assume_windows();
     if file.symbols().next().is_none() {
         code.find_dispatchers();
     }

@@ -17,6 +17,13 @@ pub struct Use {
 }
 
 impl Code {
+    /// Forgets the extensions that every CPU has on which Windows 10 starts. Rust takes them for granted there.
+    pub fn assume_windows(&mut self) {
+        for function in self.functions.values_mut() {
+            function.uses.retain(|used| ![CpuidFeature::SSE3, CpuidFeature::CMPXCHG16B].contains(&used.feature));
+        }
+    }
+
     /// Marks the functions that read a variable which was set from `CPUID`, as Visual C++'s `memcpy` does.
     pub fn find_dispatchers(&mut self) {
         let detectors = self.functions.values().filter(|function| function.has(CpuidFeature::CPUID));
