@@ -2,6 +2,7 @@
 
 use crate::kit;
 use crate::output::{note, print};
+use dunce::simplified;
 use ggml_fat_switch::{Backend, Change, Computing, Install, Target, plan, switch, undo};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -64,7 +65,7 @@ fn list(changes: &[Change], dry_run: bool) -> anyhow::Result<()> {
             Change::Leave(file) => ("leave", "left", file, ", which has been upgraded or removed since"),
         };
         let verb = if dry_run { format!("would {would}:") } else { format!("{did}:") };
-        print(format_args!("{verb:<9} {}{remark}", file.display()))
+        print(format_args!("{verb:<9} {}{remark}", simplified(file).display()))
     })
 }
 
@@ -76,8 +77,8 @@ pub fn heading(install: &Install) -> String {
     };
     format!(
         "ggml:     {}\n          {how} {}",
-        install.registry.as_ref().unwrap_or(&install.base).display(),
-        what.display()
+        simplified(install.registry.as_ref().unwrap_or(&install.base)).display(),
+        simplified(what).display()
     )
 }
 
@@ -88,5 +89,9 @@ pub fn computes(computing: &Computing) -> String {
         _ => "the program's own backend".into(),
     };
     let blas = if computing.blas { "\n          but a BLAS backend takes the large matrix products" } else { "" };
-    format!("ggml {} computes with {whose}\n          in {}{blas}", computing.ggml, computing.library.display())
+    format!(
+        "ggml {} computes with {whose}\n          in {}{blas}",
+        computing.ggml,
+        simplified(&computing.library).display()
+    )
 }
