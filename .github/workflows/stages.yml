@@ -100,8 +100,6 @@ jobs:
     runs-on: windows-latest
     timeout-minutes: 60
     steps:
-      # Line ends would otherwise be changed in scripts and stored files.
-      - run: git config --global core.autocrlf false
       - uses: actions/checkout@v5
         with:
           persist-credentials: false

@@ -18,7 +18,8 @@ fn far() -> String {
 #[test]
 fn the_package_is_made_installed_and_run_under_any_path() {
     let sandbox = Sandbox::new();
-    let mut pack = sandbox.command("pack --tiers x64,sandybridge --level 1 --out 模型");
+    // A test build by MSVC needs its runtime.
+    let mut pack = sandbox.command("pack --tiers x64,sandybridge --level 1 --out 模型 --system-library vcruntime*");
     let archive = Outcome::of(pack.env("GGML_FAT_PREBUILT", variants())).says("sandybridge: 8 quantised").path();
     let mut install = sandbox.command("install");
     install
