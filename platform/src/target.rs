@@ -96,6 +96,47 @@ impl System {
     }
 }
 
+/// An instruction set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Arch {
+    /// x86-64.
+    X86_64,
+    /// 64-bit Arm.
+    Aarch64,
+}
+
+impl Arch {
+    /// Every one.
+    pub const ALL: [Self; 2] = [Self::X86_64, Self::Aarch64];
+    /// The one that this code was compiled for.
+    pub const HOST: Self = if cfg!(target_arch = "aarch64") { Self::Aarch64 } else { Self::X86_64 };
+
+    /// Its number in an ELF file's header.
+    pub const fn elf_machine(self) -> u16 {
+        match self {
+            Self::X86_64 => 62,
+            Self::Aarch64 => 183,
+        }
+    }
+
+    /// The file name of glibc's dynamic linker.
+    pub const fn linker(self) -> &'static str {
+        match self {
+            Self::X86_64 => "ld-linux-x86-64.so.2",
+            Self::Aarch64 => "ld-linux-aarch64.so.1",
+        }
+    }
+}
+
+impl fmt::Display for Arch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::X86_64 => "x86-64",
+            Self::Aarch64 => "aarch64",
+        })
+    }
+}
+
 /// A system, an architecture and a toolchain.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Target {
@@ -105,6 +146,8 @@ pub struct Target {
     pub platform: &'static str,
     /// Its operating system.
     pub system: System,
+    /// Its instruction set.
+    pub arch: Arch,
     /// What the compiler needs so that its output is reproducible, and imports only what the system ships.
     pub flags: &'static [&'static str],
     /// The files that a library which is both shared and static makes, with `{}` for its name.
@@ -118,6 +161,7 @@ impl Target {
             triple: "x86_64-unknown-linux-gnu",
             platform: "linux-x86_64",
             system: System::Linux,
+            arch: Arch::X86_64,
             flags: &[],
             linkable: &["lib{}.so", "lib{}.a"],
         },
@@ -125,6 +169,7 @@ impl Target {
             triple: "x86_64-pc-windows-gnu",
             platform: "windows-x86_64",
             system: System::Windows,
+            arch: Arch::X86_64,
             flags: &["-Clink-arg=-Wl,--no-insert-timestamp"],
             linkable: &["{}.dll", "lib{}.dll.a", "lib{}.a"],
         },
@@ -132,6 +177,7 @@ impl Target {
             triple: "x86_64-pc-windows-msvc",
             platform: "windows-x86_64",
             system: System::Windows,
+            arch: Arch::X86_64,
             // Visual C++'s own runtime is linked in. The universal C runtime is part of Windows, and stays outside.
             flags: &[
                 "-Ctarget-feature=+crt-static",
@@ -141,10 +187,19 @@ impl Target {
             ],
             linkable: &["{}.dll", "{}.dll.lib", "{}.lib"],
         },
+        Self {
+            triple: "aarch64-unknown-linux-gnu",
+            platform: "linux-aarch64",
+            system: System::Linux,
+            arch: Arch::Aarch64,
+            flags: &[],
+            linkable: &["lib{}.so", "lib{}.a"],
+        },
     ];
 
     /// The one that this code was compiled for.
     pub const HOST: &Self = &Self::ALL[match (cfg!(windows), cfg!(target_env = "msvc")) {
+        (false, _) if cfg!(target_arch = "aarch64") => 3,
         (false, _) => 0,
         (true, false) => 1,
         (true, true) => 2,

@@ -43,6 +43,10 @@ const AMD: Tuning = Tuning {
 /// Tuned on Ice Lake and Emerald Rapids servers.
 const INTEL: Tuning = Tuning { part_columns: 512, block_bytes: [512 << 10; 2], ..AMD };
 
+/// Not tuned by timing. The numbers of columns are those from which the tile form executes fewer instructions.
+#[cfg(target_arch = "aarch64")]
+const ARM: Tuning = Tuning { integer_dot_columns: 1, float_dot_columns: [3; 3], ..AMD };
+
 impl Tuning {
     /// This CPU's row.
     #[inline]
@@ -50,6 +54,8 @@ impl Tuning {
         match Family::current() {
             Family::Amd => &AMD,
             Family::Intel => &INTEL,
+            #[cfg(target_arch = "aarch64")]
+            Family::Arm => &ARM,
         }
     }
 }

@@ -1,6 +1,8 @@
 //! Vector primitives: a folder for each architecture, with a module for each register width. [`Portable`] defines what
 //! each primitive means, in plain Rust.
 
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
 mod indices;
 mod isa;
 mod portable;
@@ -8,6 +10,8 @@ mod traits;
 #[cfg(target_arch = "x86_64")]
 mod x86_64;
 
+#[cfg(target_arch = "aarch64")]
+pub use aarch64::{Neon, Pair, prefetch, prefetch_far};
 pub use indices::Indices;
 pub use isa::{Isa, PortableTier};
 pub use portable::Portable;

@@ -195,6 +195,12 @@ pub trait Ints: Floats {
     fn shr32(self, a: Self::I, bits: i32) -> Self::I;
     /// Arithmetic right shift.
     fn sar32(self, a: Self::I, bits: i32) -> Self::I;
+    /// The `width` bits from bit `from` of each byte, moved to bit `to`. They must lie in the byte at both places.
+    #[inline(always)]
+    fn bits8(self, a: Self::I, from: usize, width: usize, to: usize) -> Self::I {
+        let moved = if from >= to { self.shr16(a, (from - to) as i32) } else { self.shl16(a, (to - from) as i32) };
+        self.and(moved, self.splat8(((1 << width) - 1) << to))
+    }
     /// The first 16 bytes of `from`, in every quad.
     fn repeat_quad(self, from: &[u8]) -> Self::I;
     /// Converts signed 32-bit lanes.
@@ -251,6 +257,14 @@ pub trait Eight: Ints {
     fn widen16(self, from: &[u8]) -> Self::I;
     /// Eight IEEE halves, widened.
     fn halves_to_floats(self, halves: [u16; 8]) -> Self::F;
+    /// The IEEE half at byte `at` of each eighth of `from`, widened.
+    #[inline(always)]
+    fn half_of_each(self, from: &[u8], at: usize) -> Self::F {
+        macro_rules! halves {
+            ($($g:literal)*) => { [$(read(&from[from.len() / 8 * $g + at..])),*] };
+        }
+        self.halves_to_floats(halves!(0 1 2 3 4 5 6 7))
+    }
     /// Rounds to the nearest integer, ties to even. A lane that does not fit gives `i32::MIN`.
     fn round(self, a: Self::F) -> Self::I;
     /// The 32-bit lanes of four vectors, in order, saturated to signed bytes.

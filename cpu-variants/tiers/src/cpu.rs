@@ -1,8 +1,17 @@
-//! What follows from the facts about a CPU.
+//! The facts about a CPU, and what follows from them.
 
-use crate::{Cpu, Family, Feature, Features, Tier};
+use crate::{Feature, Features, Tier};
 use std::fmt;
 use std::sync::OnceLock;
+
+/// All that decides which tiers a machine runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cpu {
+    /// What CPUID reports, or on Arm the kernel.
+    pub features: Features,
+    /// The register state that the operating system saves; 0 when it has XSAVE off, and on Arm.
+    pub xcr0: u64,
+}
 
 /// Why a CPU cannot run a tier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +41,8 @@ impl Cpu {
     /// Why `feature` cannot be used, if it cannot.
     pub fn lacks(self, feature: Feature) -> Option<Lack> {
         if self.features.has(feature) {
-            (!self.has_enabled(feature)).then_some(Lack::Disabled(feature))
+            let state = feature.state().xcr0_mask();
+            (self.xcr0 & state != state).then_some(Lack::Disabled(feature))
         } else {
             Some(Lack::Absent(feature))
         }
@@ -52,6 +62,18 @@ impl Cpu {
     pub fn runs(self, tier: &Tier) -> bool {
         self.check(tier).is_ok()
     }
+}
+
+/// The CPUs that one row of tuned numbers serves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    /// AMD's, and any that are not Intel's.
+    Amd,
+    /// Intel's.
+    Intel,
+    /// Every Arm core.
+    #[cfg(target_arch = "aarch64")]
+    Arm,
 }
 
 impl Family {

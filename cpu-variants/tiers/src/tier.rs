@@ -1,10 +1,17 @@
 //! What a tier is, and the token that proves one can run.
 
-use crate::{Feature, Features, OURS, UPSTREAM_ONLY};
+use crate::aarch64::table::{AARCH64_OURS, AARCH64_UPSTREAM_ONLY, AARCH64_WEIGHTS};
+use crate::x86_64::table::{X86_64_OURS, X86_64_UPSTREAM_ONLY, X86_64_WEIGHTS};
+use crate::{Arch, Feature, Features};
 use ggml_fat_platform::names;
 use std::fmt;
 
 const VARIANT_PREFIX: &str = "ggml-cpu-";
+
+/// The tiers we build for this architecture, lowest score first.
+pub const OURS: &[&Tier] = Tier::ours(Arch::HOST);
+/// This architecture's tiers that only upstream builds.
+pub const UPSTREAM_ONLY: &[&Tier] = Tier::upstream_only(Arch::HOST);
 
 /// A class of CPUs that has a library of its own.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -16,22 +23,63 @@ pub struct Tier {
 }
 
 impl Tier {
-    /// Ours and upstream's tiers.
-    pub fn all() -> impl Iterator<Item = &'static Self> {
-        OURS.iter().chain(UPSTREAM_ONLY).copied()
+    /// The tiers we build for an architecture, lowest score first.
+    pub const fn ours(arch: Arch) -> &'static [&'static Self] {
+        match arch {
+            Arch::X86_64 => X86_64_OURS,
+            Arch::Aarch64 => AARCH64_OURS,
+        }
     }
 
-    /// Finds one of ours or upstream's tiers by name, in any letter case.
+    const fn upstream_only(arch: Arch) -> &'static [&'static Self] {
+        match arch {
+            Arch::X86_64 => X86_64_UPSTREAM_ONLY,
+            Arch::Aarch64 => AARCH64_UPSTREAM_ONLY,
+        }
+    }
+
+    /// The tier that every CPU of an architecture runs.
+    pub const fn baseline(arch: Arch) -> &'static Self {
+        Self::ours(arch)[0]
+    }
+
+    /// Ours and upstream's tiers for this architecture.
+    pub fn all() -> impl Iterator<Item = &'static Self> {
+        Self::all_of(Arch::HOST)
+    }
+
+    /// Ours and upstream's tiers for an architecture.
+    pub fn all_of(arch: Arch) -> impl Iterator<Item = &'static Self> {
+        Self::ours(arch).iter().chain(Self::upstream_only(arch)).copied()
+    }
+
+    /// Finds one of ours or upstream's tiers for this architecture by name, in any letter case.
     pub fn named(name: &str) -> Option<&'static Self> {
         Self::all().find(|tier| tier.name.eq_ignore_ascii_case(name))
     }
 
+    /// The same, among those of every architecture.
+    pub fn named_anywhere(name: &str) -> Option<&'static Self> {
+        Arch::ALL.into_iter().flat_map(Self::all_of).find(|tier| tier.name.eq_ignore_ascii_case(name))
+    }
+
+    /// The architecture whose tier it is.
+    pub const fn arch(&self) -> Arch {
+        if self.features.has(Feature::Neon) { Arch::Aarch64 } else { Arch::X86_64 }
+    }
+
+    /// The features that upstream's variant of this name needs. It has no tier with i8mm that does without SVE.
+    pub const fn upstream_features(&self) -> Features {
+        if self.features.has(Feature::I8mm) { self.features.with(Feature::Sve) } else { self.features }
+    }
+
     /// The tier's rank, on upstream's scale, so that a folder of ours and upstream's sorts by capability.
     pub fn score(&self) -> u32 {
-        1 + (0..)
-            .zip(Feature::BY_WEIGHT)
-            .map(|(bit, &feature)| u32::from(self.features.has(feature)) << bit)
-            .sum::<u32>()
+        let (weights, features) = match self.arch() {
+            Arch::X86_64 => ((0..).zip(X86_64_WEIGHTS), self.features),
+            Arch::Aarch64 => ((1..).zip(AARCH64_WEIGHTS), self.upstream_features()),
+        };
+        1 + weights.map(|(bit, &feature)| u32::from(features.has(feature)) << bit).sum::<u32>()
     }
 
     /// The file name under which ggml looks for the tier.
@@ -72,17 +120,19 @@ pub unsafe trait Token: Copy + Send + Sync + 'static {
     fn enter<R>(self, work: impl FnOnce() -> R) -> R;
 }
 
-/// Defines each tier's constant and token from its one feature list.
+/// Defines each tier's constant from its one feature list, and on its own architecture its token.
 macro_rules! tiers {
-    ($($token:ident $constant:ident $name:literal $features:literal;)*) => {
+    ($arch:literal $ours:ident; $($token:ident $constant:ident $name:literal $features:literal;)*) => {
         $(
             #[doc = concat!("The `", $name, "` tier: `", $features, "`.")]
             pub const $constant: &Tier = &Tier { name: $name, features: Features::from_list($features) };
 
             #[doc = concat!("Proof that this CPU runs the `", $name, "` tier.")]
+            #[cfg(target_arch = $arch)]
             #[derive(Clone, Copy, Debug)]
             pub struct $token(());
 
+            #[cfg(target_arch = $arch)]
             impl $token {
                 // The audit knows tier code by this function's name.
                 #[target_feature(enable = $features)]
@@ -93,11 +143,12 @@ macro_rules! tiers {
             }
 
             // SAFETY: `detect` is the only constructor, and it checks the features that `tier_entry` enables.
-            unsafe impl Token for $token {
+            #[cfg(target_arch = $arch)]
+            unsafe impl $crate::Token for $token {
                 const TIER: &'static Tier = $constant;
 
                 fn detect() -> Option<Self> {
-                    Cpu::current().runs($constant).then_some(Self(()))
+                    $crate::Cpu::current().runs($constant).then_some(Self(()))
                 }
 
                 #[inline(always)]
@@ -109,9 +160,10 @@ macro_rules! tiers {
         )*
 
         /// The tiers we build, lowest score first.
-        pub const OURS: &[&Tier] = &[$($constant),*];
+        pub(crate) const $ours: &[&Tier] = &[$($constant),*];
 
         /// Calls the named macro with the name of every token type in [`table`](crate::table).
+        #[cfg(target_arch = $arch)]
         #[macro_export]
         macro_rules! with_every_token {
             ($callback:ident) => { $callback! { $($token)* } };

@@ -12,7 +12,7 @@ use std::time::Duration;
 use std::{env, fs};
 
 /// The dynamic linker's file name.
-const LINKER: &str = "ld-linux-x86-64.so.2";
+const LINKER: &str = crate::target::Arch::HOST.linker();
 
 /// One end of a two-way stream between a parent and its child.
 pub struct Socket(UnixStream);

@@ -1,5 +1,7 @@
 //! Linux, with glibc.
 
+#[cfg(target_arch = "aarch64")]
+pub mod aarch64;
 pub mod c_path;
 pub mod cpus;
 pub mod library;

@@ -9,7 +9,7 @@ pub const CMAKE_RELOCATABLE: &[(&str, &str)] =
 /// The target that builds all of a CMake project.
 pub const CMAKE_ALL: &str = "all";
 /// What a folder must have for [`sysroot_link_arguments`], to follow "it has no".
-pub const SYSROOT_MARK: &str = "libc.so in usr/lib64, usr/lib/x86_64-linux-gnu or usr/lib";
+pub const SYSROOT_MARK: &str = "libc.so in usr/lib64, usr/lib/x86_64-linux-gnu, usr/lib/aarch64-linux-gnu or usr/lib";
 
 /// The version of the glibc in this process, such as `2.36`; `None` on a system with another C library.
 pub fn glibc_version() -> Option<&'static str> {
@@ -19,7 +19,8 @@ pub fn glibc_version() -> Option<&'static str> {
 
 /// The arguments that make the C compiler link against the C library in `root`, if it has one.
 pub fn sysroot_link_arguments(root: &Path) -> Option<Vec<OsString>> {
-    let folders = ["usr/lib64", "usr/lib/x86_64-linux-gnu", "usr/lib"].map(|folder| root.join(folder));
+    let folders = ["usr/lib64", "usr/lib/x86_64-linux-gnu", "usr/lib/aarch64-linux-gnu", "usr/lib"]
+        .map(|folder| root.join(folder));
     let libraries = folders.iter().find(|folder| folder.join("libc.so").exists())?;
     let flag = |name: &str, path: &Path| [name.as_ref(), path.as_os_str()].into_iter().collect::<OsString>();
     // The C compiler looks in the host's folders before the sysroot's, unless -B and -L say otherwise. The host's

@@ -53,6 +53,11 @@ impl Features {
             (Feature::Avx512Vbmi, c"AVX512_VBMI"),
             (Feature::Avx512Vnni, c"AVX512_VNNI"),
             (Feature::Avx512Bf16, c"AVX512_BF16"),
+            (Feature::Neon, c"NEON"),
+            (Feature::Neon, c"ARM_FMA"),
+            (Feature::Fp16, c"FP16_VA"),
+            (Feature::I8mm, c"MATMUL_INT8"),
+            (Feature::DotProd, c"DOTPROD"),
         ];
         let name = &*Box::leak(CString::new(tier.name).unwrap_or_default().into_boxed_c_str());
         let present = NAMES.iter().filter(|(feature, _)| tier.features.has(*feature)).map(|(_, name)| [*name, c"1"]);

@@ -1,5 +1,7 @@
 //! The micro-kernels that each tier picks: a module for each architecture.
 
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
 #[cfg(target_arch = "x86_64")]
 mod x86_64;
 

@@ -9,6 +9,8 @@
 //!
 //! Each tier [picks](crate::Equipped) the [micro-kernels](MicroKernel) that do this.
 
+#[cfg(target_arch = "aarch64")]
+pub(crate) mod aarch64;
 mod block;
 pub(crate) mod float;
 pub(crate) mod integer;

@@ -326,7 +326,7 @@ fn half<E: Eight>(e: E, span: &[u8], at: usize) -> E::F {
 /// The half at `at` in each of eight blocks.
 #[inline(always)]
 fn half_of_each<E: Eight>(e: E, span: &[u8], at: usize) -> E::F {
-    e.halves_to_floats(eight!(|g| read(span, span.len() / 8 * g + at)))
+    e.half_of_each(span, at)
 }
 
 /// `d` times each signed 32-bit lane.
@@ -338,8 +338,7 @@ fn times<E: Ints>(e: E, d: E::F, lanes: E::I) -> E::F {
 /// The `width` bits from bit `from` of each byte, moved to bit `to`.
 #[inline(always)]
 fn bits<E: Ints>(e: E, bytes: E::I, from: usize, width: usize, to: usize) -> E::I {
-    let moved = if from >= to { e.shr16(bytes, (from - to) as i32) } else { e.shl16(bytes, (to - from) as i32) };
-    e.and(moved, e.splat8(((1 << width) - 1) << to))
+    e.bits8(bytes, from, width, to)
 }
 
 /// In each quad, all ones for each set bit of its 16-bit word number `word`, else zero.

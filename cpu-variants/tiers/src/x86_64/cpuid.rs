@@ -1,45 +1,42 @@
-//! The facts about a CPU, and reading them from this one.
+//! Reading the facts about this CPU.
 
-use super::feature::Word;
-use crate::{Caches, Feature, Features};
+use crate::{Caches, Cpu, Family, Feature};
 use std::arch::x86_64::{__cpuid, __cpuid_count, _xgetbv};
-
-/// All that decides which tiers a machine runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Cpu {
-    /// What CPUID reports.
-    pub features: Features,
-    /// The register state that the operating system saves; 0 when it has XSAVE off.
-    pub xcr0: u64,
-}
 
 impl Cpu {
     pub(crate) fn read() -> Self {
         const OSXSAVE: u32 = 1 << 27;
         let leaf1 = __cpuid(1);
         let leaf7 = (__cpuid(0).eax >= 7).then(|| __cpuid_count(7, 0));
-        let leaf7_sub1 = leaf7.filter(|leaf| leaf.eax >= 1).map(|_| __cpuid_count(7, 1));
-        let reported = |feature: &Feature| {
-            let (word, bit) = feature.cpuid_bit();
-            let word = match word {
-                Word::Leaf1Ecx => leaf1.ecx,
-                Word::Leaf1Edx => leaf1.edx,
-                Word::Leaf7Ebx => leaf7.map_or(0, |leaf| leaf.ebx),
-                Word::Leaf7Ecx => leaf7.map_or(0, |leaf| leaf.ecx),
-                Word::Leaf7Edx => leaf7.map_or(0, |leaf| leaf.edx),
-                Word::Leaf7Sub1Eax => leaf7_sub1.map_or(0, |leaf| leaf.eax),
-            };
-            word >> bit & 1 == 1
-        };
+        let eax7_sub1 = leaf7.filter(|leaf| leaf.eax >= 1).map_or(0, |_| __cpuid_count(7, 1).eax);
+        let [ebx7, ecx7, edx7] = leaf7.map_or([0; 3], |leaf| [leaf.ebx, leaf.ecx, leaf.edx]);
+        let bits = [
+            (Feature::Sse2, leaf1.edx, 26),
+            (Feature::Sse3, leaf1.ecx, 0),
+            (Feature::Ssse3, leaf1.ecx, 9),
+            (Feature::Sse41, leaf1.ecx, 19),
+            (Feature::Sse42, leaf1.ecx, 20),
+            (Feature::Avx, leaf1.ecx, 28),
+            (Feature::F16c, leaf1.ecx, 29),
+            (Feature::Fma, leaf1.ecx, 12),
+            (Feature::Avx2, ebx7, 5),
+            (Feature::Bmi2, ebx7, 8),
+            (Feature::AvxVnni, eax7_sub1, 4),
+            (Feature::Avx512F, ebx7, 16),
+            (Feature::Avx512Cd, ebx7, 28),
+            (Feature::Avx512Vl, ebx7, 31),
+            (Feature::Avx512Dq, ebx7, 17),
+            (Feature::Avx512Bw, ebx7, 30),
+            (Feature::Avx512Vbmi, ecx7, 1),
+            (Feature::Avx512Vnni, ecx7, 11),
+            (Feature::Avx512Bf16, eax7_sub1, 5),
+            (Feature::AmxTile, edx7, 24),
+            (Feature::AmxInt8, edx7, 25),
+        ];
         // SAFETY: OSXSAVE says that XGETBV exists and is enabled.
         let xcr0 = if leaf1.ecx & OSXSAVE == 0 { 0 } else { unsafe { _xgetbv(0) } };
-        Self { features: Feature::ALL.iter().copied().filter(reported).collect(), xcr0 }
-    }
-
-    /// Whether the operating system saves the registers that `feature` uses.
-    pub(crate) fn has_enabled(self, feature: Feature) -> bool {
-        let state = feature.state().xcr0_mask();
-        self.xcr0 & state == state
+        let reported = bits.into_iter().filter(|(_, word, bit)| word >> bit & 1 == 1);
+        Self { features: reported.map(|(feature, ..)| feature).collect(), xcr0 }
     }
 
     /// This machine's brand string, such as "AMD EPYC".
@@ -51,15 +48,6 @@ impl Cpu {
         let bytes: Vec<u8> = words.flat_map(u32::to_le_bytes).take_while(|&byte| byte != 0).collect();
         String::from_utf8_lossy(&bytes).trim().into()
     }
-}
-
-/// The CPUs that one row of tuned numbers serves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Family {
-    /// AMD's, and any that are not Intel's.
-    Amd,
-    /// Intel's.
-    Intel,
 }
 
 impl Family {

@@ -1,10 +1,10 @@
-//! x86-64: its features, how they are detected, and its tiers.
+//! x86-64: how its features are detected, and its tiers.
 
+#[cfg(target_arch = "x86_64")]
 mod cpuid;
-mod feature;
-mod float_mode;
+#[cfg(target_arch = "x86_64")]
+pub mod float_mode;
+mod state;
 pub mod table;
 
-pub use cpuid::{Cpu, Family};
-pub use feature::{Feature, State};
-pub use float_mode::with_default_float_mode;
+pub use state::State;

@@ -1,9 +1,10 @@
-//! The one table of tiers.
+//! The table of x86-64's tiers.
 
 use crate::tier::tiers;
-use crate::{Cpu, Features, Tier, Token};
+use crate::{Feature, Features, Tier};
 
 tiers! {
+    "x86_64" X86_64_OURS;
     X64 X64_TIER "x64" "sse2";
     Sse42 SSE42_TIER "sse42" "sse2,sse3,ssse3,sse4.1,sse4.2";
     SandyBridge SANDYBRIDGE_TIER "sandybridge" "sse2,sse3,ssse3,sse4.1,sse4.2,avx";
@@ -23,7 +24,7 @@ tiers! {
 }
 
 /// The tiers that only upstream builds.
-pub const UPSTREAM_ONLY: &[&Tier] = {
+pub(crate) const X86_64_UPSTREAM_ONLY: &[&Tier] = {
     use crate::Feature::{AmxInt8, AmxTile, Avx512Bf16, Avx512Vbmi, Fma};
     &[
         &Tier { name: "piledriver", features: IVYBRIDGE_TIER.features.with(Fma) },
@@ -31,4 +32,10 @@ pub const UPSTREAM_ONLY: &[&Tier] = {
         &Tier { name: "cooperlake", features: CASCADELAKE_TIER.features.with(Avx512Bf16) },
         &Tier { name: "sapphirerapids", features: ZEN4_TIER.features.with(AmxTile).with(AmxInt8) },
     ]
+};
+
+/// The features that add to upstream's score: 1 for the first, and for each later one twice as much.
+pub(crate) const X86_64_WEIGHTS: &[Feature] = {
+    use Feature::{AmxInt8, Avx, Avx2, Avx512Bf16, Avx512F, Avx512Vbmi, Avx512Vnni, AvxVnni, Bmi2, F16c, Fma, Sse42};
+    &[Fma, F16c, Sse42, Bmi2, Avx, Avx2, AvxVnni, Avx512F, Avx512Vbmi, Avx512Bf16, Avx512Vnni, AmxInt8]
 };

@@ -1,3 +1,4 @@
 //! The cascadelake CPU backend.
 
+#[cfg(target_arch = "x86_64")]
 ggml_fat_abi::variant!(CascadeLake);
