@@ -15,7 +15,8 @@ fn stage() -> Result<(), Box<dyn std::error::Error>> {
     match &env::args().skip(1).collect::<Vec<_>>()[..] {
         [flag, ready, out] if flag == "--whole" => drop(builder.stage_whole_program(ready, out)?),
         [out, tiers @ ..] if !out.starts_with('-') => {
-            let tiers = tiers.iter().map(|name| Tier::named(name).ok_or(format!("there is no tier named {name}")));
+            let tiers =
+                tiers.iter().map(|name| Tier::named_anywhere(name).ok_or(format!("there is no tier named {name}")));
             let builder = builder.tiers(&tiers.collect::<Result<Vec<_>, _>>()?);
             builder.stage(out)?;
             builder.stage_stand_in(out)?;

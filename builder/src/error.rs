@@ -1,5 +1,7 @@
 //! What can go wrong while building and staging.
 
+use crate::{Target, Tier};
+use ggml_fat_tiers::Arch;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -17,8 +19,11 @@ pub enum Error {
     #[error("{0} is missing from the folder of ready files; build it, or unset GGML_FAT_PREBUILT")]
     Missing(PathBuf),
     /// Only upstream builds this tier.
-    #[error("ggml-fat does not build the {0} tier; it builds {choices}", choices = crate::tier_names(ggml_fat_tiers::OURS, ", "))]
+    #[error("ggml-fat does not build the {0} tier; it builds {choices}", choices = ours_beside(.0))]
     ForeignTier(&'static str),
+    /// The tier is not of the target's architecture.
+    #[error("{0} is a tier of {arch}; those for {1} are {choices}", arch = .0.arch(), choices = crate::tier_names(Tier::ours(.1.arch), ", "))]
+    OtherArchitecture(&'static Tier, &'static Target),
     /// The folder holds no C library to link against.
     #[error("{0} is not a sysroot: it has no {mark}", mark = ggml_fat_platform::toolchain::SYSROOT_MARK)]
     NotSysroot(PathBuf),
@@ -51,4 +56,9 @@ impl Error {
     pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::Io { action, path: path.into(), cause }
     }
+}
+
+/// Our tiers of the architecture that has the tier called `name`.
+fn ours_beside(name: &str) -> String {
+    crate::tier_names(Tier::ours(Tier::named_anywhere(name).map_or(Arch::HOST, Tier::arch)), ", ")
 }

@@ -38,6 +38,7 @@ const PROGRAM: &str = "ggml-fat";
 /// What to build, and how.
 #[derive(Clone, Debug)]
 pub struct Builder {
+    /// Empty for all of the target's.
     tiers: Vec<&'static Tier>,
     target: &'static Target,
     source: Option<Source>,
@@ -58,7 +59,7 @@ impl Builder {
     pub fn new() -> Self {
         let folder = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         Self {
-            tiers: OURS.to_vec(),
+            tiers: Vec::new(),
             target: Target::HOST,
             source: None,
             prebuilt: folder(PREBUILT),
@@ -70,7 +71,7 @@ impl Builder {
 
     /// Only these tiers; every tier if there are none.
     pub fn tiers(mut self, tiers: &[&'static Tier]) -> Self {
-        self.tiers = if tiers.is_empty() { OURS } else { tiers }.to_vec();
+        self.tiers = tiers.to_vec();
         self.tiers.sort_by_key(|tier| tier.score());
         self.tiers.dedup();
         self
@@ -118,12 +119,12 @@ impl Builder {
         let built = self.libraries()?;
         built
             .iter()
-            .zip(&self.tiers)
+            .zip(self.get_tiers())
             .map(|(from, tier)| stage::place(from, out.as_ref(), &self.file_name(tier)))
             .collect()
     }
 
-    /// Builds the `ggml-fat` program for baseline x86-64, and puts it in `out`.
+    /// Builds the `ggml-fat` program for the target's baseline, and puts it in `out`.
     pub fn stage_program(&self, out: impl AsRef<Path>) -> Result<PathBuf, Error> {
         let name = [self.program_name()];
         stage::place(&self.package_files(PROGRAM, &name)?[0], out.as_ref(), &name[0])
@@ -140,6 +141,10 @@ impl Builder {
     /// The target that it builds for.
     pub fn get_target(&self) -> &'static Target {
         self.target
+    }
+
+    fn get_tiers(&self) -> &[&'static Tier] {
+        if self.tiers.is_empty() { Tier::ours(self.target.arch) } else { &self.tiers }
     }
 
     /// What a tier's library is called on the target.
@@ -161,14 +166,19 @@ impl Builder {
     }
 
     fn libraries(&self) -> Result<Vec<PathBuf>, Error> {
-        if let Some(tier) = self.tiers.iter().find(|tier| !OURS.contains(tier)) {
-            return Err(Error::ForeignTier(tier.name));
+        let tiers = self.get_tiers();
+        match tiers.iter().find(|tier| !Tier::ours(self.target.arch).contains(tier)) {
+            Some(tier) if tier.arch() == self.target.arch => return Err(Error::ForeignTier(tier.name)),
+            Some(tier) => return Err(Error::OtherArchitecture(tier, self.target)),
+            None => {}
         }
         if let Some(folder) = &self.prebuilt {
-            return self.tiers.iter().map(|tier| ready(folder, &self.file_name(tier))).collect();
+            return tiers.iter().map(|tier| ready(folder, &self.file_name(tier))).collect();
         }
-        let built = |tier| self.target.system.library(&format!("ggml_cpu_{tier}"));
-        let wanted = self.tiers.iter().map(|tier| (format!("ggml-cpu-{tier}"), built(tier)));
+        // A package's name can have no dot.
+        let wanted = tiers.iter().map(|tier| tier.name.replace('.', "_"));
+        let wanted =
+            wanted.map(|name| (format!("ggml-cpu-{name}"), self.target.system.library(&format!("ggml_cpu_{name}"))));
         self.cargo()?.build(&wanted.collect::<Vec<_>>())
     }
 
@@ -216,7 +226,7 @@ pub fn fresh_tiers(tiers: &[&'static Tier]) -> Result<PathBuf, Error> {
         return std::path::absolute(folder).map_err(Error::io("find", folder));
     }
     // Each set of tiers has its own folder, so none holds a library that this call did not refresh.
-    let name = if builder.tiers == OURS { "all".into() } else { tier_names(&builder.tiers, "+") };
+    let name = if builder.get_tiers() == OURS { "all".into() } else { tier_names(&builder.tiers, "+") };
     let folder = builder.cargo()?.target_dir()?.join("variants").join(name);
     builder.stage(&folder)?;
     Ok(folder)

@@ -62,7 +62,7 @@ impl Builder {
         let (builder, profile) = (self.for_script()?, profile_folder()?);
         let binaries = binaries_folder(&profile, builder.target.triple);
         println!("cargo::rerun-if-env-changed=CARGO_TARGET_DIR");
-        for (from, tier) in builder.libraries()?.iter().zip(&builder.tiers) {
+        for (from, tier) in builder.libraries()?.iter().zip(builder.get_tiers()) {
             let name = builder.file_name(tier);
             stage::place(from, &profile.join("deps"), &name)?;
             stage::place(from, &binaries.join("examples"), &name)?;

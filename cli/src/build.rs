@@ -1,9 +1,9 @@
 //! `ggml-fat build`: stage the variants in a folder.
 
 use crate::output::{note, print};
-use crate::variants::Variants;
+use crate::variants::{Variants, our_tier};
 use ggml_fat_builder::{Error, Target};
-use ggml_fat_tiers::{OURS, Tier};
+use ggml_fat_tiers::Tier;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -26,11 +26,6 @@ pub struct Args {
     sdk: bool,
 }
 
-fn our_tier(name: &str) -> Result<&'static Tier, String> {
-    let choices = || OURS.iter().map(|tier| tier.name).collect::<Vec<_>>().join(", ");
-    Tier::named(name.trim()).filter(|tier| OURS.contains(tier)).ok_or_else(|| format!("the tiers are {}", choices()))
-}
-
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let mut builder = Variants::find_for(args.target)?.builder.tiers(&args.tiers);
     if let Some(sysroot) = &args.sysroot {
@@ -49,7 +44,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     for path in &staged {
         print(path.display())?;
     }
-    for other in Tier::all().map(|tier| folder.join(builder.file_name(tier))) {
+    for other in Tier::all_of(builder.get_target().arch).map(|tier| folder.join(builder.file_name(tier))) {
         if other.exists() && !staged.contains(&other) {
             note(format_args!("ggml-fat: {} is not from this build, and a host may choose it", other.display()));
         }

@@ -12,7 +12,7 @@ pub struct Args {
     /// Fail unless this tier is the one that loads
     #[arg(long, value_name = "TIER")]
     expect: Option<String>,
-    /// Do not time it against x64, which means nothing on an emulator
+    /// Do not time it against the lowest tier, which means nothing on an emulator
     #[arg(long)]
     no_speed: bool,
     /// Print the result as JSON

@@ -26,7 +26,7 @@ pub struct Args {
     /// The signature's path or URL [default: SOURCE.minisig]
     #[arg(long, value_name = "SOURCE", requires = "key")]
     signature: Option<String>,
-    /// Keep only this machine's tier and x64
+    /// Keep only this machine's tier and the lowest
     #[arg(long)]
     only_best: bool,
     /// Never use the network

@@ -23,7 +23,7 @@ use ggml_fat_switch::{CHILD_COMMAND, serve_child};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-/// Speeds up programs built on ggml, and builds, checks, packs and installs its CPU backends for every x86 tier.
+/// Speeds up programs built on ggml, and builds, checks, packs and installs its CPU backends for every tier.
 #[derive(Parser)]
 #[command(name = "ggml-fat", version)]
 struct Cli {

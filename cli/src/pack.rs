@@ -1,10 +1,10 @@
 //! `ggml-fat pack`: make an archive, and prove that it runs.
 
 use crate::output::{Meter, print, print_json};
-use crate::variants::Variants;
+use crate::variants::{Variants, tier};
 use ggml_fat_builder::Target;
 use ggml_fat_packaging::{Config, Flavour, Format, Origin, PackOptions, pack};
-use ggml_fat_tiers::{OURS, Tier};
+use ggml_fat_tiers::Tier;
 use indicatif::DecimalBytes;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -58,11 +58,6 @@ pub struct Args {
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
-}
-
-fn tier(name: &str) -> Result<&'static Tier, String> {
-    let choices = || OURS.iter().map(|tier| tier.name).collect::<Vec<_>>().join(", ");
-    Tier::named(name.trim()).ok_or_else(|| format!("the tiers are {}", choices()))
 }
 
 fn config(args: &Args) -> anyhow::Result<Config> {

@@ -3,7 +3,7 @@
 use anyhow::{Context, ensure};
 use ggml_fat_builder::{Builder, Target, source_dir};
 use ggml_fat_embedded::{Embedded, embedded};
-use ggml_fat_tiers::table::X64_TIER;
+use ggml_fat_tiers::{Arch, Tier};
 use std::env;
 use std::path::PathBuf;
 
@@ -36,7 +36,7 @@ impl Variants {
         ensure!(is_native, "{target} needs the source, or GGML_FAT_PREBUILT set to the folder of a package for it");
         let folder = if EMBEDDED.is_empty() { this.with_file_name("") } else { EMBEDDED.unpack()? };
         ensure!(
-            folder.join(X64_TIER.file_name()).is_file(),
+            folder.join(Tier::baseline(Arch::HOST).file_name()).is_file(),
             "this ggml-fat has no variants beside it or in it, and no source; use the one in the package, or set \
              GGML_FAT_PREBUILT to a folder of variants"
         );
@@ -47,4 +47,19 @@ impl Variants {
 /// Reads `--target`.
 pub fn target(triple: &str) -> Result<&'static Target, String> {
     Target::named(triple).ok_or_else(|| ggml_fat_builder::Error::Target(triple.into()).to_string())
+}
+
+/// Reads one of `--tiers`, of any architecture.
+pub fn tier(name: &str) -> Result<&'static Tier, String> {
+    Tier::named_anywhere(name.trim()).ok_or_else(choices)
+}
+
+/// The same, for one that we build.
+pub fn our_tier(name: &str) -> Result<&'static Tier, String> {
+    tier(name).ok().filter(|tier| Tier::ours(tier.arch()).contains(tier)).ok_or_else(choices)
+}
+
+fn choices() -> String {
+    let names: Vec<_> = Arch::ALL.into_iter().flat_map(Tier::ours).map(|tier| tier.name).collect();
+    format!("the tiers are {}", names.join(", "))
 }

@@ -2,15 +2,16 @@
 
 use crate::{Cpu, Error};
 use ggml_fat_tiers::table::{
-    ALDERLAKE_TIER, CASCADELAKE_TIER, HASWELL_TIER, ICELAKE_TIER, IVYBRIDGE_TIER, SANDYBRIDGE_TIER, SKYLAKEX_TIER,
-    SSE42_TIER, X64_TIER, ZEN4_TIER,
+    ALDERLAKE_TIER, ARMV80_TIER, ARMV82_TIER, ARMV86_TIER, CASCADELAKE_TIER, HASWELL_TIER, ICELAKE_TIER,
+    IVYBRIDGE_TIER, SANDYBRIDGE_TIER, SKYLAKEX_TIER, SSE42_TIER, X64_TIER, ZEN4_TIER,
 };
-use ggml_fat_tiers::{Feature, Features, Tier};
+use ggml_fat_tiers::{Arch, Feature, Features, Tier};
 
 /// CPUs that are alike in every feature that a tier needs: their names, a tier, and what they have beyond it. The
 /// names are LLVM's, with upstream's and QEMU's where those differ.
 const MODELS: &[(&[&str], &Tier, &[Feature])] = {
     use Feature::{AmxInt8, AmxTile, Avx512Bf16, Avx512Cd, Avx512F, Avx512Vbmi, AvxVnni, Fma, Sse3, Sse41, Ssse3};
+    use Feature::{Sme, Sve, Sve2};
     &[
         (&["x86-64", "x64", "k8"], X64_TIER, &[]),
         (&["nocona", "barcelona", "qemu64"], X64_TIER, &[Sse3]),
@@ -32,12 +33,27 @@ const MODELS: &[(&[&str], &Tier, &[Feature])] = {
         (&["znver4", "zen4"], ZEN4_TIER, &[]),
         (&["znver5", "zen5"], ZEN4_TIER, &[AvxVnni]),
         (&["sapphirerapids", "emeraldrapids", "graniterapids"], ZEN4_TIER, &[AvxVnni, AmxTile, AmxInt8]),
+        (&["cortex-a53", "cortex-a57", "cortex-a72", "cortex-a73", "graviton1"], ARMV80_TIER, &[]),
+        (
+            &["cortex-a55", "cortex-a76", "cortex-a78", "neoverse-n1", "graviton2", "altra", "apple-m1"],
+            ARMV82_TIER,
+            &[],
+        ),
+        (&["ampere1", "ampere1a", "apple-m2", "apple-m3"], ARMV86_TIER, &[]),
+        (&["neoverse-v1", "graviton3"], ARMV86_TIER, &[Sve]),
+        (&["neoverse-n2", "neoverse-v2", "cortex-a710", "graviton4", "grace"], ARMV86_TIER, &[Sve, Sve2]),
+        (&["max"], ARMV86_TIER, &[Sve, Sve2, Sme]),
     ]
 };
 
+/// The models of this architecture.
+fn models() -> impl Iterator<Item = &'static (&'static [&'static str], &'static Tier, &'static [Feature])> {
+    MODELS.iter().filter(|(_, tier, _)| tier.arch() == Arch::HOST)
+}
+
 /// Every name that [`cpu_named`] knows.
 pub fn cpu_names() -> impl Iterator<Item = &'static str> {
-    MODELS.iter().flat_map(|(names, ..)| names.iter().copied())
+    models().flat_map(|(names, ..)| names.iter().copied())
 }
 
 /// The facts of a CPU given as in QEMU: a model, then features to remove or add, as in `Haswell,-bmi2`. `-xsave`
@@ -45,7 +61,7 @@ pub fn cpu_names() -> impl Iterator<Item = &'static str> {
 pub fn cpu_named(description: &str) -> Result<Cpu, Error> {
     let mut words = description.split(',').map(str::trim);
     let name = words.next().unwrap_or_default();
-    let model = MODELS.iter().find(|(names, ..)| names.iter().any(|known| known.eq_ignore_ascii_case(name)));
+    let model = models().find(|(names, ..)| names.iter().any(|known| known.eq_ignore_ascii_case(name)));
     let (_, tier, extra) = model.ok_or_else(|| {
         Error::Invalid(format!("unknown CPU {name:?}; the CPUs are {}", cpu_names().collect::<Vec<_>>().join(", ")))
     })?;

@@ -1,7 +1,7 @@
 //! The account of one choice, as data, text and JSON.
 
 use crate::{Cpu, Tier, Verdict};
-use ggml_fat_tiers::{Feature, Features};
+use ggml_fat_tiers::{Arch, Feature, Features};
 use serde_json::{Value, json};
 use std::fmt::{self, Write};
 use std::path::PathBuf;
@@ -115,7 +115,10 @@ impl fmt::Display for Report {
         writeln!(f, "CPU:      {}\nhas:      {}", self.cpu_name, names(self.cpu.features).join(" "))?;
         let off: Features = self.cpu.features.iter().filter(|&feature| self.cpu.lacks(feature).is_some()).collect();
         let except = if off == Features::NONE { "of them".into() } else { format!("but {}", names(off).join(" ")) };
-        writeln!(f, "enabled:  all {except} (XCR0 {:#x})", self.cpu.xcr0)?;
+        // An Arm kernel reports only what it has enabled.
+        if Arch::HOST == Arch::X86_64 {
+            writeln!(f, "enabled:  all {except} (XCR0 {:#x})", self.cpu.xcr0)?;
+        }
         for Folder { path, problem } in &self.folders {
             write!(f, "folder:   {}", path.display())?;
             problem.as_ref().map_or(Ok(()), |problem| write!(f, " {problem}"))?;

@@ -35,7 +35,8 @@ impl Variant {
         let open = || {
             binary::check(path).map_err(Verdict::Damaged)?;
             let name = path.file_stem().unwrap_or_default().to_string_lossy();
-            let tier = name.rsplit(['-', '_']).next().and_then(Tier::named).ok_or(Verdict::UnknownTier)?;
+            let ends = name.match_indices(['-', '_']).map(|(at, _)| &name[at + 1..]);
+            let tier = ends.chain([&*name]).find_map(Tier::named).ok_or(Verdict::UnknownTier)?;
             Cpu::current().check(tier).map_err(Verdict::Unrunnable)?;
             Self::map(path, tier)
         };

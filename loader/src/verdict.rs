@@ -18,7 +18,7 @@ pub enum Verdict {
     Excluded(Exclusion),
     /// Its name gives no tier that we know, so nothing says that it is safe to run.
     UnknownTier,
-    /// It is not a whole x86-64 library, or differs from the manifest.
+    /// It is not a whole library for this machine, or differs from the manifest.
     Damaged(String),
     /// It failed to load or to initialise.
     Unloadable(String),

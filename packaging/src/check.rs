@@ -4,11 +4,12 @@ use crate::error::fail;
 use crate::{Error, ErrorKind, Result};
 use ggml_fat_loader::{DType, Layout, Loader, Tensor, TensorMut, Variant};
 use ggml_fat_reference::{Case, Operand};
-use ggml_fat_tiers::table::X64_TIER;
+use ggml_fat_tiers::{Arch, Tier};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::path::Path;
 
+const LOWEST: &Tier = Tier::baseline(Arch::HOST);
 /// Rows and depth of the weights: small enough for an emulator, with rows left over after any tile.
 const WEIGHTS: (usize, usize) = (67, 512);
 /// One column takes the generation kernel, and many take the tiled one.
@@ -25,19 +26,19 @@ pub struct Checked {
     pub products: usize,
     /// The largest normalised mean squared error among them.
     pub error: f64,
-    /// Its speed over x64's, on a Q8_0 product of 64 columns; `None` if not timed, or if there is no x64.
+    /// Its speed over the lowest tier's, on a Q8_0 product of 64 columns; `None` if not timed, or if that is missing.
     pub speed_over_x64: Option<f64>,
 }
 
 impl fmt::Display for Checked {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {} quantised matrix products match the reference", self.tier, self.products)?;
-        self.speed_over_x64.map_or(Ok(()), |ratio| write!(f, "; {ratio:.1} times the speed of x64"))
+        self.speed_over_x64.map_or(Ok(()), |ratio| write!(f, "; {ratio:.1} times the speed of {LOWEST}"))
     }
 }
 
 /// Loads the best of our variants in `folder`, or where the loader searches, and compares quantised matrix products
-/// with the f64 reference. With `time`, also times it against x64.
+/// with the f64 reference. With `time`, also times it against the lowest tier.
 pub fn check(folder: Option<&Path>, time: bool) -> Result<Checked> {
     let failed = |cause: ggml_fat_loader::Error| Error::lines(ErrorKind::Check, cause);
     let variant = folder.into_iter().fold(Loader::new(), Loader::dir).load().map_err(failed)?.variant;
@@ -51,8 +52,8 @@ pub fn check(folder: Option<&Path>, time: bool) -> Result<Checked> {
         }
         checked.products += 1;
     }
-    let baseline = variant.path().with_file_name(X64_TIER.file_name());
-    if time && variant.tier() != X64_TIER && baseline.exists() {
+    let baseline = variant.path().with_file_name(LOWEST.file_name());
+    if time && variant.tier() != LOWEST && baseline.exists() {
         let ratio = || Ok(variant.speed()?.many_columns / Variant::open(baseline)?.speed()?.many_columns);
         checked.speed_over_x64 = Some(ratio().map_err(failed)?);
     }

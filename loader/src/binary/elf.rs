@@ -1,5 +1,6 @@
 //! ELF files. The linker maps a short file, and dies of SIGBUS when it touches the missing part.
 
+use ggml_fat_tiers::Arch;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{Dyn, FileHeader, ProgramHeader};
 use object::{LittleEndian as Le, ReadCache, ReadRef};
@@ -13,8 +14,9 @@ pub(super) fn check(data: &ReadCache<File>, size: u64) -> Result<(), String> {
         return Err("is not an ELF library".into());
     }
     reaches((0, size_of::<Header>() as u64))?;
-    let header = Header::parse(data).ok().filter(|it| it.is_little_endian() && it.e_machine(Le) == elf::EM_X86_64);
-    let header = header.ok_or("is not built for x86-64")?;
+    let header =
+        Header::parse(data).ok().filter(|it| it.is_little_endian() && it.e_machine(Le).0 == Arch::HOST.elf_machine());
+    let header = header.ok_or_else(|| format!("is not built for {}", Arch::HOST))?;
     if header.e_type(Le) != elf::ET_DYN {
         return Err("is an ELF file, but not a shared library".into());
     }

@@ -3,13 +3,14 @@
 use super::{elf, pe};
 use crate::{Glibc, Result, tree};
 use ggml_fat_platform::target::System;
-use ggml_fat_tiers::Tier;
+use ggml_fat_tiers::{Arch, Tier};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 /// The system and the tier that a variant's file name gives.
 fn variant(path: &str) -> Option<(System, &'static Tier)> {
-    let tier = |system: System| Tier::named(system.library_name(tree::file_name(path))?.strip_prefix("ggml-cpu-")?);
+    let tier =
+        |system: System| Tier::named_anywhere(system.library_name(tree::file_name(path))?.strip_prefix("ggml-cpu-")?);
     System::ALL.into_iter().find_map(|system| Some((system, tier(system)?)))
 }
 
@@ -47,6 +48,8 @@ pub struct Binary {
     /// Whether they also serve the libraries that this file loads.
     pub run_path_is_inherited: bool,
     pub glibc: Option<Glibc>,
+    /// The bytes in the largest pages with which it can be loaded, if it says.
+    pub greatest_page: Option<u64>,
     /// Its exports. Of a file that is no backend, only ggml's names are kept.
     pub exports: BTreeSet<String>,
 }
@@ -57,6 +60,8 @@ pub enum Kind {
     Other,
     /// A binary that cannot be examined, though it may work.
     Opaque(&'static str),
+    /// A binary for another architecture.
+    Foreign,
     Damaged(String),
 }
 
@@ -70,6 +75,7 @@ impl Binary {
 pub struct Binaries {
     /// Whose they are. Another system's are taken for data.
     pub system: System,
+    pub arch: Arch,
     pub files: BTreeMap<String, Binary>,
     /// Each link that leads to a binary, with that binary's path.
     pub links: BTreeMap<String, String>,
@@ -78,22 +84,26 @@ pub struct Binaries {
 }
 
 impl Binaries {
-    /// Those of the system that the folder has variants for, or else binaries.
+    /// Those of the platform that the folder has variants for, or else binaries.
     pub fn find(root: &Path) -> Result<Self> {
-        if let Some(system) = tree::walk(root)?.keys().filter_map(|path| Some(variant(path)?.0)).min() {
-            return Self::read(root, system);
+        let variants = tree::walk(root)?.into_keys().filter_map(|path| variant(&path));
+        if let Some((system, arch)) = variants.map(|(system, tier)| (system, tier.arch())).min() {
+            return Self::read(root, system, arch);
         }
-        let linux = Self::read(root, System::Linux)?;
-        if linux.is_empty() { Self::read(root, System::Windows) } else { Ok(linux) }
+        let [x86, arm] = Arch::ALL.map(|arch| Self::read(root, System::Linux, arch));
+        let (x86, arm) = (x86?, arm?);
+        let linux = if arm.files.len() > x86.files.len() { arm } else { x86 };
+        if linux.is_empty() { Self::read(root, System::Windows, Arch::X86_64) } else { Ok(linux) }
     }
 
     pub fn is_empty(&self) -> bool {
         self.files.is_empty() && self.rejects.is_empty()
     }
 
-    pub fn read(root: &Path, system: System) -> Result<Self> {
+    pub fn read(root: &Path, system: System, arch: Arch) -> Result<Self> {
         let (files, links, rejects) = Default::default();
-        let (mut found, real_root) = (Self { system, files, links, rejects }, root.canonicalize().unwrap_or_default());
+        let (mut found, real_root) =
+            (Self { system, arch, files, links, rejects }, root.canonicalize().unwrap_or_default());
         for (path, metadata) in tree::walk(root)? {
             let full = root.join(&path);
             if metadata.is_symlink()
@@ -106,7 +116,7 @@ impl Binaries {
             }
             let kind = match system {
                 _ if !full.is_file() => Kind::Other,
-                System::Linux => elf::classify(&full)?,
+                System::Linux => elf::classify(&full, arch)?,
                 System::Windows => pe::classify(&full)?,
             };
             match kind {

@@ -2,11 +2,13 @@
 //!
 //! What is particular to an object format or to an architecture has a module of its own.
 
+mod aarch64;
 mod binaries;
 mod code;
 mod elf;
 mod pe;
 mod report;
+mod rules;
 mod tables;
 mod x86_64;
 
@@ -21,13 +23,16 @@ use crate::progress::step;
 use crate::tree::Globs;
 use crate::{Event, Glibc, Manifest, Progress, Result, Sha256, text, tree};
 use binaries::{Binary, Kind};
-use ggml_fat_platform::target::System;
-use ggml_fat_tiers::table::X64_TIER;
+use ggml_fat_platform::target::{System, Target};
+use ggml_fat_tiers::{Arch, Tier};
 use std::collections::BTreeSet;
 use std::path::Path;
 
 /// What every variant exports; ours add the last.
 const EXPORTS: [&str; 3] = ["ggml_backend_init", "ggml_backend_score", "ggml_fat_api"];
+
+/// The largest pages that Linux has on Arm.
+const ARM_PAGE: u64 = 64 << 10;
 
 /// What the audit allows, on top of what the package's manifest does.
 #[derive(Clone, Debug, Default)]
@@ -48,16 +53,16 @@ pub fn audit(path: &Path, options: &AuditOptions, progress: Progress) -> Result<
     audit_for(path, None, options, progress)
 }
 
-/// As [`audit`], for a package whose system may be known.
+/// As [`audit`], for a package whose target may be known.
 pub(crate) fn audit_for(
     path: &Path,
-    system: Option<System>,
+    target: Option<&Target>,
     options: &AuditOptions,
     progress: Progress,
 ) -> Result<Audit> {
     let opened = Opened::new(path, &std::env::temp_dir(), progress)?;
     let (root, manifest) = (&opened.root, Manifest::find(&opened.root)?);
-    let binaries = system.map_or_else(|| Binaries::find(root), |system| Binaries::read(root, system))?;
+    let binaries = target.map_or_else(|| Binaries::find(root), |it| Binaries::read(root, it.system, it.arch))?;
     if binaries.is_empty() {
         fail!(Check, "{} holds no program or library for Linux or Windows", path.display());
     }
@@ -96,19 +101,25 @@ fn check_code(notes: &mut Notes, path: &Path, binary: &Binary, system: System) -
     };
     match (code, variant_tier(&path.file_name().unwrap_or_default().to_string_lossy())) {
         (Err(cause), _) => notes.error(Check::Damaged, format!("is damaged: {cause}")),
-        (Ok(code), Some(tier)) => x86_64::check_variant(notes, &code, tier, binary.is_ours()),
-        (Ok(code), None) => x86_64::check_app(notes, &code),
+        (Ok(code), Some(tier)) if tier.arch() != code.arch => {
+            notes.error(Check::Damaged, format!("is not for {}", tier.arch()));
+        }
+        (Ok(code), Some(tier)) => rules::check_variant(notes, &code, tier, binary.is_ours()),
+        (Ok(code), None) => rules::check_app(notes, &code),
     }
     Ok(())
 }
 
 fn check_files(audit: &mut Audit, binaries: &Binaries, glibc: Option<Glibc>) {
+    let arch = binaries.arch;
     for (path, kind) in &binaries.rejects {
         let mut notes = audit.about(path);
         match kind {
             Kind::Damaged(cause) => notes.error(Check::Damaged, format!("is damaged or cut short: {cause}")),
             Kind::Opaque(why) if variant_tier(path).is_some() => notes.error(Check::Damaged, *why),
             Kind::Opaque(why) => notes.warning(Check::Damaged, format!("{why}, so it was not audited")),
+            Kind::Foreign if variant_tier(path).is_some() => notes.error(Check::Damaged, format!("is not for {arch}")),
+            Kind::Foreign => notes.warning(Check::Damaged, format!("is not for {arch}, so it was not audited")),
             _ => notes.error(Check::Damaged, "is not a shared library"),
         }
     }
@@ -118,6 +129,12 @@ fn check_files(audit: &mut Audit, binaries: &Binaries, glibc: Option<Glibc>) {
         if let Some((needed, allowed)) = binary.glibc.zip(glibc).filter(|(needed, allowed)| needed > allowed) {
             let severity = if required.contains(path) { Severity::Error } else { Severity::Warning };
             notes.add(severity, Check::Glibc, format!("needs glibc {needed}, but must run on {allowed}"));
+        }
+        if let Some(page) = binary.greatest_page.filter(|&page| arch == Arch::Aarch64 && page < ARM_PAGE) {
+            let severity = if required.contains(path) { Severity::Error } else { Severity::Warning };
+            let fault =
+                format!("loads only with pages of up to {page} bytes; link it with -z max-page-size={ARM_PAGE}");
+            notes.add(severity, Check::PageSize, fault);
         }
         if variant_tier(path).is_some() {
             for missing in EXPORTS[..2].iter().filter(|name| !binary.exports.contains(**name)) {
@@ -132,7 +149,7 @@ fn check_files(audit: &mut Audit, binaries: &Binaries, glibc: Option<Glibc>) {
 
     let variants = || binaries.files.keys().filter(|path| variant_tier(path).is_some());
     let folders: BTreeSet<_> = variants().map(|path| tree::folder(path)).collect();
-    let lowest = binaries.system.library(&format!("ggml-cpu-{X64_TIER}"));
+    let lowest = binaries.system.library(&format!("ggml-cpu-{}", Tier::baseline(arch)));
     for baseline in folders.iter().map(|folder| tree::join(folder, &lowest)) {
         if !binaries.files.contains_key(&baseline) {
             audit.about(&baseline).error(Check::BaselineTier, "is missing, so the oldest CPUs have no backend");

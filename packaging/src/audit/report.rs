@@ -68,7 +68,7 @@ pub enum Check {
     RunPath,
     /// A newer glibc is needed than was asked for or promised.
     Glibc,
-    /// There is no x64 variant.
+    /// There is no variant for the architecture's lowest tier.
     BaselineTier,
     /// A binary cannot be read.
     Damaged,
@@ -76,6 +76,8 @@ pub enum Check {
     Manifest,
     /// A zip holds a link.
     Link,
+    /// An Arm binary does not load with every size of page.
+    PageSize,
 }
 
 impl Audit {

@@ -28,7 +28,7 @@ pub struct InstallOptions {
     pub key: Option<PublicKey>,
     /// The signature's path or URL, if not the source's with `.minisig` added.
     pub signature: Option<String>,
-    /// Keep only this machine's tier and x64.
+    /// Keep only this machine's tier and the lowest.
     pub only_best: bool,
     /// Never use the network.
     pub offline: bool,

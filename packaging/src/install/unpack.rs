@@ -9,7 +9,7 @@ use crate::progress::step;
 use crate::{Glibc, Manifest, PublicKey, Result, Sha256, tree};
 use ggml_fat_builder::Target;
 use ggml_fat_platform::files;
-use ggml_fat_tiers::{Tier, table::X64_TIER};
+use ggml_fat_tiers::{Arch, Tier};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::path::Path;
@@ -101,7 +101,11 @@ pub fn check_against_manifest(extracted: &mut Extracted, manifest: &Manifest) ->
 
 /// With no manifest, the binaries themselves say which glibc they need and which of them are programs.
 fn inspect_foreign(extracted: &mut Extracted) -> Result<()> {
-    let binaries = Binaries::read(&extracted.root, Target::HOST.system)?;
+    let archs: BTreeSet<_> = extracted.files.keys().filter_map(|path| Some(variant_tier(path)?.arch())).collect();
+    if let Some(other) = archs.first().filter(|_| !archs.contains(&Arch::HOST)) {
+        fail!(Incompatible, "the package is for {other}, and this is {}", Target::HOST.platform);
+    }
+    let binaries = Binaries::read(&extracted.root, Target::HOST.system, Arch::HOST)?;
     for (path, content) in &mut extracted.files {
         if let Content::File { mode, .. } = content
             && binaries.files.get(path).is_some_and(|binary| binary.is_program)
@@ -113,7 +117,7 @@ fn inspect_foreign(extracted: &mut Extracted) -> Result<()> {
 }
 
 fn keep_only(best: &Tier, extracted: &mut Extracted, manifest: Option<Manifest>) -> Result<()> {
-    let is_kept = |path: &str| variant_tier(path).is_none_or(|tier| tier == best || tier == X64_TIER);
+    let is_kept = |path: &str| variant_tier(path).is_none_or(|tier| tier == best || tier == Tier::baseline(Arch::HOST));
     for (path, _) in extracted.files.extract_if(.., |path, _| !is_kept(path)) {
         tree::remove(&extracted.root.join(path))?;
     }

@@ -3,8 +3,7 @@
 use crate::error::{error, fail};
 use crate::{Error, ErrorKind, Format, Glibc, Result, text};
 use ggml_fat_builder::Target;
-use ggml_fat_tiers::table::X64_TIER;
-use ggml_fat_tiers::{OURS, Tier};
+use ggml_fat_tiers::{Arch, Tier};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use std::collections::BTreeMap;
@@ -147,9 +146,10 @@ impl Flavour {
 }
 
 fn tiers<'de, D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Vec<&'static Tier>, D::Error> {
-    let unknown = |name: &str| D::Error::custom(format!("unknown tier {name:?}; the tiers are {}", text::list(OURS)));
+    let ours = || text::list(Arch::ALL.into_iter().flat_map(Tier::ours));
+    let unknown = |name: &str| D::Error::custom(format!("unknown tier {name:?}; the tiers are {}", ours()));
     let names = Vec::<String>::deserialize(deserializer)?;
-    names.iter().map(|name| Tier::named(name.trim()).ok_or_else(|| unknown(name))).collect()
+    names.iter().map(|name| Tier::named_anywhere(name.trim()).ok_or_else(|| unknown(name))).collect()
 }
 
 fn defines<'de, D: Deserializer<'de>>(deserializer: D) -> std::result::Result<BTreeMap<String, String>, D::Error> {
@@ -234,13 +234,17 @@ impl Config {
         if !self.has_app() && (self.keeps_variants() || self.flavour != Flavour::Cpu) {
             fail!(Config, "upstream's variants and GPU backends come with an app; give --from or [cmake]");
         }
-        if !self.tiers.is_empty() && !self.tiers.contains(&X64_TIER) {
-            fail!(Config, "the tiers must include x64, or the oldest CPUs have no backend");
+        let (ours, lowest) = (Tier::ours(target.arch), Tier::baseline(target.arch));
+        if let Some(tier) = self.tiers.iter().chain(&self.keep_tiers).find(|tier| tier.arch() != target.arch) {
+            fail!(Config, "{tier} is a tier of {}; those for {target} are {}", tier.arch(), text::list(ours));
         }
-        if let Some(tier) = self.tiers.iter().find(|tier| self.variants == Origin::GgmlFat && !OURS.contains(tier)) {
-            fail!(Config, "only upstream builds {tier}, so list it under keep-tiers; ours are {}", text::list(OURS));
+        if !self.tiers.is_empty() && !self.tiers.contains(&lowest) {
+            fail!(Config, "the tiers must include {lowest}, or the oldest CPUs have no backend");
         }
-        if let Some(tier) = self.keep_tiers.iter().find(|tier| OURS.contains(tier)) {
+        if let Some(tier) = self.tiers.iter().find(|tier| self.variants == Origin::GgmlFat && !ours.contains(tier)) {
+            fail!(Config, "only upstream builds {tier}, so list it under keep-tiers; ours are {}", text::list(ours));
+        }
+        if let Some(tier) = self.keep_tiers.iter().find(|tier| ours.contains(tier)) {
             fail!(Config, "keep-tiers is for tiers that we do not build, and {tier} is one of ours");
         }
         let project = self.cmake.as_ref().map(|cmake| cmake.source.join("CMakeLists.txt"));

@@ -17,6 +17,7 @@ pub struct Stage {
     pub root: PathBuf,
     /// The system that it is for.
     pub system: System,
+    pub arch: ggml_fat_tiers::Arch,
 }
 
 impl Stage {
@@ -84,7 +85,7 @@ impl Stage {
         if files.is_empty() && config.from.is_none() {
             fail!(Build, "the project built no program or shared library into {}", app.display());
         }
-        drop_spare_names(&mut files, &Binaries::read(&app, self.system)?, config);
+        drop_spare_names(&mut files, &Binaries::read(&app, self.system, self.arch)?, config);
         files.iter().try_for_each(|path| self.copy(&app.join(path), path))?;
         Ok(folders)
     }

@@ -86,7 +86,8 @@ pub fn pack(config: &Config, options: &PackOptions, progress: Progress) -> Resul
     let signer =
         options.sign_key.as_ref().map(|key| Signer::open(key, options.sign_password.as_deref())).transpose()?;
     let (out, scratch) = publish::prepare(&options.out)?;
-    let (work, stage) = (&scratch.path(), Stage { root: scratch.path().join("package"), system: target.system });
+    let (work, stage) =
+        (&scratch.path(), Stage { root: scratch.path().join("package"), system: target.system, arch: target.arch });
     fs::create_dir(&stage.root).cannot("create", &stage.root)?;
 
     let program = work.join(options.builder.program_name());
@@ -200,7 +201,7 @@ impl Job<'_> {
         if config.variants == Origin::Upstream {
             return Ok(Ggml::default());
         }
-        let binaries = Binaries::read(root, self.target.system)?;
+        let binaries = Binaries::read(root, self.target.system, self.target.arch)?;
         if let Some((path, _)) =
             binaries.files.iter().find(|(_, file)| file.needed.iter().any(|name| is_cpu_backend(name)))
         {
@@ -249,7 +250,7 @@ impl Job<'_> {
             system_libraries: self.config.system_libraries.clone(),
             self_dispatching: self.config.self_dispatching.clone(),
         };
-        let audit = audit_for(&self.stage.root, Some(self.target.system), &options, self.progress)?;
+        let audit = audit_for(&self.stage.root, Some(self.target), &options, self.progress)?;
         if !audit.passed() {
             let message = format!("the package failed its audit, and was not written\n{audit}");
             return Err(Error::lines(ErrorKind::Check, message));

@@ -2,9 +2,10 @@
 
 use super::Elf;
 use crate::Result;
-use crate::audit::Tables;
 use crate::audit::code::{Code, Function};
+use crate::audit::{Tables, aarch64};
 use crate::error::IoContext;
+use ggml_fat_tiers::Arch;
 use object::LittleEndian as Le;
 use object::elf::{self, SectionHeader64};
 use object::read::elf::{FileHeader, Rela, SectionHeader};
@@ -44,7 +45,7 @@ impl Elf<'_> {
         for section in self.sections.iter() {
             for relocation in section.rela(Le, self.data)?.map_or(&[][..], |(relocations, _)| relocations) {
                 let base = match relocation.r_type(Le, false) {
-                    elf::R_X86_64_RELATIVE => Some(0),
+                    elf::R_X86_64_RELATIVE | elf::R_AARCH64_RELATIVE => Some(0),
                     _ => dynamic.get(relocation.r_sym(Le, false) as usize).and_then(|symbol| symbol.address),
                 };
                 slots.extend(
@@ -59,9 +60,13 @@ impl Elf<'_> {
 impl Code {
     fn of_elf(elf: &Elf) -> object::Result<Self> {
         let dynamic = elf.symbols(elf::SHT_DYNSYM)?;
-        let asks_runtime = dynamic.iter().any(|symbol| {
-            [&b"__cpu_model"[..], b"__cpu_indicator_init", b"__x86_get_cpu_feature_leaf"].contains(&symbol.name)
-        });
+        let arch = if elf.header.e_machine(Le) == elf::EM_AARCH64 { Arch::Aarch64 } else { Arch::X86_64 };
+        // The compilers' atomic routines call `__getauxval`, which says nothing of the rest of a file.
+        let questions: &[&[u8]] = match arch {
+            Arch::X86_64 => &[b"__cpu_model", b"__cpu_indicator_init", b"__x86_get_cpu_feature_leaf"],
+            Arch::Aarch64 => &[b"getauxval", b"__aarch64_cpu_features"],
+        };
+        let asks_runtime = dynamic.iter().any(|symbol| questions.contains(&symbol.name));
         let slots = elf.slots()?;
 
         let mut names: BTreeMap<u64, &[u8]> = unwind_starts(elf)?.map(|start| (start, &b""[..])).collect();
@@ -70,7 +75,7 @@ impl Code {
             names.extend(symbol.address.map(|address| (address, symbol.name)));
         }
 
-        let mut code = Self { functions: BTreeMap::new(), start_up: Vec::new(), asks_runtime };
+        let mut code = Self { arch, functions: BTreeMap::new(), start_up: Vec::new(), asks_runtime };
         for section in elf.sections.iter() {
             let address = section.sh_addr(Le);
             if [elf::SHT_INIT_ARRAY, elf::SHT_FINI_ARRAY].contains(&section.sh_type(Le)) {
@@ -98,13 +103,24 @@ impl Code {
         match elf.sections.section_name(Le, section)? {
             b".init" | b".fini" => self.start_up.push(base),
             // Each stub is a function that calls through one slot.
+            b".plt" if self.arch == Arch::Aarch64 => {
+                let ends = (base..end).step_by(4).zip(bytes.as_chunks().0);
+                starts.extend(
+                    ends.filter(|(_, word)| **word == aarch64::STUB_END.to_le_bytes())
+                        .map(|(at, _)| end.min(at.saturating_add(4))),
+                );
+            }
             b".plt" | b".plt.sec" => starts.extend((base..end).step_by(16)),
             b".plt.got" => starts.extend((base..end).step_by(section.sh_entsize(Le).max(8) as usize)),
             _ => {}
         }
         for (&start, &next) in starts.iter().zip(starts.iter().skip(1)) {
             let mut function = Function::called(names.get(&start).copied().unwrap_or_default());
-            function.read_x86_64(&bytes[(start - base) as usize..(next - base) as usize], start, slots);
+            let bytes = &bytes[(start - base) as usize..(next - base) as usize];
+            match self.arch {
+                Arch::X86_64 => function.read_x86_64(bytes, start, slots),
+                Arch::Aarch64 => function.read_aarch64(bytes, start, slots),
+            }
             self.functions.insert(start, function);
         }
         Ok(())

@@ -2,11 +2,13 @@
 
 use crate::audit::{Audit, Binaries, Check};
 use crate::tree::{self, Globs};
+use ggml_fat_tiers::Arch;
 use std::collections::{BTreeSet, VecDeque};
 
 /// What comes with glibc, and the unwinder that every system has beside it.
 const SYSTEM: &[&str] = &[
-    "ld-linux-x86-64.so.2",
+    Arch::Aarch64.linker(),
+    Arch::X86_64.linker(),
     "libc.so.6",
     "libdl.so.2",
     "libgcc_s.so.1",

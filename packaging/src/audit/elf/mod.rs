@@ -8,6 +8,7 @@ pub use code::{read_code, read_tables};
 use super::binaries::{Binary, Kind};
 use crate::error::IoContext;
 use crate::{Glibc, Result};
+use ggml_fat_tiers::Arch;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, SectionTable, Sym};
 use object::{LittleEndian as Le, ReadCache, ReadRef, SectionIndex, StringTable};
@@ -93,6 +94,8 @@ impl<'a> Elf<'a> {
         binary.is_program =
             is_pie || self.header.e_type(Le) == elf::ET_EXEC || has_interpreter && binary.soname.is_none();
         binary.glibc = self.glibc()?;
+        let loads = segments.iter().filter(|segment| segment.p_type(Le) == elf::PT_LOAD);
+        binary.greatest_page = loads.map(|segment| segment.p_align(Le)).min();
 
         let mut exports = self.symbols(elf::SHT_DYNSYM)?;
         exports.retain(|symbol| symbol.address.is_some() && !symbol.is_local);
@@ -122,7 +125,7 @@ impl<'a> Elf<'a> {
 }
 
 /// Finds out what a file is.
-pub fn classify(path: &Path) -> Result<Kind> {
+pub fn classify(path: &Path, arch: Arch) -> Result<Kind> {
     let data = &ReadCache::new(File::open(path).cannot("read", path)?);
     // The magic number, the class and byte order, the file's type, and the machine.
     let Ok(&[0x7f, b'E', b'L', b'F', class, order, .., 2 | 3, 0, low, high]) = data.read_bytes_at(0, 20) else {
@@ -130,9 +133,9 @@ pub fn classify(path: &Path) -> Result<Kind> {
     };
     Ok(match elf::Machine(u16::from_le_bytes([low, high])) {
         elf::EM_CUDA | elf::EM_AMDGPU => Kind::Other,
-        elf::EM_X86_64 if (class, order) == (2, 1) => {
+        machine if (machine.0, class, order) == (arch.elf_machine(), 2, 1) => {
             Elf::parse(data).and_then(|elf| elf.kind()).unwrap_or_else(|cause| Kind::Damaged(cause.to_string()))
         }
-        _ => Kind::Opaque("is not for x86-64"),
+        _ => Kind::Foreign,
     })
 }

@@ -56,7 +56,12 @@ fn code(file: &Pe, slots: &BTreeMap<u64, u64>) -> object::Result<Code> {
     }
     names.extend(exports(file)?.into_iter().filter_map(|(name, address)| Some((address?, name))));
 
-    let mut code = Code { functions: BTreeMap::new(), start_up: vec![file.entry()], asks_runtime: false };
+    let mut code = Code {
+        arch: ggml_fat_tiers::Arch::X86_64,
+        functions: BTreeMap::new(),
+        start_up: vec![file.entry()],
+        asks_runtime: false,
+    };
     if let Some(directory) = file.data_directory(pe::IMAGE_DIRECTORY_ENTRY_TLS) {
         let field = absolute(directory.virtual_address.get(Le))
             .wrapping_add(std::mem::offset_of!(pe::ImageTlsDirectory64, address_of_call_backs) as u64);

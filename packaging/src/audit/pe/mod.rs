@@ -55,7 +55,7 @@ pub fn classify(path: &Path) -> Result<Kind> {
         pe::ImageDosHeader::parse(data).map(|header| data.read_bytes_at(header.nt_headers_offset().into(), 6));
     let Ok(Ok(&[b'P', b'E', 0, 0, low, high])) = signature else { return Ok(Kind::Other) };
     if pe::Machine(u16::from_le_bytes([low, high])) != pe::IMAGE_FILE_MACHINE_AMD64 {
-        return Ok(Kind::Opaque("is not for x86-64"));
+        return Ok(Kind::Foreign);
     }
     Ok(Pe::parse(data).and_then(|file| kind(&file)).unwrap_or_else(|cause| Kind::Damaged(cause.to_string())))
 }

@@ -7,7 +7,9 @@ use object::{LittleEndian as Le, ReadRef, StringTable};
 
 impl Binary {
     pub(super) fn parse<'a>(data: impl ReadRef<'a>, wanted: impl Fn(&Self) -> bool) -> Option<Self> {
-        let header = FileHeader64::<Le>::parse(data).ok().filter(|header| header.e_machine(Le) == elf::EM_X86_64)?;
+        let header = FileHeader64::<Le>::parse(data)
+            .ok()
+            .filter(|header| header.e_machine(Le).0 == ggml_fat_tiers::Arch::HOST.elf_machine())?;
         let (sections, mut binary) = (header.sections(Le, data).ok()?, Self::default());
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
         let dynamic = sections.dynamic_table(Le, data).ok()?;

@@ -1,29 +1,13 @@
 //! Whether a binary's instructions are ones that its CPUs have.
 
-use super::Use;
-use crate::audit::code::{Code, Function};
-use crate::audit::{Check, Notes};
+use super::code::{Code, Function, Instruction, Use};
+use super::{Check, Notes};
 use crate::text;
-use ggml_fat_tiers::table::X64_TIER;
-use ggml_fat_tiers::{Feature, OURS, Tier};
-use iced_x86::CpuidFeature as Cpuid;
+use ggml_fat_tiers::{Arch, Tier};
 use std::collections::BTreeSet;
 
 /// How many functions a finding names.
 const EXAMPLES: usize = 3;
-
-/// What any x86-64 runs, with the extensions whose instructions older CPUs treat as no-ops.
-#[rustfmt::skip]
-const BASELINE: &[Cpuid] = &[
-    Cpuid::INTEL8086, Cpuid::INTEL186, Cpuid::INTEL286, Cpuid::INTEL386, Cpuid::INTEL486, Cpuid::X64, Cpuid::CPUID,
-    Cpuid::FPU, Cpuid::FPU287, Cpuid::FPU387, Cpuid::CMOV, Cpuid::CX8, Cpuid::MMX, Cpuid::SSE, Cpuid::SSE2,
-    Cpuid::FXSR, Cpuid::CLFSH, Cpuid::TSC, Cpuid::SYSCALL, Cpuid::MULTIBYTENOP, Cpuid::PAUSE, Cpuid::PREFETCHW,
-    Cpuid::CET_IBT, Cpuid::CET_SS,
-];
-
-fn tier_feature(feature: Cpuid) -> Option<Feature> {
-    Feature::named(&format!("{feature:?}"))
-}
 
 /// Which instructions a function may hold.
 #[derive(Clone, Copy)]
@@ -33,18 +17,17 @@ struct Limit {
     with_companions: bool,
 }
 
-const BASELINE_ONLY: Limit = Limit { tier: X64_TIER, with_companions: false };
-
 impl Limit {
+    fn baseline(arch: Arch) -> Self {
+        Self { tier: Tier::baseline(arch), with_companions: false }
+    }
+
     fn allows(self, used: Use) -> bool {
-        let has = |feature| self.tier.features.has(feature);
-        match used.feature {
-            feature if BASELINE.contains(&feature) => true,
-            // Detection itself needs this one, once CPUID has offered it.
-            _ if used.mnemonic == iced_x86::Mnemonic::Xgetbv => true,
-            Cpuid::POPCNT | Cpuid::CMPXCHG16B => self.with_companions && has(Feature::Sse42),
-            Cpuid::BMI1 | Cpuid::LZCNT | Cpuid::MOVBE => self.with_companions && has(Feature::Avx2),
-            feature => tier_feature(feature).is_some_and(has),
+        match used.instruction {
+            Instruction::X86_64(feature, mnemonic) => {
+                super::x86_64::is_within(feature, mnemonic, self.tier, self.with_companions)
+            }
+            Instruction::Aarch64(extension, _) => extension.is_within(self.tier, self.with_companions),
         }
     }
 
@@ -53,8 +36,9 @@ impl Limit {
         let describe = |(&start, function): (&u64, &Function)| {
             let first = function.uses.iter().find(|&&used| !self.allows(used))?;
             let beyond = function.uses.iter().filter(|used| used.address == first.address && !self.allows(**used));
-            let features = text::list(beyond.map(|used| format!("{:?}", used.feature)));
-            let instruction = format!("{:?} ({features}) at {:#x}", first.mnemonic, first.address).to_lowercase();
+            let features = text::list(beyond.map(|used| used.instruction.extension()));
+            let instruction =
+                format!("{} ({features}) at {:#x}", first.instruction.name(), first.address).to_lowercase();
             Some(format!("{instruction} in {}", label(start, function)))
         };
         code.functions.iter().filter(|&(&start, function)| include(start, function)).filter_map(describe).collect()
@@ -81,12 +65,12 @@ fn report(notes: &mut Notes, check: Check, what: &str, functions: &[String]) {
 pub fn check_variant(notes: &mut Notes, code: &Code, tier: &'static Tier, is_ours: bool) {
     let beyond = Limit { tier, with_companions: !is_ours }.exceeded_by(code, |_, function| !is_guarded(function));
     report(notes, Check::BeyondTier, &format!("has instructions beyond {tier}"), &beyond);
-    if tier == X64_TIER {
+    if tier == Tier::baseline(code.arch) {
         return;
     }
     let everywhere = code.reached_from(code.named("ggml_backend_score").chain(code.start_up.iter().copied()));
-    let beyond =
-        BASELINE_ONLY.exceeded_by(code, |start, function| everywhere.contains(&start) && !is_guarded(function));
+    let beyond = Limit::baseline(code.arch)
+        .exceeded_by(code, |start, function| everywhere.contains(&start) && !is_guarded(function));
     report(
         notes,
         Check::Baseline,
@@ -104,7 +88,8 @@ fn is_entry(function: &Function) -> bool {
 
 /// An intrinsic has a body of its own only if some caller was compiled without its features.
 fn is_stray_intrinsic(function: &Function) -> bool {
-    function.name.contains("core_arch::") && function.uses.iter().any(|&used| !BASELINE_ONLY.allows(used))
+    function.name.contains("core_arch::")
+        && function.uses.iter().any(|&used| !Limit::baseline(used.instruction.arch()).allows(used))
 }
 
 /// A runtime's own routines, such as Rust's for `fma`, which run only after it has asked the CPU.
@@ -116,7 +101,7 @@ fn check_ours(notes: &mut Notes, code: &Code, tier: &'static Tier, reported: &BT
     if code.functions.values().all(|function| !function.name.contains("::")) && !code.functions.values().any(is_entry) {
         notes.warning(Check::Baseline, "has no names for its tier's entry points, so nothing proves the rest baseline");
     } else {
-        let outside = BASELINE_ONLY.exceeded_by(code, |start, function| {
+        let outside = Limit::baseline(code.arch).exceeded_by(code, |start, function| {
             !(is_entry(function) || is_stray_intrinsic(function) || is_guarded(function) || reported.contains(&start))
         });
         report(notes, Check::Baseline, "exceeds the baseline outside the tier's entry points", &outside);
@@ -135,10 +120,10 @@ fn check_ours(notes: &mut Notes, code: &Code, tier: &'static Tier, reported: &BT
         notes.warning(Check::LostFeatures, format!("has kernels that lost their features: {}", examples(&lost)));
     }
 
-    let below = OURS.iter().filter(|lower| **lower != tier && tier.features.contains(lower.features));
+    let below = Tier::ours(code.arch).iter().filter(|lower| **lower != tier && tier.features.contains(lower.features));
     let own: Vec<_> = tier.features.iter().filter(|&new| !below.clone().any(|lower| lower.features.has(new))).collect();
-    let used: BTreeSet<_> = code.functions.values().flat_map(|f| &f.uses).map(|used| used.feature).collect();
-    if !used.into_iter().filter_map(tier_feature).any(|feature| own.contains(&feature)) {
+    let mut used = code.functions.values().flat_map(|f| &f.uses).filter_map(|used| used.instruction.feature());
+    if !used.any(|feature| own.contains(&feature)) {
         let own = text::list(own);
         notes.warning(Check::OwnInstructions, format!("uses none of {own}, so it gains nothing over a lower tier"));
     }
@@ -148,26 +133,27 @@ fn check_ours(notes: &mut Notes, code: &Code, tier: &'static Tier, reported: &BT
 pub fn check_app(notes: &mut Notes, code: &Code) {
     const ADVICE: &str = "was it built with -march=native? If it is loaded only where it can run, list it under \
                           self-dispatching";
-    let beyond = BASELINE_ONLY.exceeded_by(code, |_, function| !function.is_garbled);
+    let beyond = Limit::baseline(code.arch).exceeded_by(code, |_, function| !function.is_garbled);
     if beyond.is_empty() {
         return;
     }
-    if !code.asks_runtime && !code.functions.values().any(|function| function.has(Cpuid::CPUID)) {
+    if !code.asks_runtime && !code.functions.values().any(Function::asks_cpu) {
         let what = format!("exceeds the baseline and never asks the CPU: {}; {ADVICE}", examples(&beyond));
         return notes.error(Check::NativeBuild, what);
     }
     let first: BTreeSet<u64> = code.named("main").chain(code.start_up.iter().copied()).collect();
-    let unguarded = BASELINE_ONLY.exceeded_by(code, |start, f| first.contains(&start) && !f.has(Cpuid::CPUID));
-    // With AVX on, a compiler writes no SSE at all; a file that dispatches has plenty.
-    let with =
-        |features: [Cpuid; 2]| code.functions.values().filter(|f| features.iter().any(|&one| f.has(one))).count();
+    let unguarded = Limit::baseline(code.arch).exceeded_by(code, |start, f| first.contains(&start) && !f.asks_cpu());
+    let sign = match code.arch {
+        Arch::X86_64 => code.is_mostly_avx().then_some("most of its vector code is AVX"),
+        Arch::Aarch64 => code.is_mostly_lse().then_some("most of its atomic operations need LSE"),
+    };
     if !unguarded.is_empty() {
         notes.error(
             Check::NativeBuild,
             format!("exceeds the baseline as it starts: {}; {ADVICE}", examples(&unguarded)),
         );
-    } else if with([Cpuid::AVX, Cpuid::AVX2]) > 2 * with([Cpuid::SSE, Cpuid::SSE2]) {
-        let what = format!("asks the CPU, but most of its vector code is AVX: {}; {ADVICE}", examples(&beyond));
+    } else if let Some(sign) = sign {
+        let what = format!("asks the CPU, but {sign}: {}; {ADVICE}", examples(&beyond));
         notes.warning(Check::NativeBuild, what);
     }
 }
