@@ -2,24 +2,30 @@
 
 #![cfg(unix)]
 
-use ggml_fat_builder::{Builder, Error, Tier};
+use ggml_fat_builder::{Builder, Error, Target, Tier};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 use tempfile::TempDir;
 
-const LIBRARY: &str = "libggml-cpu-x64.so";
+const LOWEST: &[&Tier] = &[Tier::baseline(Target::HOST.arch)];
+/// Its library and its package; a CPU above it; and a tier that only upstream builds.
+const NAMES: [&str; 4] = if cfg!(target_arch = "aarch64") {
+    ["libggml-cpu-armv8.0_1.so", "ggml-cpu-armv8_0_1", "neoverse-n1", "armv8.2_1"]
+} else {
+    ["libggml-cpu-x64.so", "ggml-cpu-x64", "haswell", "piledriver"]
+};
+const LIBRARY: &str = NAMES[0];
 
 fn builder(root: &Path) -> Builder {
-    let x64 = [Tier::named("x64").unwrap()];
-    Builder::new().tiers(&x64).source(root).target_dir(root.join("target")).quiet(true)
+    Builder::new().tiers(LOWEST).source(root).target_dir(root.join("target")).quiet(true)
 }
 
 fn workspace(code: &str) -> TempDir {
     let root = TempDir::new().unwrap();
     fs::create_dir_all(root.path().join("cpu-variants/variants")).unwrap();
     let manifest =
-        "[package]\nname = 'ggml-cpu-x64'\nedition = '2024'\n[lib]\npath = 'lib.rs'\ncrate-type = ['cdylib']";
+        format!("[package]\nname = '{}'\nedition = '2024'\n[lib]\npath = 'lib.rs'\ncrate-type = ['cdylib']", NAMES[1]);
     fs::write(root.path().join("Cargo.toml"), manifest).unwrap();
     fs::write(root.path().join("lib.rs"), code).unwrap();
     root
@@ -47,11 +53,12 @@ fn the_callers_flags_never_reach_the_libraries() {
         let variables = [("CARGO_PROFILE_RELEASE_DEBUG_ASSERTIONS", "true"), ("RUSTFLAGS", "-Ctarget-cpu=native")];
         return again("the_callers_flags_never_reach_the_libraries", &variables);
     }
-    let root =
-        workspace(r#"#[cfg(any(target_feature = "sse3", debug_assertions, panic = "abort"))] compile_error!("");"#);
+    let root = workspace(
+        r#"#[cfg(any(target_feature = "sse3", target_feature = "lse", debug_assertions, panic = "abort"))] compile_error!("");"#,
+    );
     fs::create_dir(root.path().join(".cargo")).unwrap();
     let config =
-        "target.x86_64-unknown-linux-gnu.rustflags = ['-Ctarget-cpu=haswell']\nprofile.release.panic = 'abort'";
+        format!("target.{}.rustflags = ['-Ctarget-cpu={}']\nprofile.release.panic = 'abort'", Target::HOST, NAMES[2]);
     fs::write(root.path().join(".cargo/config.toml"), config).unwrap();
     let out = root.path().join("out");
     assert_eq!(builder(root.path()).stage(&out).unwrap(), [out.join(LIBRARY)]);
@@ -102,13 +109,13 @@ fn a_build_script_stages_the_revision_that_it_was_given() {
         let folder = TempDir::new().unwrap();
         let binaries = folder.path().to_str().unwrap();
         let out = format!("{binaries}/build/app-0123/out");
-        let variables = [("TEST_BINARIES", binaries), ("OUT_DIR", &out), ("TARGET", "x86_64-unknown-linux-gnu")];
+        let variables = [("TEST_BINARIES", binaries), ("OUT_DIR", &out), ("TARGET", Target::HOST.triple)];
         return again("a_build_script_stages_the_revision_that_it_was_given", &variables);
     };
     // Both are older than any build, so Cargo sees no change between them, as it sees none between its git checkouts.
     let revisions = ["first_edition", "second_edition"].map(|name| (name, workspace(&export(name))));
     for (name, root) in [&revisions[0], &revisions[1], &revisions[0]] {
-        let builder = Builder::new().tiers(&[Tier::named("x64").unwrap()]).source(root.path());
+        let builder = Builder::new().tiers(LOWEST).source(root.path());
         assert_eq!(builder.stage_beside_binary().unwrap(), binaries);
         for folder in ["", "deps", "examples"] {
             assert!(holds(&Path::new(&binaries).join(folder), name), "{name} is not in {folder:?}");
@@ -120,12 +127,12 @@ fn a_build_script_stages_the_revision_that_it_was_given() {
 fn a_build_folder_apart_from_the_target_folder_gets_only_the_tests_libraries() {
     const TEST: &str = "a_build_folder_apart_from_the_target_folder_gets_only_the_tests_libraries";
     let Some(root) = env::var_os("TEST_ROOT").map(PathBuf::from) else {
-        for triple in ["", "x86_64-unknown-linux-gnu"] {
+        for triple in ["", Target::HOST.triple] {
             let folder = TempDir::new().unwrap();
             let root = folder.path().to_str().unwrap();
             let out = format!("{root}/build/{triple}/debug/build/app-0123/out");
             let path = format!("/elsewhere:{root}/target/debug:{root}/build/debug/deps");
-            let target = "x86_64-unknown-linux-gnu";
+            let target = Target::HOST.triple;
             again(TEST, &[("TEST_ROOT", root), ("OUT_DIR", &out), ("TARGET", target), ("LD_LIBRARY_PATH", &path)]);
             let has = |top, below| folder.path().join(top).join(triple).join(below).join(LIBRARY).exists();
             assert!(has("target", "debug") && has("target", "debug/examples") && has("build", "debug/deps"));
@@ -134,13 +141,13 @@ fn a_build_folder_apart_from_the_target_folder_gets_only_the_tests_libraries() {
         return;
     };
     fs::write(root.join(LIBRARY), "ready").unwrap();
-    Builder::new().tiers(&[Tier::named("x64").unwrap()]).prebuilt(&root).stage_beside_binary().unwrap();
+    Builder::new().tiers(LOWEST).prebuilt(&root).stage_beside_binary().unwrap();
 }
 
 #[test]
 fn the_published_builder_can_build_what_the_workspace_does() {
     let read = |path| fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap();
-    for tier in ggml_fat_tiers::OURS {
+    for tier in ggml_fat_tiers::Arch::ALL.into_iter().flat_map(Tier::ours).map(|tier| tier.name.replace('.', "_")) {
         assert!(read("Cargo.toml").contains(&format!("\nggml-cpu-{tier} = ")), "builder/Cargo.toml lacks {tier}");
     }
     let workspace = read("../Cargo.toml");
@@ -158,7 +165,10 @@ fn wrong_folders_and_tiers_are_named() {
     assert!(matches!(good().source(empty.path()).stage(&out), Err(Error::NotSource(_))));
     assert!(matches!(good().sysroot(empty.path()).stage(&out), Err(Error::NotSysroot(_))));
     assert!(matches!(good().prebuilt(empty.path()).stage(&out), Err(Error::Missing(path)) if path.ends_with(LIBRARY)));
-    let foreign = [Tier::named("piledriver").unwrap()];
-    assert!(matches!(good().tiers(&foreign).stage(&out), Err(Error::ForeignTier("piledriver"))));
+    let foreign = [Tier::named(NAMES[3]).unwrap()];
+    assert!(matches!(good().tiers(&foreign).stage(&out), Err(Error::ForeignTier(name)) if name == NAMES[3]));
+    let arm = good().target(Target::named("aarch64-unknown-linux-gnu").unwrap());
+    let refusal = arm.tiers(&[ggml_fat_tiers::table::X64_TIER]).stage(&out).unwrap_err().to_string();
+    assert!(refusal.starts_with("x64 is a tier of x86-64; ") && refusal.contains("armv8.6_1"), "{refusal}");
     assert!(!out.exists());
 }

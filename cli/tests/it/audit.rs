@@ -47,6 +47,7 @@ fn the_real_variants_pass_strictly() {
 }
 
 #[test]
+#[cfg_attr(target_arch = "aarch64", ignore = "its tiers are x86-64's")]
 fn a_real_variant_fails_under_a_lower_tiers_name() {
     for (real, name) in [("haswell", "x64"), ("skylakex", "alderlake"), ("alderlake", "zen4"), ("zen4", "icelake")] {
         let sandbox = sound();
@@ -57,6 +58,7 @@ fn a_real_variant_fails_under_a_lower_tiers_name() {
 }
 
 #[test]
+#[cfg_attr(target_arch = "aarch64", ignore = "its tiers are x86-64's")]
 fn an_instruction_beyond_the_tier() {
     let sandbox = sound();
     sandbox.cc("p/libggml-cpu-haswell.so", &ours(AVX2, ""), "");
@@ -79,6 +81,7 @@ fn an_instruction_beyond_the_tier() {
 }
 
 #[test]
+#[cfg_attr(target_arch = "aarch64", ignore = "its tiers are x86-64's")]
 fn tier_code_where_every_cpu_runs_it() {
     let init = "void ggml_backend_init(void) {}";
     let calls_helper = "int ggml_backend_score(void) { helper(); return 1; }";
@@ -97,6 +100,7 @@ fn tier_code_where_every_cpu_runs_it() {
 }
 
 #[test]
+#[cfg_attr(target_arch = "aarch64", ignore = "its tiers are x86-64's")]
 fn a_tier_that_is_slow() {
     let sandbox = sound();
     sandbox.cc("p/libggml-cpu-haswell.so", &ours(AVX, ""), "");
@@ -111,6 +115,7 @@ fn a_tier_that_is_slow() {
 }
 
 #[test]
+#[cfg_attr(target_arch = "aarch64", ignore = "its tiers are x86-64's")]
 fn wrong_exports_damage_and_no_baseline() {
     let sandbox = sound();
     sandbox.cc("p/libggml-cpu-x64.so", &ours("nop", "void leaked(void) {}"), "");
@@ -130,6 +135,7 @@ fn wrong_exports_damage_and_no_baseline() {
 }
 
 #[test]
+#[cfg_attr(target_arch = "aarch64", ignore = "its tiers are x86-64's")]
 fn a_needed_library_that_is_absent_or_out_of_reach() {
     let (sandbox, main) = (sound(), "int main(void) { return 0; }");
     sandbox.cc("libgomp.so.1", "", "-Wl,-soname,libgomp.so.1");
@@ -150,6 +156,7 @@ fn a_needed_library_that_is_absent_or_out_of_reach() {
 }
 
 #[test]
+#[cfg_attr(target_arch = "aarch64", ignore = "its tiers are x86-64's")]
 fn a_run_path_that_leads_elsewhere() {
     for (path, words) in
         [("$ORIGIN:", "an empty entry"), ("/home/runner/build", "built it"), ("lib", "working directory")]
@@ -161,6 +168,7 @@ fn a_run_path_that_leads_elsewhere() {
 }
 
 #[test]
+#[cfg_attr(target_arch = "aarch64", ignore = "its tiers are x86-64's")]
 fn the_glibc_floor() {
     let sandbox = sound();
     sandbox.cc("p/libapp.so", "#include <sys/random.h>\nlong f(char *p) { return getrandom(p, 1, 0); }", "");
@@ -169,6 +177,7 @@ fn the_glibc_floor() {
 }
 
 #[test]
+#[cfg_attr(target_arch = "aarch64", ignore = "its tiers are x86-64's")]
 fn an_app_built_for_its_own_machine() {
     let (sandbox, scale) = (sound(), "float scale(float a, float b) { return a * b; }");
     sandbox.cc("p/libapp.so", scale, "-march=haswell");
@@ -183,6 +192,7 @@ fn an_app_built_for_its_own_machine() {
 }
 
 #[test]
+#[cfg_attr(target_arch = "aarch64", ignore = "its tiers are x86-64's")]
 fn a_zip_with_links_and_inputs_that_are_no_package() {
     let sandbox = sound();
     let library = fs::read(sandbox.path("p/libggml-cpu-x64.so")).unwrap();

@@ -121,6 +121,7 @@ fn a_key_demands_its_signature_even_when_the_cache_is_warm() {
 }
 
 #[test]
+#[cfg_attr(target_arch = "aarch64", ignore = "its tiers are x86-64's")]
 fn only_best_keeps_one_tier_and_x64_under_its_own_name() {
     let sandbox = Sandbox::new();
     let files = ["x64", "sse42", "zen4"].map(Tier::file_name_for);

@@ -1,26 +1,29 @@
 //! The ggml-fat command, run as users run it.
 //!
-//! The tests that need a shell or a C compiler are for Linux, and `windows` has their counterparts.
+//! The tests that need a shell or a C compiler are for Linux, and `windows` has their counterparts. For those that
+//! name x86-64's tiers, `arm` and `ci/arm` have them.
 
-#![cfg_attr(windows, allow(dead_code, unused_imports))]
+#![cfg_attr(any(windows, target_arch = "aarch64"), allow(dead_code, unused_imports))]
 
+#[cfg(unix)]
+mod arm;
 #[cfg(unix)]
 mod audit;
-#[cfg(unix)]
+#[cfg(all(unix, target_arch = "x86_64"))]
 mod compat;
 #[cfg(unix)]
 mod completions;
-#[cfg(unix)]
+#[cfg(all(unix, target_arch = "x86_64"))]
 mod cross;
 mod download;
 mod fixture;
 mod http;
 mod install;
-#[cfg(unix)]
+#[cfg(all(unix, target_arch = "x86_64"))]
 mod ops;
-#[cfg(unix)]
+#[cfg(all(unix, target_arch = "x86_64"))]
 mod pack;
-#[cfg(unix)]
+#[cfg(all(unix, target_arch = "x86_64"))]
 mod probe;
 mod server;
 #[cfg(unix)]

@@ -2,7 +2,7 @@
 
 use crate::fixture::{Outcome, Sandbox, names};
 use ggml_fat_builder::{Builder, fresh_tiers};
-use ggml_fat_tiers::table::X64_TIER;
+use ggml_fat_tiers::OURS;
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
@@ -13,8 +13,8 @@ const EMPTY_MAIN: &str = "int main(void) { return 0; }";
 fn with_kit() -> Sandbox {
     let sandbox = Sandbox::new();
     Builder::new().quiet(true).stage_stand_in(sandbox.path("kit")).unwrap();
-    let name = X64_TIER.file_name();
-    fs::copy(fresh_tiers(&[X64_TIER]).unwrap().join(&name), sandbox.path("kit").join(name)).unwrap();
+    let name = OURS[0].file_name();
+    fs::copy(fresh_tiers(&[OURS[0]]).unwrap().join(&name), sandbox.path("kit").join(name)).unwrap();
     sandbox
 }
 
@@ -77,7 +77,7 @@ fn each_refusal_names_its_cause() {
     sandbox.write("model.gguf", "GGUF");
     run(&sandbox, "bench host -m model.gguf").fails("has no shared llama.cpp library");
 
-    fs::remove_file(sandbox.path("kit").join(X64_TIER.file_name())).unwrap();
+    fs::remove_file(sandbox.path("kit").join(OURS[0].file_name())).unwrap();
     run(&sandbox, "use host").fails("has no libggml-cpu-<tier>");
 }
 

@@ -67,6 +67,7 @@ mod tests {
 
     #[test]
     #[cfg_attr(windows, ignore = "its files are no DLLs")]
+    #[cfg_attr(target_arch = "aarch64", ignore = "its tiers are x86-64's")]
     fn only_foreign_files_that_would_win_are_rivals() {
         let folder = tempfile::tempdir().unwrap();
         for (tier, content) in

@@ -1,13 +1,17 @@
 //! The three exported functions, in a process that has no ggml.
 
-use crate::table::{X64, Zen4};
+#[cfg(target_arch = "aarch64")]
+use crate::table::Armv86 as Widest;
+use crate::table::Baseline;
+#[cfg(target_arch = "x86_64")]
+use crate::table::Zen4 as Widest;
 use crate::{Api, Variant};
 use ggml_fat_api::{MAX_SOURCES, Node, Status, Tensor, VERSION, status};
 use ggml_fat_tiers::Token;
 use std::ffi::CStr;
 use std::ptr;
 
-const BASELINE: Variant = Variant::of::<X64>();
+const BASELINE: Variant = Variant::of::<Baseline>();
 
 fn api() -> &'static Api {
     // SAFETY: the table is static.
@@ -44,9 +48,9 @@ fn compute(nodes: &[Node]) -> (Status, String) {
 
 #[test]
 fn with_no_ggml_the_cpu_alone_decides_and_there_is_no_backend() {
-    let widest = Variant::of::<Zen4>();
+    let widest = Variant::of::<Widest>();
     assert_eq!(BASELINE.score(), 1);
-    assert_eq!(widest.score() > 0, Zen4::detect().is_some());
+    assert_eq!(widest.score() > 0, Widest::detect().is_some());
     assert!(BASELINE.init().is_null());
     assert!(BASELINE.api(VERSION + 1).is_null());
 }
@@ -60,7 +64,10 @@ fn the_table_names_its_tier_operators_and_types() {
     let (operators, types): (Vec<_>, _) = unsafe {
         ((0..).map_while(|index| name((api.op_name)(index))).collect(), [12, 4].map(|n| name((api.type_name)(n))))
     };
-    assert_eq!((name(api.tier), types), (Some(c"x64"), [Some(c"q4_K"), None]));
+    assert_eq!(
+        (name(api.tier).map(CStr::to_bytes), types),
+        (Some(Baseline::TIER.name.as_bytes()), [Some(c"q4_K"), None])
+    );
     assert!(operators.contains(&c"MUL_MAT") && operators.contains(&c"SWIGLU"));
 }
 

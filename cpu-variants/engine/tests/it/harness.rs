@@ -8,8 +8,8 @@ pub use ggml_fat_every_tier::tiers;
 
 #[cfg(sanitized)]
 pub fn tiers() -> Vec<&'static dyn Kernels> {
-    use ggml_fat_tiers::{Token, table::X64};
-    vec![ggml_fat_kernels::for_tier(X64::detect().unwrap())]
+    use ggml_fat_tiers::{Token, table::Baseline};
+    vec![ggml_fat_kernels::for_tier(Baseline::detect().unwrap())]
 }
 
 /// The result's bytes, for a case that overwrites no source.

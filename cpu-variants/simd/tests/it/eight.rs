@@ -51,6 +51,8 @@ fn conversions<U: Eight>(u: U, input @ [a, ..]: &[Bytes; 4], round: usize) {
     same("join_quads", u.join_quads(&a[16..], &a[..16]), &|i| a[i ^ 16]);
     same("widen8", u.widen8(bits), &|i| i32::from(a[i] as i8));
     same("widen16", u.widen16(&a[..16]), &|i| u32::from(lane::<u16>(a, i)));
+    let blocks = &input.as_flattened()[..8 * 18];
+    same("half_of_each", u.half_of_each(blocks, round % 17), &|i| f16_to_f32(lane(&blocks[18 * i + round % 17..], 0)));
     same("halves_to_floats", u.halves_to_floats(lane(a, 0)), &|i| f16_to_f32(lane(a, i)));
 
     // Shifting makes some lanes fit and leaves others to saturate.

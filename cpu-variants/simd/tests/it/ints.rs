@@ -32,6 +32,10 @@ fn bytes<U: Ints>(u: U, [a, b, ..]: &[Bytes; 4]) {
 #[inline(always)]
 fn shifts<U: Ints>(u: U, [a, ..]: &[Bytes; 4], round: i32) {
     let (va, short, long) = (u.load_ints(a), round % 16, round % 32);
+    let (from, to) = (round as usize % 8, round as usize / 8 % 8);
+    for width in 1..=(8 - from.max(to)).min(7) {
+        same("bits8", u.bits8(va, from, width, to), &|i| (a[i] >> from & ((1 << width) - 1)) << to);
+    }
     same("shl16", u.shl16(va, short), &|i| lane::<u16>(a, i) << short);
     same("shr16", u.shr16(va, short), &|i| lane::<u16>(a, i) >> short);
     same("sar16", u.sar16(va, short), &|i| lane::<i16>(a, i) >> short);

@@ -1,5 +1,7 @@
 //! Every primitive of every unit against scalar arithmetic, on each tier that this CPU runs.
 
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
 mod eight;
 mod floats;
 mod ints;

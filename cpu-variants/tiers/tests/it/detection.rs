@@ -1,12 +1,12 @@
 use ggml_fat_tiers::table::{ALDERLAKE_TIER, HASWELL_TIER, SKYLAKEX_TIER, SSE42_TIER, ZEN4_TIER};
-use ggml_fat_tiers::{Cpu, Feature, Lack, OURS, Tier, Token, table, with_every_token};
+use ggml_fat_tiers::{Arch, Cpu, Feature, Lack, Tier, Token, table, with_every_token};
 
 #[test]
 fn scores_are_upstreams() {
     let ours = [1, 5, 21, 23, 64, 128, 192, 1216, 1472, 1984];
-    assert_eq!(OURS.iter().map(|tier| tier.score()).collect::<Vec<_>>(), ours);
+    assert_eq!(Tier::ours(Arch::X86_64).iter().map(|tier| tier.score()).collect::<Vec<_>>(), ours);
     for (name, score) in [("piledriver", 24), ("cannonlake", 448), ("cooperlake", 1728), ("sapphirerapids", 4032)] {
-        assert_eq!(Tier::named(name).unwrap().score(), score, "{name}");
+        assert_eq!(Tier::named_anywhere(name).unwrap().score(), score, "{name}");
     }
 }
 
@@ -18,6 +18,7 @@ fn a_tier_that_needs_more_scores_more() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 fn detection_agrees_with_the_standard_library() {
     macro_rules! agree {
         ($($name:tt)*) => {$(

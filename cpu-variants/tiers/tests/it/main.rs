@@ -1,4 +1,6 @@
 //! The tier table, detection and overrides.
 
+mod aarch64;
 mod detection;
+#[cfg(target_arch = "x86_64")]
 mod overrides;

@@ -2,24 +2,24 @@
 
 #![cfg(unix)]
 
-use ggml_fat_builder::{Builder, Tier};
+use ggml_fat_builder::{Builder, Target, Tier};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 use tempfile::TempDir;
 
 const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/c-app");
-const RESULT: &str = "x64: 32 64 96\n";
+const RESULT: &str = if cfg!(target_arch = "aarch64") { "armv8.0_1: 32 64 96\n" } else { "x64: 32 64 96\n" };
 
 /// A scratch folder with the SDK in `sdk`, moved there from where it was staged.
 fn project() -> TempDir {
     let root = TempDir::new().unwrap();
-    let (ready, x64) = (root.path().join("ready"), [Tier::named("x64").unwrap()]);
-    Builder::new().tiers(&x64).prebuilt(ggml_fat_builder::fresh().unwrap()).stage(&ready).unwrap();
+    let (ready, lowest) = (root.path().join("ready"), [Tier::baseline(Target::HOST.arch)]);
+    Builder::new().tiers(&lowest).prebuilt(ggml_fat_builder::fresh().unwrap()).stage(&ready).unwrap();
     for name in ["libggml_fat.so", "libggml_fat.a"] {
         std::os::unix::fs::symlink(env::current_exe().unwrap().with_file_name(name), ready.join(name)).unwrap();
     }
-    Builder::new().tiers(&x64).prebuilt(ready).stage_sdk(root.path().join("staged")).unwrap();
+    Builder::new().tiers(&lowest).prebuilt(ready).stage_sdk(root.path().join("staged")).unwrap();
     fs::rename(root.path().join("staged"), root.path().join("sdk")).unwrap();
     root
 }
@@ -43,7 +43,7 @@ fn have(tool: &str) -> bool {
 }
 
 fn compile(source: &str, program: PathBuf, flags: &[String]) -> PathBuf {
-    const TARGET: &str = "x86_64-unknown-linux-gnu";
+    const TARGET: &str = Target::HOST.triple;
     let mut build = cc::Build::new();
     build.target(TARGET).host(TARGET).opt_level(0).std("c99").warnings_into_errors(true).cargo_metadata(false);
     fs::create_dir_all(program.parent().unwrap()).unwrap();

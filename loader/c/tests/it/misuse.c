@@ -5,6 +5,12 @@
 
 static int failures;
 
+#ifdef __aarch64__
+#define LOWEST "armv8.0_1"
+#else
+#define LOWEST "x64"
+#endif
+
 #define CHECK(condition) \
     if (!(condition)) failures++, printf("line %d: %s (%s)\n", __LINE__, #condition, ggml_fat_last_error())
 #define SAYS(text) (strstr(ggml_fat_last_error(), text) != NULL)
@@ -21,7 +27,7 @@ int main(int argc, char **argv) {
     options.dir = argv[1];
     options.force = "hasswell";
     CHECK(!ggml_fat_load(&options) && SAYS("hasswell") && SAYS("sandybridge"));
-    options.force = "x64";
+    options.force = LOWEST;
     options.flags = 1u << 31;
     CHECK(!ggml_fat_load(&options) && SAYS("flags"));
     options.flags = GGML_FAT_VERIFY;
@@ -30,8 +36,8 @@ int main(int argc, char **argv) {
     CHECK(!ggml_fat_register(&options) && SAYS("no shared libggml"));
 
     ggml_fat_variant *variant = ggml_fat_load(&options);
-    CHECK(variant && !strcmp(ggml_fat_tier(variant), "x64") && strstr(ggml_fat_path(variant), argv[1]));
-    CHECK(variant && strstr(ggml_fat_report(variant), "\"selected\": \"x64\""));
+    CHECK(variant && !strcmp(ggml_fat_tier(variant), LOWEST) && strstr(ggml_fat_path(variant), argv[1]));
+    CHECK(variant && strstr(ggml_fat_report(variant), "\"selected\": \"" LOWEST "\""));
     CHECK(!ggml_fat_context_new(NULL, 1) && SAYS("variant is null"));
     ggml_fat_context *context = ggml_fat_context_new(variant, 2);
     ggml_fat_variant_free(variant); /* the context keeps it mapped */

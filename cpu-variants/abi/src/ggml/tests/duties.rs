@@ -145,9 +145,11 @@ fn a_plan_and_reference_mode_compute_the_same_graph() {
 fn features_name_the_tier_and_another_backend_is_left_alone() {
     let session = Session::new(NEWEST);
     let features = session.service::<extern "C" fn(Handle) -> *const *const c_char>(c"ggml_backend_get_features");
-    let texts = unsafe { features(session.registry).cast::<[*const c_char; 5]>().read() };
-    let texts = texts.map(|text| (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }));
-    assert_eq!(texts, [Some(c"GGML_FAT"), Some(crate::RELEASE), Some(c"GGML_FAT_TIER"), Some(c"x64"), None]);
+    let (own, tier): (&[&CStr], _) =
+        if cfg!(target_arch = "aarch64") { (&[c"NEON", c"1", c"ARM_FMA", c"1"], c"armv8.0_1") } else { (&[], c"x64") };
+    let texts = (0..usize::MAX).map(|at| unsafe { *features(session.registry).add(at) });
+    let texts = texts.take_while(|text| !text.is_null()).map(|text| unsafe { CStr::from_ptr(text) });
+    assert_eq!(texts.collect::<Vec<_>>(), [own, &[c"GGML_FAT", crate::RELEASE, c"GGML_FAT_TIER", tier]].concat());
     assert_eq!(*session.service::<extern "C" fn() -> &'static usize>(c"ggml_backend_dev_get_extra_bufts")(), 0);
 
     let mut other = [0_usize; 256];

@@ -4,7 +4,7 @@ use super::mock::{self, Build, word};
 use crate::ggml::register;
 use crate::ggml::types::{Handle, Tensor};
 use ggml_fat_tiers::Token;
-use ggml_fat_tiers::table::X64;
+use ggml_fat_tiers::table::Baseline;
 use std::ffi::{CStr, c_char};
 use std::ptr;
 
@@ -20,7 +20,8 @@ pub(super) struct Session {
 
 impl Session {
     pub(super) fn new(build: Build) -> Self {
-        let registry = register(build.host().unwrap(), X64::TIER, ggml_fat_kernels::for_tier(X64::detect().unwrap()));
+        let registry =
+            register(build.host().unwrap(), Baseline::TIER, ggml_fat_kernels::for_tier(Baseline::detect().unwrap()));
         let device = word::<extern "C" fn(Handle, usize) -> Handle>(registry, 3)(registry, 0);
         let backend = word::<extern "C" fn(Handle, usize) -> Handle>(device, 5)(device, 0);
         Self { registry, device, backend, compute_word: build.compute_word }
