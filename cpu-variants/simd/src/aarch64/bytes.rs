@@ -90,7 +90,10 @@ impl<T: Token> Neon<T> {
         }
 
         /// Lane `n` is the sum of the lanes of `a[n]`.
-        fn totals(self, a: [I; 4]) -> I { vpaddq_u32(vpaddq_u32(a[0], a[1]), vpaddq_u32(a[2], a[3])) }
+        fn totals(self, a: [I; 4]) -> I {
+            // The optimiser would regroup these sums, and each would then take three instructions.
+            self.pin(vpaddq_u32(self.pin(vpaddq_u32(a[0], a[1])), self.pin(vpaddq_u32(a[2], a[3]))))
+        }
 
         /// `a * b + c`, in 32-bit lanes.
         fn mul_add32(self, a: I, b: I, c: I) -> I { vmlaq_u32(c, a, b) }

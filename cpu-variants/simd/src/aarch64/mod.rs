@@ -58,16 +58,15 @@ macro_rules! prefetches {
         $(#[$doc])*
         #[inline(always)]
         pub fn $name<E>(data: &[E], offset: usize) {
-            let address = data.as_ptr().addr().wrapping_add(offset);
             // SAFETY: a prefetch never faults, and has no effect that a program could see.
-            unsafe { asm!($instruction, in(reg) address, options(nomem, nostack, preserves_flags)) }
+            unsafe { asm!($instruction, in(reg) data.as_ptr().addr(), in(reg) offset, options(nomem, nostack, preserves_flags)) }
         }
     )*};
 }
 
 prefetches! {
     /// Asks for the cache line `offset` bytes past the start of `data`, in every cache. It may lie anywhere.
-    prefetch "prfm pldl1keep, [{}]";
+    prefetch "prfm pldl1keep, [{}, {}]";
     /// Like [`prefetch`], for data that is wanted later: it need not come nearer than the level 2 cache.
-    prefetch_far "prfm pldl2keep, [{}]";
+    prefetch_far "prfm pldl2keep, [{}, {}]";
 }

@@ -81,13 +81,8 @@ impl<T: Token> Floats for Neon<T> {
         fn swap_pairs(self, a: F) -> F { vrev64q_f32(a) }
         fn transpose_quads(self, rows: [F; 4]) -> [F; 4] {
             let [a, b, c, d] = rows;
-            let (even, odd) = ([vtrn1q_f32(a, b), vtrn1q_f32(c, d)], [vtrn2q_f32(a, b), vtrn2q_f32(c, d)]);
-            [
-                on_bits!(vzip1q_u64(even[0], even[1])),
-                on_bits!(vzip1q_u64(odd[0], odd[1])),
-                on_bits!(vzip2q_u64(even[0], even[1])),
-                on_bits!(vzip2q_u64(odd[0], odd[1])),
-            ]
+            let (low, high) = ([vzip1q_f32(a, c), vzip1q_f32(b, d)], [vzip2q_f32(a, c), vzip2q_f32(b, d)]);
+            [vzip1q_f32(low[0], low[1]), vzip2q_f32(low[0], low[1]), vzip1q_f32(high[0], high[1]), vzip2q_f32(high[0], high[1])]
         }
         fn sum(self, a: F) -> f32 { vaddvq_f32(a) }
         fn sum4(self, a: [F; 4]) -> [f32; 4] { cast(vpaddq_f32(vpaddq_f32(a[0], a[1]), vpaddq_f32(a[2], a[3]))) }

@@ -1,4 +1,4 @@
-//! The dot form for quantised weights. Two streams at a time share the loads of the activations.
+//! The dot form for quantised weights. The streams take turns by the row.
 
 use super::{Arm, F, I, record};
 use crate::product::{Rows, SPAN, Streams};
@@ -18,38 +18,30 @@ pub fn multiply<T: Arm>(isa: T, dtype: DType, rows: Rows, streams: Streams, reco
 
 #[inline(always)]
 fn one_column<T: Arm, W: Format>(isa: T, rows: Rows, streams: Streams, records: &[Record], out: &mut [f32]) {
-    let (s, ahead, len) = (isa.floats(), Tuning::current().stream_ahead, W::TYPE.row_bytes(rows.depth));
+    let (s, ahead, len) = (isa.floats(), Tuning::current().row_ahead, W::TYPE.row_bytes(rows.depth));
     let (whole, last) = records.split_at(rows.depth / SPAN);
     // A row that ends inside a span is finished from a copy, where zeros follow it.
-    let mut ends = [[0; DType::Q8_0.row_bytes(SPAN)]; 2];
+    let mut end = [0; DType::Q8_0.row_bytes(SPAN)];
     for row in 0..streams.len {
-        let mut sums = [[s.splat(0.0); 2]; 2];
-        for (offsets, out) in streams.offsets(rows, row).as_chunks::<2>().0.iter().zip(&mut sums) {
-            let bytes = [&rows.bytes[offsets[0]..][..len], &rows.bytes[offsets[1]..][..len]];
-            let is_ragged = W::TYPE.block_len() < SPAN && !last.is_empty();
+        let mut sums = [s.splat(0.0); Streams::COUNT];
+        for (offset, to) in streams.offsets(rows, row).into_iter().zip(&mut sums) {
+            let (bytes, mut is_ragged) = (&rows.bytes[offset..][..len], W::TYPE.block_len() < SPAN && !last.is_empty());
             if is_ragged {
-                for i in 0..2 {
-                    let end = &bytes[i][whole.len() * W::BYTES..];
-                    ends[i][..end.len()].copy_from_slice(end);
-                }
+                end[..len % W::BYTES].copy_from_slice(&bytes[len - len % W::BYTES..]);
             }
-            let (mut sums, mut part, mut next) = ([s.splat(0.0); 2], (bytes, whole), is_ragged);
+            let (mut sum, mut part) = (s.splat(0.0), (bytes, whole));
             loop {
-                let ([first, second], records) = part;
-                for ((first, second), record) in
-                    first.chunks_exact(W::BYTES).zip(second.chunks_exact(W::BYTES)).zip(records)
-                {
-                    sums[0] = add_span::<T, W>(isa, sums[0], first, record, ahead);
-                    sums[1] = add_span::<T, W>(isa, sums[1], second, record, ahead);
+                for (span, record) in part.0.chunks_exact(W::BYTES).zip(part.1) {
+                    sum = add_span::<T, W>(isa, sum, span, record, ahead);
                 }
-                if !next {
+                if !is_ragged {
                     break;
                 }
-                (part, next) = (([&ends[0][..], &ends[1][..]], last), false);
+                (part, is_ragged) = ((&end[..], last), false);
             }
-            *out = sums;
+            *to = sum;
         }
-        streams.store(s.sum4(four!(|i| sums[i / 2][i % 2])), row, 0, out);
+        streams.store(s.sum4(sums), row, 0, out);
     }
 }
 

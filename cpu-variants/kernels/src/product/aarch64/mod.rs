@@ -3,6 +3,7 @@
 //! Quantised weights come from the common decoders. Activations have 8 bits, with a step for each 32, or for a whole span
 //! where a tile multiplies a factored format.
 
+mod columns;
 mod dot;
 mod fill;
 mod float;

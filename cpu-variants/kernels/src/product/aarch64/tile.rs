@@ -3,11 +3,12 @@
 //! A tile's integer totals start afresh with each group, and are then scaled into a second set of sums: floats, or for a
 //! factored shape, integers that become floats once for the span. Both sets stay in registers.
 
+use super::columns::{COLUMNS, Columns};
 use super::strip::{STRIPS, Strip};
 use super::{Arm, F, I, record};
 use crate::enter;
 use crate::product::{BLOCK_PANELS, Block, Lookahead};
-use crate::weights::{Codes, Shape, four};
+use crate::weights::{Codes, Shape};
 use bytemuck::cast;
 use ggml_fat_simd::{Floats, Ints, Neon};
 
@@ -20,12 +21,6 @@ const SMALL: u8 = 4;
 /// A total that starts at this float's bits needs no converting: whole numbers are all the floats near it.
 const FLOAT_ZERO: f32 = 12_582_912.0;
 static STARTS: [[u32; 8]; 2] = [[FLOAT_ZERO.to_bits(); 8], [0; 8]];
-
-/// For `smmla`, two columns' records are merged, so that a vector has eight codes of each, or a factor of each twice.
-/// These are the words at which the steps and the sums then start, and the length.
-const MERGED_STEPS: usize = 2 * record::STEPS;
-const MERGED_SUMS: usize = MERGED_STEPS + 4 * 8;
-const MERGED_LEN: usize = MERGED_SUMS + 4 * 16;
 
 pub fn multiply<T: Arm, const V: usize, const N: usize>(isa: T, shape: Shape, block: Block, sums: &mut [f32]) {
     let flag = |is_set: bool, flag: u8| if is_set { flag } else { 0 };
@@ -54,45 +49,22 @@ fn columns<T: Arm, const V: usize, const N: usize, const KIND: u8>(
     block: Block,
     sums: &mut [f32],
 ) {
-    let (Block { panels, depth, records, lookahead }, layout) = (block, Strip::new::<T>(V, shape));
-    let (stride, mut records, mut sums) = (Tile::<T, V, N, KIND>::STRIDE, records.as_chunks().0, sums);
-    let mut merged = [[0.0; MERGED_LEN]; N];
+    const { assert!(N * Tile::<T, V, N, KIND>::LAYOUT.columns <= COLUMNS) };
+    let (mut block, mut sums, layout, mut x) = (block, sums, Strip::new::<T>(V, shape), Columns::new());
+    let mut records = block.records.as_chunks().0;
     while !records.is_empty() {
         let vectors = records.len().div_ceil(layout.columns);
         let width = if vectors >= N { N } else { vectors.min(2) };
         let (these, later) = records.split_at(records.len().min(width * layout.columns));
-        let (these_sums, later_sums) = sums.split_at_mut(these.len() * stride);
-        let x = if Neon::<T>::MATRIX {
-            for (pair, to) in these.chunks(2).zip(&mut merged) {
-                merge(isa, shape, [&pair[0], &pair[pair.len() - 1]], to);
-            }
-            merged.as_flattened()
-        } else {
-            these.as_flattened()
-        };
-        let block = Block { panels, depth, records: x, lookahead: &mut *lookahead };
+        let (these_sums, later_sums) = sums.split_at_mut(these.len() * Tile::<T, V, N, KIND>::STRIDE);
+        x.merge(isa, these, shape.biased);
+        let (block, x) = (&mut block, &x);
         match width {
-            1 => enter!(isa, Tile::<T, V, 1, KIND>::cover(isa, layout.len, block, these_sums)),
-            2 if const { N > 2 } => enter!(isa, Tile::<T, V, 2, KIND>::cover(isa, layout.len, block, these_sums)),
-            _ => enter!(isa, Tile::<T, V, N, KIND>::cover(isa, layout.len, block, these_sums)),
+            1 => enter!(isa, Tile::<T, V, 1, KIND>::cover(isa, layout.len, block, x, these_sums)),
+            2 if const { N > 2 } => enter!(isa, Tile::<T, V, 2, KIND>::cover(isa, layout.len, block, x, these_sums)),
+            _ => enter!(isa, Tile::<T, V, N, KIND>::cover(isa, layout.len, block, x, these_sums)),
         }
         (records, sums) = (later, later_sums);
-    }
-}
-
-#[inline(never)]
-fn merge<T: Arm>(isa: T, shape: Shape, [a, b]: [&[f32; record::LEN]; 2], to: &mut [f32; MERGED_LEN]) {
-    let s = isa.floats();
-    for at in 0..record::STEPS / 4 {
-        let pairs = s.zip64(s.load_ints(&a[4 * at..]), s.load_ints(&b[4 * at..]));
-        s.store_ints(pairs[0], &mut to[8 * at..]);
-        s.store_ints(pairs[1], &mut to[8 * at + 4..]);
-    }
-    // The sums follow the steps, both here and in a record.
-    for at in 0..if shape.biased { 6 } else { 2 } {
-        let from = record::STEPS + 4 * at;
-        let pairs = s.zip32(s.load_ints(&a[from..]), s.load_ints(&b[from..]));
-        four!(|i| s.store_ints(s.zip32(pairs[i / 2], pairs[i / 2])[i % 2], &mut to[MERGED_STEPS + 16 * at + 4 * i..]));
     }
 }
 
@@ -100,7 +72,7 @@ fn merge<T: Arm>(isa: T, shape: Shape, [a, b]: [&[f32; record::LEN]; 2], to: &mu
 struct Tile<'a, T, const V: usize, const N: usize, const KIND: u8> {
     s: Neon<T>,
     strip: &'a [f32],
-    records: &'a [f32],
+    x: &'a Columns,
 }
 
 impl<T: Arm, const V: usize, const N: usize, const KIND: u8> Tile<'_, T, V, N, KIND> {
@@ -112,20 +84,18 @@ impl<T: Arm, const V: usize, const N: usize, const KIND: u8> Tile<'_, T, V, N, K
     const LAYOUT: Strip =
         Strip::new::<T>(V, Shape { halves: Self::GROUPS == 2, factored: Self::FACTORED, ..Shape::WIDE });
     const STRIDE: usize = BLOCK_PANELS * STRIPS * Self::LAYOUT.rows;
-    const RECORD: usize = if Self::MATRIX { MERGED_LEN } else { record::LEN };
 
     /// Multiplies every strip of a block by the same columns.
     #[inline(always)]
-    fn cover(isa: T, strip_len: usize, block: Block, sums: &mut [f32]) {
+    fn cover(isa: T, strip_len: usize, block: &mut Block, x: &Columns, sums: &mut [f32]) {
         // A factored format has only whole spans.
         let count = if Self::FACTORED { 8 } else { (block.depth / 32).min(8) };
-        let records = &block.records[..N * Self::RECORD];
         for (index, strip) in block.panels.chunks_exact(strip_len).enumerate() {
             if index % STRIPS == 0 {
                 block.lookahead.advance(Lookahead::COLUMN_UNITS * N * Self::LAYOUT.columns);
             }
             let (strip, biases) = strip.split_at(Self::LAYOUT.len);
-            let tile = Tile::<T, V, N, KIND> { s: isa.floats(), strip, records };
+            let tile = Tile::<T, V, N, KIND> { s: isa.floats(), strip, x };
             let mut held = tile.products(count);
             if !biases.is_empty() {
                 tile.add_biases(&mut held, &biases[..8 * Self::GROUPS * Self::LAYOUT.factors], count);
@@ -134,40 +104,26 @@ impl<T: Arm, const V: usize, const N: usize, const KIND: u8> Tile<'_, T, V, N, K
         }
     }
 
-    /// The columns' factors that meet vector `n`: their steps from 0 on, and their sums from 8 on.
-    #[inline(always)]
-    fn factor(&self, n: usize, at: usize) -> F<T> {
-        if Self::MATRIX {
-            self.s.load(&self.records[n * MERGED_LEN + MERGED_STEPS + 4 * at..])
-        } else {
-            self.s.splat(self.records[n * record::LEN + record::STEPS + at])
-        }
-    }
-
     /// The products of the first `count` times 32 elements, without the biases.
     #[inline(always)]
     fn products(&self, count: usize) -> [[F<T>; V]; N] {
         let s = self.s;
         let mut kept = [[s.splat(0.0); V]; N];
-        for g in 0..count {
-            self.add_group(&mut kept, g, 0);
-            if Self::GROUPS == 2 {
-                self.add_group(&mut kept, g, 1);
-            }
+        for group in 0..count * Self::GROUPS {
+            self.add_group(&mut kept, group);
         }
         for n in 0..if Self::FACTORED { N } else { 0 } {
             for v in 0..V {
-                let unit = s.mul(s.load(&self.strip[Self::LAYOUT.unit + 4 * v..]), self.factor(n, 0));
+                let unit = s.mul(s.load(&self.strip[Self::LAYOUT.unit + 4 * v..]), self.x.factor(s, record::STEPS, n));
                 kept[n][v] = s.mul(s.to_floats(cast(kept[n][v])), unit);
             }
         }
         kept
     }
 
-    /// Adds one group: the 32 elements from `32 * g` on, or that `half` of them. If the shape is factored, `kept` holds the
-    /// bits of integers.
+    /// Adds one group of 32 or 16 elements. If the shape is factored, `kept` holds the bits of integers.
     #[inline(always)]
-    fn add_group(&self, kept: &mut [[F<T>; V]; N], g: usize, half: usize) {
+    fn add_group(&self, kept: &mut [[F<T>; V]; N], group: usize) {
         let s = self.s;
         let mut totals = [[s.splat32(0); V]; N];
         for n in 0..N {
@@ -175,18 +131,19 @@ impl<T: Arm, const V: usize, const N: usize, const KIND: u8> Tile<'_, T, V, N, K
                 *pair = s.reload(&STARTS[usize::from(Self::FACTORED)]);
             }
         }
-        self.add_piece(&mut totals, 2 * g + half);
+        self.add_piece(&mut totals, group * (2 / Self::GROUPS));
         if Self::GROUPS == 1 {
-            self.add_piece(&mut totals, 2 * g + 1);
+            self.add_piece(&mut totals, 2 * group + 1);
         }
-        let scales = &self.strip[Self::LAYOUT.scales + (Self::GROUPS * g + half) * Self::LAYOUT.factors..];
+        let scales = &self.strip[Self::LAYOUT.scales + group * Self::LAYOUT.factors..];
         for n in 0..N {
             for v in 0..V {
                 let (total, scale, sum) = (totals[n][v], s.load(&scales[4 * v..]), kept[n][v]);
                 kept[n][v] = if Self::FACTORED {
                     cast(s.pin(s.mul_add32(total, cast(scale), cast(sum))))
                 } else {
-                    s.mul_add(s.mul(s.sub(cast(total), s.splat(FLOAT_ZERO)), scale), self.factor(n, g), sum)
+                    let step = self.x.factor(s, record::STEPS + group / Self::GROUPS, n);
+                    s.mul_add(s.mul(s.sub(cast(total), s.splat(FLOAT_ZERO)), scale), step, sum)
                 };
             }
         }
@@ -204,7 +161,7 @@ impl<T: Arm, const V: usize, const N: usize, const KIND: u8> Tile<'_, T, V, N, K
         }
         for j in 0..Self::LAYOUT.columns {
             for n in 0..N {
-                let x = s.load_ints(&self.records[n * Self::RECORD + 4 * (piece * Self::LAYOUT.columns + j)..]);
+                let x = self.x.codes(s, piece, n * Self::LAYOUT.columns + j);
                 if const { Self::MATRIX } {
                     for v in 0..V {
                         totals[n][v] = s.add_matrices(totals[n][v], x, weights[j][v]);
@@ -225,7 +182,11 @@ impl<T: Arm, const V: usize, const N: usize, const KIND: u8> Tile<'_, T, V, N, K
                 let biases = &biases[(Self::GROUPS * g + half) * Self::LAYOUT.factors..];
                 for n in 0..N {
                     for v in 0..V {
-                        held[n][v] = s.mul_add(s.load(&biases[4 * v..]), self.factor(n, 8 + 8 * half + g), held[n][v]);
+                        held[n][v] = s.mul_add(
+                            s.load(&biases[4 * v..]),
+                            self.x.factor(s, record::SUMS + 8 * half + g, n),
+                            held[n][v],
+                        );
                     }
                 }
             }
