@@ -115,9 +115,30 @@ jobs:
           overwrite: true
           retention-days: 7
 
+  arm:
+    runs-on: ubuntu-24.04-arm
+    container: rust:1.95-bookworm
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+        with:
+          cache: ${{ inputs.cache }}
+      - run: rustup component add clippy
+      - run: ci/arm release dist/arm
+      - uses: actions/upload-artifact@v6
+        with:
+          name: platform-arm
+          path: dist/arm
+          if-no-files-found: error
+          overwrite: true
+          retention-days: 7
+
   gate:
-    needs: [execute, windows]
-    if: ${{ !cancelled() && needs.execute.result != 'skipped' && needs.windows.result == 'success' }}
+    needs: [execute, windows, arm]
+    if: ${{ !cancelled() && needs.execute.result != 'skipped' && needs.windows.result == 'success' && needs.arm.result == 'success' }}
     runs-on: ubuntu-latest
     timeout-minutes: 5
     steps:

@@ -21,6 +21,8 @@ jobs:
           - { name: The examples, script: ci/examples }
           - { name: The last release's users, script: ci/compat }
           - { name: The published crates, script: ci/crates }
+          - name: Arm, under QEMU
+            script: rustup component add clippy && rustup target add aarch64-{unknown-linux-gnu,apple-darwin} && ci/arm
           - name: Windows, under Wine
             script: rustup component add clippy && rustup target add x86_64-pc-windows-{gnu,msvc} && ci/windows
     steps:

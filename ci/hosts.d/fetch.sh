@@ -21,6 +21,7 @@ fetch_debian() {
   local tree=$2 state=$2/apt mirror suites packages
   case $1 in
     llama) suites=(forky) packages=(llama.cpp-{tools,tools-extra,tests} whisper.cpp-tools libggml-dev) ;;
+    llama-arm64) suites=(forky) packages=(llama.cpp-{tools,tests} libggml-dev) ;;
     ggml1) suites=(trixie-backports trixie) packages=(libggml1 libggml-dev) ;;
     # Trixie's kernel does not boot in Bochs.
     bochs) suites=(trixie bookworm) packages=(bochs{,-term,bios} vgabios busybox-static isolinux syslinux-common
@@ -38,6 +39,7 @@ Dir::State "$state"; Dir::State::Lists "$state/lists"; Dir::State::status "$stat
 Dir::Etc::SourceList "/dev/null"; Dir::Etc::SourceParts "$state"; Dir::Etc::PreferencesParts "$state/none";
 APT::Sandbox::User "$(id -un)"; APT::Install-Recommends "false"; Acquire::Retries "3"; Acquire::Languages "none";
 CONF
+  [[ $1 != *-arm64 ]] || echo 'APT::Architecture "arm64"; APT::Architectures "arm64";' >>"$state/apt.conf"
   apt-get -qq -c "$state/apt.conf" --error-on=any update
   apt-get -qq -c "$state/apt.conf" -t "${suites[0]}" install --download-only "${packages[@]}"
   printf '%s\0' "$state"/archives/*.deb | xargs -0 -I '{}' dpkg-deb --extract '{}' "$tree"

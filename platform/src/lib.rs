@@ -6,15 +6,19 @@
 #[cfg(not(any(target_os = "linux", all(windows, target_arch = "x86_64"))))]
 compile_error!("ggml-fat runs on Linux, and on Windows for x86-64: `platform` has no module for this system");
 
-#[cfg(feature = "tools")]
+// Elsewhere, that is to be the only error.
+#[cfg(all(feature = "tools", any(target_os = "linux", windows)))]
 pub mod files;
 mod grouping;
+#[cfg(any(target_os = "linux", windows))]
 pub mod names;
-#[cfg(feature = "tools")]
+#[cfg(all(feature = "tools", any(target_os = "linux", windows)))]
 pub mod pages;
 pub mod target;
 
+#[cfg(any(target_os = "linux", windows))]
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(windows, path = "windows/mod.rs")]
 mod system;
+#[cfg(any(target_os = "linux", windows))]
 pub use system::*;

@@ -87,7 +87,8 @@ fn transpose<T: Arm>(isa: T, rows: [&[u8]; 4], words: &mut [f32]) {
     let rows = four!(|i| &rows[i].as_chunks::<16>().0[..words.len()]);
     for (at, to) in words.iter_mut().enumerate() {
         let vectors = s.transpose_quads(four!(|i| s.load(&rows[i][at])));
-        four!(|i| s.store(vectors[i], &mut to[4 * i..]));
+        // Left to itself, the optimiser would interleave as it stores, which is slow on many cores.
+        four!(|i| s.store_ints(s.pin(cast(vectors[i])), &mut to[4 * i..]));
     }
 }
 

@@ -126,7 +126,8 @@ impl<T: Arm, const V: usize, const N: usize, const KIND: u8> Tile<'_, T, V, N, K
     fn add_group(&self, kept: &mut [[F<T>; V]; N], group: usize) {
         let s = self.s;
         let mut totals = [[s.splat32(0); V]; N];
-        for n in 0..N {
+        // Loads are what bounds `smmla`, and its cores clear a register for nothing.
+        for n in 0..if Self::MATRIX && Self::FACTORED { 0 } else { N } {
             for pair in totals[n].as_chunks_mut().0 {
                 *pair = s.reload(&STARTS[usize::from(Self::FACTORED)]);
             }
