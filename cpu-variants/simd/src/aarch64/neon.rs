@@ -90,10 +90,10 @@ impl<T: Token> Floats for Neon<T> {
     }
 }
 
-/// Defines shifts. Each instruction shifts left, or right by a negative count.
+/// Defines shifts. Each instruction shifts left, so a shift to the right, marked 1, negates its count.
 macro_rules! shifts {
-    ($($name:ident = $shift:ident $counts:ident $sign:literal),*) => {
-        methods! { $(fn $name(self, a: I, bits: i32) -> I { cast($shift(cast(a), $counts(($sign * bits) as _))) })* }
+    ($($name:ident = $shift:ident $counts:ident $right:literal),*) => {
+        methods! { $(fn $name(self, a: I, bits: i32) -> I { cast($shift(cast(a), $counts([bits, -bits][$right] as _))) })* }
     };
 }
 
@@ -103,8 +103,8 @@ impl<T: Token> Ints for Neon<T> {
     type I = I;
 
     binary!(I: add32 = vaddq_u32, and = vandq_u32, or = vorrq_u32, xor = veorq_u32);
-    shifts!(shl16 = vshlq_u16 vdupq_n_s16 1, shr16 = vshlq_u16 vdupq_n_s16 -1, sar16 = vshlq_s16 vdupq_n_s16 -1);
-    shifts!(shl32 = vshlq_u32 vdupq_n_s32 1, shr32 = vshlq_u32 vdupq_n_s32 -1, sar32 = vshlq_s32 vdupq_n_s32 -1);
+    shifts!(shl16 = vshlq_u16 vdupq_n_s16 0, shr16 = vshlq_u16 vdupq_n_s16 1, sar16 = vshlq_s16 vdupq_n_s16 1);
+    shifts!(shl32 = vshlq_u32 vdupq_n_s32 0, shr32 = vshlq_u32 vdupq_n_s32 1, sar32 = vshlq_s32 vdupq_n_s32 1);
     methods! {
         fn add8(self, a: I, b: I) -> I { on_bits!(vaddq_u8(a, b)) }
         fn sub8(self, a: I, b: I) -> I { on_bits!(vsubq_u8(a, b)) }

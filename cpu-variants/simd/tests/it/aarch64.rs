@@ -53,7 +53,9 @@ fn on_every_tier_that_runs_here() {
                 // These are the greatest products.
                 let extremes = [[[0x80; 64], [0x81; 64], [0; 64], [0; 64]], [[0x80; 64], [0x7f; 64], [0; 64], [0; 64]]];
                 integer_inputs().iter().chain(&extremes).for_each(|input| products(s, input));
-                float_inputs().iter().for_each(|input| floats(s, input));
+                for input in &float_inputs() {
+                    floats(s, input);
+                }
             }
         )*};
     }

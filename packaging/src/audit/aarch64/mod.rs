@@ -95,7 +95,7 @@ mod tests {
 
     #[test]
     fn instructions_belong_to_their_extensions() {
-        use Extension::*;
+        use Extension::{Bf16, DotProd, Fp16, I8mm, Lse, Rcpc, Sme, Sve};
         for (text, word, extension) in [
             ("fcvtl v0.4s, v1.4h", 0x0e21_7820, None),
             ("fcvt s0, h1", 0x1ee2_4020, None),
