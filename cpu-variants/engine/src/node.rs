@@ -25,6 +25,9 @@ pub struct Node {
 }
 
 impl Node {
+    /// The bytes at its start that a node of two sources uses.
+    pub(crate) const USUAL_BYTES: usize = std::mem::offset_of!(Self, sources) + 2 * size_of::<Tensor>();
+
     /// A node with no sources yet.
     pub fn new(op: &'static Op, params: [i32; PARAMS], dst: Tensor) -> Self {
         Self { op, present: 0, fresh: false, params, dst, sources: [Tensor::EMPTY; MAX_SOURCES] }

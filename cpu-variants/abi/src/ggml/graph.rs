@@ -91,6 +91,10 @@ fn hand_over<'a>(engine: &mut Engine, graph: impl Iterator<Item = &'a Tensor>, s
     let mut node = None;
     engine.begin();
     for from in graph.filter(|node| !host.dialect.compute_flag || node.flags & Tensor::COMPUTE != 0) {
+        // A graph's tensors lie one after another, and have left the caches since the last token.
+        for line in (0..size_of::<Tensor>() + 64).step_by(64) {
+            ggml_fat_kernels::prefetch(std::slice::from_ref(from), 8 * size_of::<Tensor>() + line);
+        }
         let blame = |cause| (from, cause);
         let Some(operator) = translate::operator(host, from).map_err(blame)? else { continue };
         let node = node.get_or_insert_with(|| Node::new(operator.0, [0; PARAMS], engine::Tensor::EMPTY));

@@ -97,6 +97,10 @@ impl Plan {
     /// Compares the next node with the one in its place, field by field.
     #[inline]
     pub(crate) fn push(&mut self, node: &Node) -> Result {
+        // The weights have pushed the nodes out of the caches, and they lie too far apart for the CPU to guess.
+        for line in (0..Node::USUAL_BYTES).step_by(64) {
+            ggml_fat_kernels::prefetch(&self.nodes, (self.len + 3) * size_of::<Node>() + line);
+        }
         if self.len == self.nodes.len() {
             self.grow(node)?;
         } else if self.nodes[self.len] != *node {
