@@ -15,7 +15,7 @@ const MACHINES: [[usize; 2]; 3] = [[16, 1], [64, 2], [192, 4]];
 
 fn kernels() -> &'static dyn Kernels {
     cfg_select! {
-        all(target_arch = "x86_64", feature = "icelake") => { use ggml_fat_tiers::table::Icelake as Tier; }
+        all(target_arch = "x86_64", feature = "icelake") => { use ggml_fat_tiers::table::IceLake as Tier; }
         target_arch = "x86_64" => { use ggml_fat_tiers::table::Haswell as Tier; }
         _ => { use ggml_fat_tiers::table::Armv8_2 as Tier; }
     }
