@@ -1,10 +1,10 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # ci/hosts sets the variables, and reads the lists.
 # The host checks. Each runs under "set -e" with "$host" set, and sums up in lines that start with "result: ".
 
-quick_checks=(llama:{text,refusals,duties,surroundings,skipped_archs,core_ops} ggml1:{duties,diffusion,core_ops,two_ggmls,versions})
+quick_checks=(llama:{text,refusals,duties,surroundings,skipped_archs,plans,core_ops} ggml1:{duties,diffusion,core_ops,two_ggmls,versions})
 full_checks=(
   llama:{text,text_types,refusals,duties,missing,whisper,optimiser,thread_safety,one_cpu}
-  llama:{surroundings,rpc,archs,archs_alone,skipped_archs,all_ops}
+  llama:{surroundings,plans,rpc,archs,archs_alone,skipped_archs,all_ops}
   ggml1:{duties,diffusion,two_ggmls,versions,missing,all_ops}
   node:node
 )
@@ -107,6 +107,12 @@ check_surroundings() {
 
 check_skipped_archs() {
   OMP_THREAD_LIMIT=1 ours python3 "$here/skipped_archs.py" "$(host_libraries)" "$library" "$(upstream_library)"
+}
+
+# Past 100 cached tokens attention is shared too, so a layer waits as often as it ever will.
+check_plans() {
+  GGML_FAT_PLAN=$scratch/plans ours llama-bench -m "$(smollm2 Q4_K_M)" -fa 1 -t 2 -p 0 -d 250 -n 12 -r 1
+  python3 "$here/plans.py" "$scratch/plans"
 }
 
 check_diffusion() {

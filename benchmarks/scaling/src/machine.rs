@@ -54,6 +54,7 @@ impl Machine {
     pub fn record(&self, compute: impl FnOnce()) -> Vec<Job> {
         *self.jobs.lock().unwrap() = (Vec::new(), Instant::now());
         compute();
+        self.read.lock().unwrap().clear();
         let (jobs, ended) = &mut *self.jobs.lock().unwrap();
         jobs.push(Job { before: ended.elapsed().as_nanos() as f64, threads: 1, tasks: Vec::new() });
         std::mem::take(jobs)
@@ -85,6 +86,10 @@ impl Team for Machine {
 
     /// The last thread goes first, so that none profits from what its neighbour prefetched past its own rows.
     fn run(&self, threads: usize, count: usize, task: &Task) -> Result {
+        // Timing each of the caller's small jobs would add much to them.
+        if threads <= 1 && self.threads > 1 {
+            return (0..count).try_for_each(|index| task(index, &mut self.scratch.lock().unwrap()));
+        }
         let (jobs, ended) = &mut *self.jobs.lock().unwrap();
         let before = ended.elapsed().as_nanos() as f64;
         let (mut tasks, scratch) = (vec![Work::default(); count], &mut *self.scratch.lock().unwrap());

@@ -21,6 +21,7 @@ mod pool;
 mod scratch;
 mod team;
 mod tensor;
+mod trail;
 
 pub use account::Account;
 pub use error::{Error, Failure, Outcome, Result};

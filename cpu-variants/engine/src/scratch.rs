@@ -1,5 +1,6 @@
 //! Reusable, cache-line-aligned working memory whose allocation may fail.
 
+use crate::trail::Trail;
 use crate::{Error, Result};
 use bytemuck::{Pod, Zeroable};
 
@@ -18,17 +19,20 @@ unsafe impl Pod for Line {}
 
 /// Working memory. It grows to the largest request and keeps whatever was last written.
 #[derive(Default)]
-pub struct Scratch(Vec<Line>);
+pub struct Scratch {
+    lines: Vec<Line>,
+    pub(crate) trail: Trail,
+}
 
 impl Scratch {
     /// Buffers of the given lengths, each starting on a cache line. Cast them with `bytemuck` for other types.
     #[inline]
     pub(crate) fn floats<const N: usize>(&mut self, lens: [usize; N]) -> Result<[&mut [f32]; N]> {
         let lines = lens.iter().fold(0_usize, |lines, len| lines.saturating_add(len.div_ceil(Line::FLOATS)));
-        if lines > self.0.len() {
+        if lines > self.lines.len() {
             self.grow(lines)?;
         }
-        let mut rest: &mut [f32] = bytemuck::cast_slice_mut(&mut self.0);
+        let mut rest: &mut [f32] = bytemuck::cast_slice_mut(&mut self.lines);
         Ok(lens.map(|len| {
             let (buffer, after) = std::mem::take(&mut rest).split_at_mut(len.next_multiple_of(Line::FLOATS));
             rest = after;
@@ -39,9 +43,9 @@ impl Scratch {
     #[cold]
     fn grow(&mut self, lines: usize) -> Result {
         // The old contents are not needed, and freeing them first lowers the peak.
-        self.0 = Vec::new();
-        self.0.try_reserve_exact(lines).map_err(|_| Error::OutOfMemory(lines.saturating_mul(size_of::<Line>())))?;
-        self.0.resize(lines, Line::zeroed());
+        self.lines = Vec::new();
+        self.lines.try_reserve_exact(lines).map_err(|_| Error::OutOfMemory(lines.saturating_mul(size_of::<Line>())))?;
+        self.lines.resize(lines, Line::zeroed());
         Ok(())
     }
 }

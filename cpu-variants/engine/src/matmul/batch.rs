@@ -4,6 +4,7 @@ use super::block;
 use super::line::{Block, Line, cost};
 use super::product::{Column, Part, Product, Target};
 use crate::plan::Banded;
+use crate::trail::Runs;
 use crate::{Context, Result, Scratch, Tensor};
 use ggml_fat_formats::DType;
 use ggml_fat_kernels::product::{Form, Streams};
@@ -99,7 +100,14 @@ impl<'a> Batch<'a> {
         let bands = line.bands;
         let followers = self.products.followers.filter(|_| bands > 1).map(|them| (them, context.countdowns(bands)));
         context.team.run(line.threads, line.tasks(), &|task, scratch| {
-            line.blocks(task, |block| self.multiply(block, scratch))?;
+            let mut begins = true;
+            line.blocks(task, |block| {
+                let first = std::mem::take(&mut begins);
+                if first || block.units.start == 0 {
+                    self.prepare(&block, first && line.begins_stretch(task), scratch);
+                }
+                self.multiply(block, scratch)
+            })?;
             let Some((followers, countdowns)) = &followers else { return Ok(()) };
             let steps = followers.steps / bands;
             for (band, _) in line.shares(task).filter(|&(band, cost)| countdowns.finishes(band, cost, line.band_cost()))
@@ -137,6 +145,17 @@ impl<'a> Batch<'a> {
             }
             Ok(())
         })
+    }
+
+    /// Starts a block's streams, which the micro-kernel prefetches only from some way in. If it is the `first` that
+    /// its thread does, it will most likely be so for the next token too.
+    fn prepare(&self, block: &Block, first: bool, scratch: &mut Scratch) {
+        let (runs, target) = (block.runs(), &self.products.targets[0]);
+        (0..runs.len.min(Tuning::current().stream_ahead)).step_by(64).for_each(|offset| runs.fetch(offset));
+        if first {
+            let is_fixed = target.weights.ne[2] == 1 && block.part.is_streamed();
+            scratch.trail.begin(target.weights.address(), Runs { len: if is_fixed { runs.len } else { 0 }, ..runs });
+        }
     }
 
     fn multiply(&self, Block { part, slab, units, columns }: Block, scratch: &mut Scratch) -> Result {

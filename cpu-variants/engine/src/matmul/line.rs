@@ -7,7 +7,9 @@
 
 use super::product::{Part, Target};
 use crate::plan::gcd;
+use crate::trail::Runs;
 use crate::{Result, Team, share};
+use ggml_fat_kernels::product::Streams;
 use ggml_fat_kernels::tuning::Tuning;
 use std::ops::Range;
 
@@ -15,8 +17,9 @@ use std::ops::Range;
 const BYTE_COST: usize = 12;
 /// A band has at least this many bytes of the largest matrix, so that its streams get up to speed.
 const BAND_BYTES: usize = 32 << 10;
-/// The last task of a thread that waits for memory has about this many bytes: little for the others to wait for.
-const LAST_BYTES: usize = 8 << 10;
+/// The last task of a thread that waits for memory has about this many bytes: little for the others to wait for,
+/// yet enough to hide its start. Tuned on Ice Lake.
+const LAST_BYTES: usize = 32 << 10;
 /// From this many columns on, two threads may each fill the same panel, and share its columns.
 const SHARED_PANEL_COLUMNS: usize = 48;
 
@@ -34,6 +37,23 @@ pub struct Block<'a> {
     pub units: Range<usize>,
     /// Counted within the part.
     pub columns: Range<usize>,
+}
+
+impl Block<'_> {
+    /// Where its streams start, and the bytes from there to their ends. A panel's rows count as streams too.
+    pub fn runs(&self) -> Runs {
+        let (Self { part, slab, units, .. }, weights) = (self, self.part.target.weights);
+        let (first, apart, len) = if part.is_tiled() {
+            let apart =
+                (slab.len() - units.start * part.recipe.layout.rows).min(part.recipe.layout.rows) / Streams::COUNT;
+            (units.start * part.recipe.layout.rows, apart, apart)
+        } else {
+            let apart = slab.len().div_ceil(Streams::COUNT);
+            (units.start, apart, apart - units.start)
+        };
+        let start = weights.address() + weights.offset([0, slab.start + first, part.matrix[0], part.matrix[1]]);
+        Runs { starts: std::array::from_fn(|stream| start + stream * apart * weights.nb[1]), len: len * weights.nb[1] }
+    }
 }
 
 /// One slab of one part. Its *cells* are its units, or tiles of their columns.
@@ -92,6 +112,11 @@ impl<'a> Line<'a> {
 
     pub fn tasks(&self) -> usize {
         self.threads * self.each
+    }
+
+    /// Whether a task is the first of its thread's.
+    pub fn begins_stretch(&self, task: usize) -> bool {
+        task.is_multiple_of(self.each)
     }
 
     pub fn band_cost(&self) -> u64 {

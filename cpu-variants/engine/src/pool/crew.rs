@@ -29,7 +29,7 @@ unsafe impl Sync for Desk {}
 /// The caller, as thread 0, and the workers that have started.
 pub struct Crew {
     seats: Arc<[Seat]>,
-    desks: Box<[Desk]>,
+    desks: Arc<[Desk]>,
     workers: Vec<Thread>,
     /// For the present team, which may leave the last workers out.
     layout: Layout,
@@ -62,11 +62,15 @@ impl Crew {
         for index in self.workers.len() + 1..threads {
             let (seats, paused, priority) = (self.seats.clone(), paused.clone(), options.priority);
             let (whereabouts, limit) = (self.whereabouts.clone(), SPIN_PER_POLL * options.poll.min(100));
+            let desks = self.desks.clone();
             let serve = move || {
                 thread::set_priority(priority);
                 let paused = || paused.load(Relaxed);
                 seats[index].serve(index, |offered| {
                     note_cpu(&whereabouts[index]);
+                    // SAFETY: this is the desk's own thread, between tasks.
+                    let trail = unsafe { &mut (*desks[index].0.get()).trail };
+                    while !offered() && trail.advance() {}
                     sync::spin(limit, || offered() || paused()) && !paused()
                 });
             };
