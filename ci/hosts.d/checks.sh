@@ -227,6 +227,42 @@ check_one_cpu() {
   says_paris Q4_K_M
 }
 
+# Two servers on this machine each hold half of the layers.
+check_rpc() {
+  local variants=$scratch/rpc port ports expected found libraries=$cache/rpc/usr/lib/x86_64-linux-gnu servers=()
+  mkdir "$variants"
+  ln -s "$library" "$libraries"/ggml/backends*/libggml-rpc.so "$variants"
+  expected=$(complete Q4_K_M)
+  ports=$(python3 -c 'import socket; print(*[s.getsockname()[1] for s in [socket.create_server(("127.0.0.1", 0)) for _ in "ab"]])')
+  # shellcheck disable=SC2064 # The variable is gone by then.
+  trap "cat '$variants'/*.pid | xargs -r kill" EXIT
+  for port in $ports; do
+    # shellcheck disable=SC2016 # The inner shell expands these.
+    local wrapper=(sh -c 'echo $$ >"$0" && exec "$@"' "$variants/$port.pid")
+    GGML_FAT_PLAN=$variants/$port.plans ours ggml-rpc-server -H 127.0.0.1 -p "$port" -t 1 >"$variants/$port.log" 2>&1 &
+    await_listener "$port" "$variants/$port.pid" || fail "no server started: $(<"$variants/$port.log")"
+    servers+=("127.0.0.1:$port")
+  done
+  wrapper=()
+  found=$(complete Q4_K_M --rpc "${servers[0]},${servers[1]}" -ngl 99)
+  [[ $found == *Paris* && $found == "$expected" ]] || fail "through RPC: $found; alone: $expected"
+  for port in $ports; do
+    grep -q 'products: MUL_MAT' "$variants/$port.plans" || fail "our variant computed nothing on port $port"
+  done
+  echo "result: the same text from two servers"
+}
+
+# await_listener PORT PID_FILE: waits until that process listens on the port.
+await_listener() {
+  local inode
+  for _ in {1..300}; do
+    inode=$(awk -v port="$(printf ':%04X$' "$1")" '$2 ~ port && $4 == "0A" { print $10 }' /proc/net/tcp)
+    if [[ -n $inode && -s $2 && -n $(find "/proc/$(<"$2")/fd" -lname "socket:\[$inode\]") ]]; then return 0; fi
+    sleep 0.1
+  done
+  return 1
+}
+
 check_node() {
   local packages=$scratch/node/node_modules binaries
   mkdir "$scratch/node"

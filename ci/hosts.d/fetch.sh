@@ -22,6 +22,7 @@ fetch_debian() {
   case $1 in
     llama) suites=(forky) packages=(llama.cpp-{tools,tools-extra,tests} whisper.cpp-tools libggml-dev) ;;
     llama-arm64) suites=(forky) packages=(llama.cpp-{tools,tests} libggml-dev) ;;
+    rpc) suites=(forky) packages=(libggml0-backend-rpc) ;;
     ggml1) suites=(trixie-backports trixie) packages=(libggml1 libggml-dev) ;;
     # Trixie's kernel does not boot in Bochs.
     bochs) suites=(trixie bookworm) packages=(bochs{,-term,bios} vgabios busybox-static isolinux syslinux-common

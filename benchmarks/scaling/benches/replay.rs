@@ -17,7 +17,7 @@ fn kernels() -> &'static dyn Kernels {
     cfg_select! {
         all(target_arch = "x86_64", feature = "icelake") => { use ggml_fat_tiers::table::IceLake as Tier; }
         target_arch = "x86_64" => { use ggml_fat_tiers::table::Haswell as Tier; }
-        _ => { use ggml_fat_tiers::table::Armv8_2 as Tier; }
+        _ => { use ggml_fat_tiers::table::Armv82 as Tier; }
     }
     ggml_fat_kernels::for_tier(<Tier as ggml_fat_tiers::Token>::detect().expect("this CPU cannot run the tier"))
 }

@@ -57,7 +57,8 @@ impl Mask {
 /// The CPUs that the calling thread's program was given.
 ///
 /// That is the thread's own mask, unless OpenMP was told to bind threads. It then pins the main thread to its first
-/// place before the program starts, and its places are all that is left of the program's mask.
+/// place before the program starts, and its places are all that is left of the program's mask, with the number
+/// of CPUs that it had. A list in `GOMP_CPU_AFFINITY` may name more.
 pub fn given() -> Vec<usize> {
     const BINDING: [&str; 4] = ["OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY"];
     let own = Mask::of_caller().cpus();
@@ -65,21 +66,27 @@ pub fn given() -> Vec<usize> {
         return own;
     }
     let mut runtimes = Library::all_loaded().filter_map(|library| openmp_places(&library));
-    runtimes.find(|places| places.contains(&own)).map_or(own, |places| granted(&places.concat()))
+    let Some((places, count)) = runtimes.find(|(places, _)| places.contains(&own)) else { return own };
+    let mut cpus = granted(&places.concat());
+    cpus.sort_by_key(|cpu| !own.contains(cpu));
+    cpus.truncate(count.max(own.len()));
+    cpus
 }
 
-fn openmp_places(library: &Library) -> Option<Vec<Vec<usize>>> {
+/// The places, and how many CPUs the program had.
+fn openmp_places(library: &Library) -> Option<(Vec<Vec<usize>>, usize)> {
     // SAFETY: these are the signatures of OpenMP 4.5, the library is open, and each list has the room that it needs.
     unsafe {
         let places = library.function::<unsafe extern "C" fn() -> c_int>(c"omp_get_num_places")?;
         let size = library.function::<unsafe extern "C" fn(c_int) -> c_int>(c"omp_get_place_num_procs")?;
         let list = library.function::<unsafe extern "C" fn(c_int, *mut c_int)>(c"omp_get_place_proc_ids")?;
+        let count = library.function::<unsafe extern "C" fn() -> c_int>(c"omp_get_num_procs")?;
         let cpus = |place| {
             let mut cpus = vec![0; size(place).max(0) as usize];
             list(place, cpus.as_mut_ptr());
             cpus.into_iter().map(|cpu| cpu as usize).collect()
         };
-        Some((0..places()).map(cpus).collect())
+        Some(((0..places()).map(cpus).collect(), count() as usize))
     }
 }
 

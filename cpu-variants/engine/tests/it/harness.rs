@@ -3,14 +3,7 @@
 use ggml_fat_engine::{Engine, Kernels, NoHost, Node, Op, Pool, PoolOptions, Result, Tensor};
 use ggml_fat_reference::{Case, Operand};
 
-#[cfg(not(sanitized))]
 pub use ggml_fat_every_tier::tiers;
-
-#[cfg(sanitized)]
-pub fn tiers() -> Vec<&'static dyn Kernels> {
-    use ggml_fat_tiers::{Token, table::Baseline};
-    vec![ggml_fat_kernels::for_tier(Baseline::detect().unwrap())]
-}
 
 /// The result's bytes, for a case that overwrites no source.
 pub fn compute(case: &Case, inputs: &[Vec<u8>], kernels: &'static dyn Kernels, threads: usize) -> Result<Vec<u8>> {

@@ -1,7 +1,5 @@
 //! The engine, with no ggml in the process.
 
-#![allow(unexpected_cfgs, reason = "ci/sanitize sets `sanitized`")]
-
 mod attention;
 mod conv;
 mod harness;
