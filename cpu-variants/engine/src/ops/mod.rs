@@ -20,6 +20,7 @@ mod product;
 mod recurrent;
 mod reduce;
 mod rope;
+mod rotary;
 mod scan;
 mod shape;
 pub(crate) mod softmax;
@@ -59,6 +60,7 @@ pub(crate) const FAMILIES: &[&[Op]] = &[
     recurrent::OPS,
     reduce::OPS,
     rope::OPS,
+    rotary::OPS,
     scan::OPS,
     softmax::OPS,
     sort::OPS,

@@ -29,6 +29,7 @@ const fn rope(name: &'static str, compute: fn(&Job) -> Expected) -> Operator {
 pub const OPERATORS: &[Operator] = &[
     rope("ROPE", |job| rotate(job, 1.0)),
     rope("ROPE_BACK", |job| rotate(job, -1.0)),
+    Operator::new("ROPE_APPLY", "a matrices", applied_shape, apply).params("interleaved:n"),
     Operator::new("TIMESTEP_EMBEDDING", "timesteps", timestep_shape, timestep)
         .params("dim:p max_period:p")
         .input(|_, _| Input::Between(0.0, 1000.0)),
@@ -120,6 +121,29 @@ fn rotate(job: &Job, direction: f64) -> Expected {
             (x[offset + i], x[offset + j]) = (gain * (a * cos - b * sin), gain * (a * sin + b * cos));
         }
         x
+    })
+}
+
+fn applied_shape(case: &Case) -> Shape {
+    let ([len, heads, tokens, batches], pairs) = (case.ne(0), case.ne(1)[2]);
+    need!(case.params[0] <= 1, "interleaved must be 0 or 1");
+    need!(pairs <= len / 2, "a row of {len} has no {pairs} pairs");
+    case.need_shape(1, [2, 2, pairs, tokens])?;
+    Ok([len, tokens, heads.saturating_mul(batches), 1])
+}
+
+/// Each pair is multiplied by its token's matrix, and the heads move outside the tokens.
+fn apply(job: &Job) -> Expected {
+    let ([x, matrices], heads, pairs) = (job.sources(), job.ne(0)[1], job.ne(1)[2]);
+    let apart = if job.params[0] == 1 { 1 } else { pairs };
+    job.each(|[i, token, plane, _]| {
+        let input = |i| x.at([i, plane % heads, token, plane / heads]);
+        if i >= 2 * pairs {
+            return input(i);
+        }
+        let (pair, row) = if job.params[0] == 1 { (i / 2, i % 2) } else { (i % pairs, i / pairs) };
+        let term = |column| matrices.at([column, row, pair, token]) * input(i - row * apart + column * apart);
+        term(0) + term(1)
     })
 }
 

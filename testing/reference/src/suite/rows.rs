@@ -96,6 +96,11 @@ fn rope(suite: &mut Suite) {
             suite.add(rotation(name, floats([4, 2, 300]), (mode, 2, [0; 4])).extreme());
         }
     }
+    for (a, pairs) in [(floats([128, 6, 67]), 64), (floats([38, 3, 5, 2]).gapped(), 7)] {
+        for interleaved in [0, 1] {
+            suite.add(op("ROPE_APPLY", [a, floats([2, 2, pairs, a.ne[2]])]).ints(0, [interleaved]));
+        }
+    }
     for (steps, dim) in [(3, 37), (1, 320), (20, 256)] {
         suite.add(op("TIMESTEP_EMBEDDING", [floats([steps])]).ints(0, [dim, 10000]));
     }
