@@ -15,8 +15,9 @@ pub struct Node {
     pub op: &'static Op,
     /// A bit for each source that is there. Unused slots are never touched, so a reused node stays in cache.
     present: u16,
-    /// Whether the host's allocator placed the result, and so had finished with any other tensor that lay there.
-    pub fresh: bool,
+    /// Whether nothing else reads the result of the node before it: no later node or graph, and not the host. A pattern
+    /// that takes both may then leave that result unwritten.
+    pub consumes: bool,
     /// ggml's `op_params`.
     pub params: [i32; PARAMS],
     /// Where the result goes.
@@ -30,19 +31,19 @@ impl Node {
 
     /// A node with no sources yet.
     pub fn new(op: &'static Op, params: [i32; PARAMS], dst: Tensor) -> Self {
-        Self { op, present: 0, fresh: false, params, dst, sources: [Tensor::EMPTY; MAX_SOURCES] }
+        Self { op, present: 0, consumes: false, params, dst, sources: [Tensor::EMPTY; MAX_SOURCES] }
     }
 
     /// Makes this a new node with no sources; cheaper than [`new`](Self::new).
     #[inline]
     pub fn reset(&mut self, op: &'static Op, params: [i32; PARAMS], dst: Tensor) {
-        (self.op, self.present, self.fresh, self.params, self.dst) = (op, 0, false, params, dst);
+        (self.op, self.present, self.consumes, self.params, self.dst) = (op, 0, false, params, dst);
     }
 
     /// Makes this a copy of another, and touches no slot that is unused.
     pub(crate) fn assign(&mut self, other: &Self) {
         self.reset(other.op, other.params, other.dst);
-        (self.present, self.fresh) = (other.present, other.fresh);
+        (self.present, self.consumes) = (other.present, other.consumes);
         self.sources[..other.slots()].copy_from_slice(&other.sources[..other.slots()]);
     }
 
@@ -136,22 +137,13 @@ impl Node {
         };
         if context.threads() == 1 || self.suits_threads() { run(context) } else { context.in_order(run) }
     }
-
-    /// Whether it is certain that neither the `later` nodes, nor the host, nor a later graph reads the result, so that
-    /// a pattern may leave it unwritten. The proof is that the host reuses its memory before any of them reads it,
-    /// which it never does to an output or to a tensor that has readers left.
-    pub fn is_spent(&self, later: &[Self]) -> bool {
-        let reads = |node: &Self| node.sources().any(|source| source.overlaps(&self.dst));
-        let first = later.iter().find(|node| reads(node) || node.dst.overlaps(&self.dst));
-        first.is_some_and(|node| node.fresh && !reads(node))
-    }
 }
 
 impl PartialEq for Node {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
         std::ptr::eq(self.op, other.op)
-            && (self.present, self.fresh, &self.params) == (other.present, other.fresh, &other.params)
+            && (self.present, self.consumes, &self.params) == (other.present, other.consumes, &other.params)
             && self.dst == other.dst
             && self.sources().eq(other.sources())
     }

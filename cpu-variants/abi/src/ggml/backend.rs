@@ -4,6 +4,7 @@ use super::device::Device;
 use super::graph::{self, Setup};
 use super::threads;
 use super::types::{AbortCallback, Handle, Tensor, status};
+use super::uses::Uses;
 use super::versions::BackendField;
 use crate::guarded;
 use crate::record::Recorder;
@@ -96,8 +97,11 @@ extern "C" fn free(backend: Box<Backend>) {
 }
 
 unsafe extern "C" fn graph_compute(backend: &Backend, graph: Handle) -> i32 {
-    // SAFETY: the host passes its own graph, and waits.
-    backend.with_setup(|engine, setup| graph::compute(engine, unsafe { setup.host.nodes(graph) }, setup))
+    backend.with_setup(|engine, setup| {
+        // SAFETY: the host passes its own graph, and waits.
+        let (nodes, uses) = unsafe { (setup.host.nodes(graph), setup.host.uses(graph)) };
+        graph::compute(engine, nodes, uses, setup)
+    })
 }
 
 /// What ggml calls a graph plan: a graph's nodes, which the host keeps alive as long as this.
@@ -111,5 +115,5 @@ unsafe extern "C" fn plan_create(backend: &Backend, graph: Handle) -> Option<Box
 extern "C" fn plan_free(_: &Backend, _: Option<Box<KeptGraph>>) {}
 
 extern "C" fn plan_compute(backend: &Backend, graph: &KeptGraph) -> i32 {
-    backend.with_setup(|engine, setup| graph::compute(engine, graph.0.iter().copied(), setup))
+    backend.with_setup(|engine, setup| graph::compute(engine, graph.0.iter().copied(), Uses::default(), setup))
 }

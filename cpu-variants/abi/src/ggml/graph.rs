@@ -2,6 +2,7 @@
 
 use super::translate::{self, Cause, Chore};
 use super::types::{AbortCallback, CustomOp, Handle, Level, Tensor, status};
+use super::uses::Uses;
 use super::{Host, foreign};
 use crate::record::Recorder;
 use ggml_fat_engine::{self as engine, Account, Cap, Engine, Error, Failure, Node, PARAMS, Pool};
@@ -81,12 +82,22 @@ impl Setup<'_> {
 type Fault<'a> = (&'a Tensor, Cause<'a>);
 
 /// Computes a graph's nodes, and gives ggml's status.
-pub(super) fn compute<'a>(engine: &mut Engine, graph: impl Iterator<Item = &'a Tensor>, setup: &Setup) -> i32 {
-    hand_over(engine, graph, setup).map_or_else(|(node, cause)| setup.report(node, &cause), |()| status::SUCCESS)
+pub(super) fn compute<'a>(
+    engine: &mut Engine,
+    graph: impl Iterator<Item = &'a Tensor>,
+    uses: Uses<'a>,
+    setup: &Setup,
+) -> i32 {
+    hand_over(engine, graph, uses, setup).map_or_else(|(node, cause)| setup.report(node, &cause), |()| status::SUCCESS)
 }
 
 /// Gives the nodes to the engine as one graph, or as several around those that must be computed alone.
-fn hand_over<'a>(engine: &mut Engine, graph: impl Iterator<Item = &'a Tensor>, setup: &Setup) -> Result<(), Fault<'a>> {
+fn hand_over<'a>(
+    engine: &mut Engine,
+    graph: impl Iterator<Item = &'a Tensor>,
+    mut uses: Uses<'a>,
+    setup: &Setup,
+) -> Result<(), Fault<'a>> {
     let (host, singly) = (setup.host, setup.reference || setup.recorder.is_some());
     let mut node = None;
     engine.begin();
@@ -99,6 +110,7 @@ fn hand_over<'a>(engine: &mut Engine, graph: impl Iterator<Item = &'a Tensor>, s
         let Some(operator) = translate::operator(host, from).map_err(blame)? else { continue };
         let node = node.get_or_insert_with(|| Node::new(operator.0, [0; PARAMS], engine::Tensor::EMPTY));
         let chore = translate::translate(host, from, operator, node).map_err(blame)?;
+        node.consumes = uses.consumes(from);
         if singly || !matches!(chore, Chore::None) {
             run_given(engine, setup)?;
             run_alone(engine, node, from, chore, setup).map_err(|error| blame(error.into()))?;

@@ -3,6 +3,7 @@
 use super::names::Names;
 use super::self_check;
 use super::types::{Handle, Level, Tensor, TypeTraits, text};
+use super::uses::{self, Uses};
 use super::versions::{self, Dialect, Standing};
 use ggml_fat_api::NEWEST_GGML;
 use ggml_fat_platform::library::Library;
@@ -68,6 +69,7 @@ pub(crate) struct Host {
     pub(super) extensions: Option<Extensions>,
     pub(super) dialect: Dialect,
     pub(super) names: Names,
+    counts_uses: bool,
     version: String,
     standing: Standing,
     logged: Mutex<BTreeSet<String>>,
@@ -106,8 +108,19 @@ impl Host {
         let call = Functions::find(symbols).map_err(refusal)?;
         let dialect = Dialect::of(|marker| symbols(marker).is_some());
         self_check::run(symbols, &call, dialect).map_err(refusal)?;
-        let (extensions, names) = (Extensions::find(symbols).ok(), Names::new());
-        Ok(Self { call, extensions, dialect, names, version, standing, logged: Mutex::default(), library: None })
+        let (extensions, names, counts_uses) =
+            (Extensions::find(symbols).ok(), Names::new(), uses::are_counted(symbols));
+        Ok(Self {
+            call,
+            extensions,
+            dialect,
+            names,
+            counts_uses,
+            version,
+            standing,
+            logged: Mutex::default(),
+            library: None,
+        })
     }
 
     /// What the user should know about a host that we serve all the same.
@@ -137,6 +150,15 @@ impl Host {
         if new {
             self.log(level, line);
         }
+    }
+
+    /// What a graph knows of its tensors' readers.
+    ///
+    /// # Safety
+    /// As for [`nodes`](Self::nodes).
+    pub(super) unsafe fn uses<'a>(&self, graph: Handle) -> Uses<'a> {
+        // SAFETY: the caller's promise, and the probe has passed.
+        if self.counts_uses { unsafe { Uses::of(graph) } } else { Uses::default() }
     }
 
     /// A graph's nodes.

@@ -16,6 +16,7 @@ mod tests;
 mod threads;
 mod translate;
 mod types;
+mod uses;
 mod versions;
 
 pub(crate) use device::register;

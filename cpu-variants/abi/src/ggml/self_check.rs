@@ -43,7 +43,6 @@ fn expect(holds: bool, what: &'static str) -> Result<(), &'static str> {
 fn tensors(probes: &Probes, call: &Functions) -> Result<(), &'static str> {
     const F32: u32 = 0;
     const Q8_0: u32 = 8;
-    const OUTPUT: i32 = 2;
     #[repr(align(256))]
     struct Memory([f32; 64]);
 
@@ -67,7 +66,7 @@ fn tensors(probes: &Probes, call: &Functions) -> Result<(), &'static str> {
 
         let seen = &*node;
         let holds = (seen.dtype, (*blocks).dtype, seen.ne, seen.nb) == (F32, Q8_0, [3, 7, 1, 1], [4, 12, 84, 84])
-            && (seen.params[..2] == [1, 0] && seen.flags == OUTPUT)
+            && (seen.params[..2] == [1, 0] && seen.flags == Tensor::OUTPUT)
             && seen.src[..3] == [a.cast_const(), b.cast_const(), ptr::null()]
             && (seen.buffer, seen.data) == (buffer, address)
             && (probes.get_name)(node) == seen.name.as_ptr().cast()

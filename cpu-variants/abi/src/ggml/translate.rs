@@ -64,7 +64,6 @@ pub(super) fn translate<'a>(
     node: &mut Node,
 ) -> Result<Chore, Cause<'a>> {
     node.reset(op, from.params, view(host, from)?);
-    node.fresh = from.view_src.is_null();
     let mut chore = Chore::None;
     for index in 0..MAX_SOURCES {
         let Some(source) = from.source(index) else { continue };

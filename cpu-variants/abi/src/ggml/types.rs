@@ -41,6 +41,8 @@ pub(super) struct Tensor {
 }
 
 impl Tensor {
+    /// `GGML_TENSOR_FLAG_OUTPUT`.
+    pub const OUTPUT: i32 = 2;
     /// `GGML_TENSOR_FLAG_COMPUTE`.
     pub const COMPUTE: i32 = 16;
 

@@ -81,14 +81,15 @@ fn task(
             kernels.multiply_panel(panel, Strided { floats: weights, stride: depth }, count, first > 0, out);
         }
     }
-    for (filter, out) in filters.zip(out.chunks_exact(stride)) {
-        context.write(&conv.dst, [pixels.start, filter, batch, 0], &out[..pixels.len()])?;
+    for (filter, out) in filters.zip(out.chunks_exact_mut(stride)) {
+        conv.adjust(filter, out, context);
+        conv.deliver([pixels.start, filter, batch, 0], &mut out[..pixels.len()], context)?;
     }
     Ok(())
 }
 
 /// Fills `offsets[panel][tap][lane]` with each pixel's sources in a channel.
-fn locate(conv: &Conv, pixels: Range<usize>, width: usize, offsets: &mut [usize]) {
+pub fn locate(conv: &Conv, pixels: Range<usize>, width: usize, offsets: &mut [usize]) {
     let [x, y, z] = conv.axes;
     offsets.fill(NOWHERE);
     for (index, pixel) in pixels.enumerate() {

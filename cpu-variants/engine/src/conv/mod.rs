@@ -1,8 +1,11 @@
 //! `CONV_2D` and `CONV_3D`. The first is the second with a depth of one.
 
 mod direct;
+mod small;
 mod winograd;
 
+use crate::ops::shape::reshaped;
+use crate::ops::transfer::span;
 use crate::{Context, Error, Node, Op, Result, Tensor, require};
 use ggml_fat_formats::DType;
 
@@ -10,6 +13,16 @@ pub(crate) const OPS: &[Op] = &[
     Op::new(c"CONV_2D", 2, 6, |node| Conv::flat(node).map(drop), |node, context| Conv::flat(node)?.run(context)),
     Op::new(c"CONV_3D", 2, 12, |node| Conv::solid(node).map(drop), |node, context| Conv::solid(node)?.run(context)),
 ];
+
+/// The same two, whose result is then multiplied by parameter [`SCALE`], and has sources [`BIAS`] and [`ADDEND`] added
+/// if they are there. Both are contiguous `f32`s: a value for each filter, and a tensor that may be the result itself.
+pub(crate) static FINISHED: [Op; 2] = [
+    Op::new(c"CONV_2D", 4, 13, OPS[0].check, |node, context| Conv::flat(node)?.finished(node)?.run(context)),
+    Op::new(c"CONV_3D", 4, 13, OPS[1].check, |node, context| Conv::solid(node)?.finished(node)?.run(context)),
+];
+pub(crate) const SCALE: usize = 12;
+pub(crate) const BIAS: usize = 2;
+pub(crate) const ADDEND: usize = 3;
 
 /// One dimension of a convolution.
 #[derive(Clone, Copy)]
@@ -57,6 +70,10 @@ struct Conv<'a> {
     channels: usize,
     /// The floats between the image's channels, and between its batches.
     steps: [usize; 2],
+    scale: f32,
+    bias: Option<&'a [f32]>,
+    /// Shaped like `dst`.
+    addend: Option<Tensor>,
 }
 
 impl<'a> Conv<'a> {
@@ -104,11 +121,32 @@ impl<'a> Conv<'a> {
         let weights =
             reshape(filter, [axes.iter().map(|axis| axis.taps).product::<usize>() * channels, filters, 1, 1])?;
         let dst = reshape(&node.dst, [axes.iter().map(|axis| axis.output).product(), filters, batches, 1])?;
-        Ok(Self { weights, image, dst, axes, channels, steps })
+        Ok(Self { weights, image, dst, axes, channels, steps, scale: 1.0, bias: None, addend: None })
+    }
+
+    fn finished(self, node: &'a Node) -> Result<Self> {
+        let bias = node.optional(BIAS).map(|bias| span(bias, [0; 4], bias.len()));
+        let addend = node.optional(ADDEND).map(|addend| reshaped(addend, self.dst.ne).ok_or(Error::Internal));
+        Ok(Self { scale: node.float(SCALE), bias, addend: addend.transpose()?, ..self })
+    }
+
+    /// Scales some of a filter's sums, and adds its bias.
+    fn adjust(&self, filter: usize, sums: &mut [f32], context: &Context) {
+        if self.scale != 1.0 || self.bias.is_some() {
+            context.kernels.scale_in_place(sums, self.scale, self.bias.map_or(0.0, |bias| bias[filter]));
+        }
+    }
+
+    /// Writes a run of [adjusted](Self::adjust) sums.
+    fn deliver(&self, at: [usize; 4], sums: &mut [f32], context: &Context) -> Result {
+        if let Some(addend) = &self.addend {
+            context.kernels.blend(sums, 1.0, span(addend, at, sums.len()), 1.0);
+        }
+        context.write(&self.dst, at, sums)
     }
 
     fn run(&self, context: &Context) -> Result {
-        if context.in_place {
+        if self.dst.overlaps(self.image) || self.dst.overlaps(&self.weights) {
             return Err(Error::Invalid("the result of a convolution overlaps a source"));
         }
         if self.weights.is_empty() || self.image.is_empty() {
@@ -118,6 +156,11 @@ impl<'a> Conv<'a> {
         }
         let image = bytemuck::try_cast_slice(self.image.bytes(0, self.image.extent()))
             .map_err(|_| Error::Invalid("the image of a convolution is not aligned"))?;
-        if winograd::suits(self) { winograd::run(self, image, context) } else { direct::run(self, image, context) }
+        let method = match () {
+            () if small::suits(self) => small::run,
+            () if winograd::suits(self) => winograd::run,
+            () => direct::run,
+        };
+        method(self, image, context)
     }
 }

@@ -156,6 +156,11 @@ fn multiply(
             let from = lines(from, width, 3 * width);
             kernels.transform(Transform::Filter, from, lines(panels, size, width), [width, channels]);
             for (point, panel) in (6 * i..).zip(panels.chunks_exact(size)) {
+                // The next step's weights are short runs far apart, which the CPU would not guess.
+                for filter in filters.clone().skip(point).step_by(36) {
+                    let ahead = conv.weights.offset([9 * (first + DEPTH), filter, 0, 0]);
+                    conv.weights.prefetch(ahead, conv.weights.dtype.row_bytes(9 * DEPTH));
+                }
                 let tiles = Strided { floats: &image[point * block.plane(DEPTH)..], stride: DEPTH };
                 let out = Strided { floats: &mut sums[point * plane..], stride: width };
                 kernels.multiply_panel(&panel[..channels * width], tiles, block.count(), step > 0, out);
@@ -178,10 +183,11 @@ fn multiply(
         }
         kernels.transpose(taps, width, [4 * pixels, width], rows, 4 * pixels);
         let [left, top] = [block.corner[0], block.corner[1] + 4 * row];
-        for (filter, results) in filters.clone().zip(rows.chunks_exact(4 * pixels)) {
-            for (at, results) in (top..y.output).zip(results.chunks_exact(pixels)) {
-                let results = &results[..pixels.min(x.output - left)];
-                context.write(&conv.dst, [at * x.output + left, filter, block.batch, 0], results)?;
+        for (filter, results) in filters.clone().zip(rows.chunks_exact_mut(4 * pixels)) {
+            conv.adjust(filter, results, context);
+            for (at, results) in (top..y.output).zip(results.chunks_exact_mut(pixels)) {
+                let results = &mut results[..pixels.min(x.output - left)];
+                conv.deliver([at * x.output + left, filter, block.batch, 0], results, context)?;
             }
         }
     }

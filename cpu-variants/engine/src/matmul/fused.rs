@@ -6,7 +6,7 @@ use super::{is_product, multiply, target};
 use crate::plan::{Banded, Banding, Members, Pattern, Role};
 use crate::{Context, Node, Outcome, Result};
 
-pub const PATTERN: Pattern = Pattern { name: "products", find, looks_ahead: false, run };
+pub const PATTERN: Pattern = Pattern { name: "products", find, run };
 
 /// With up to this many columns, a band of rows goes through the followers on the thread that finishes it. With more, a
 /// wait costs nothing beside the work, and followers do better cut by their columns.

@@ -7,6 +7,7 @@ mod delta;
 mod depthwise;
 mod generate;
 mod glu;
+pub(crate) mod group_norm;
 mod hyper;
 mod im2col;
 mod index;
@@ -16,22 +17,22 @@ mod norm;
 mod optimizer;
 mod pad;
 mod pooling;
-mod product;
+pub(crate) mod product;
 mod recurrent;
 mod reduce;
 mod rope;
 mod rotary;
 mod scan;
-mod shape;
+pub(crate) mod shape;
 pub(crate) mod softmax;
 mod sort;
 mod sweep;
-mod transfer;
+pub(crate) mod transfer;
 mod transposed;
 mod triangle;
 mod unary;
 mod upscale;
-mod walk;
+pub(crate) mod walk;
 mod window;
 
 use crate::Op;
@@ -48,6 +49,7 @@ pub(crate) const FAMILIES: &[&[Op]] = &[
     depthwise::OPS,
     generate::OPS,
     glu::OPS,
+    group_norm::OPS,
     hyper::OPS,
     im2col::OPS,
     index::OPS,

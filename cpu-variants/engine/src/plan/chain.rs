@@ -4,7 +4,7 @@
 use super::{Banded, Banding, Members, Pattern, Role};
 use crate::{Context, Node, Outcome};
 
-pub const PATTERN: Pattern = Pattern { name: "chain", find, looks_ahead: false, run };
+pub const PATTERN: Pattern = Pattern { name: "chain", find, run };
 
 /// A smaller result stays in the cache, and on one thread, anyway.
 const LEAST_LEN: usize = 32 << 10;

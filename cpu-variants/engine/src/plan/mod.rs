@@ -162,9 +162,9 @@ impl Plan {
     }
 
     /// Whether all that a stage rests on is as it was. The node after it might now join it.
-    fn is_untouched(&self, Stage { pattern, nodes }: &Stage, end: usize) -> bool {
+    fn is_untouched(&self, Stage { nodes, .. }: &Stage, end: usize) -> bool {
         let same = || self.notes[nodes.start..end.min(nodes.end + 1)].iter().all(|note| !note.changed);
-        !pattern.looks_ahead && nodes.end <= end && same()
+        nodes.end <= end && same()
     }
 
     /// The stage that starts a window of nodes, all of which compute something. Its roles are stored.

@@ -1,4 +1,4 @@
-//! `CONV_2D` and `CONV_3D`, by both methods.
+//! `CONV_2D` and `CONV_3D`, by each method.
 
 use crate::harness::{check, compute, inputs, tiers};
 use ggml_fat_engine::Error;
@@ -42,13 +42,14 @@ fn takes_any_stride_padding_and_dilation() {
 #[test]
 fn sums_over_many_channels_for_many_filters() {
     check_seeded(&conv(F16, [[9, 3, 2, 1, 1]; 2], [83, 261, 1]));
+    check_seeded(&conv(F16, [[19, 3, 2, 1, 1]; 2], [83, 261, 1]));
     check_seeded(&conv(F16, [[32, 16, 16, 0, 1]; 2], [3, 9, 1]));
 }
 
 #[test]
 fn three_by_three_filters_work_at_every_edge_of_a_block() {
     for (width, height, padding, counts) in
-        [(8, 8, 1, [131, 53, 2]), (11, 13, 0, [16, 32, 1]), (3, 2, 5, [17, 33, 1]), (127, 38, 1, [16, 32, 1])]
+        [(8, 9, 1, [131, 53, 2]), (11, 13, 0, [16, 32, 1]), (3, 2, 5, [17, 33, 1]), (127, 38, 1, [16, 32, 1])]
     {
         check_seeded(&conv(F16, [width, height].map(|len| [len, 3, 1, padding, 1]), counts));
     }

@@ -10,3 +10,4 @@ mod plans;
 mod products;
 mod random_graphs;
 mod sharing;
+mod spelled;

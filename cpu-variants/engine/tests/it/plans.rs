@@ -159,12 +159,3 @@ fn a_plan_is_kept_while_a_cache_grows_and_not_when_its_stages_stop_holding() {
     nodes[7].set_source(1, noise(1, &[512]));
     assert_eq!([revise(&nodes), revise(&nodes[..4]), revise(&nodes)], [Revision::New; 3]);
 }
-
-#[test]
-fn a_result_is_spent_only_if_the_host_reuses_its_memory_before_it_is_read() {
-    let (x, y) = (noise(1, &[8]), noise(2, &[8]));
-    let [first, reader, mut writer] = [(y, x), (x, y), (y, x)].map(|(dst, source)| node("NEG", &[], dst, &[source]));
-    assert!(!first.is_spent(&[]) && !first.is_spent(std::slice::from_ref(&writer)));
-    writer.fresh = true;
-    assert!(first.is_spent(&[writer.clone(), reader.clone()]) && !first.is_spent(&[reader, writer]));
-}

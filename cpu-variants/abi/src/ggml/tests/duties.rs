@@ -6,6 +6,7 @@ use crate::ggml::backend::Backend;
 use crate::ggml::graph::{Setup, compute};
 use crate::ggml::types::status::{ABORTED, SUCCESS};
 use crate::ggml::types::{AbortCallback, CustomOp, Handle, PoolParams, Tensor};
+use crate::ggml::uses::Uses;
 use crate::record::Recorder;
 use ggml_fat_engine::{Pool, PoolOptions};
 use ggml_fat_platform::cpus::Mask;
@@ -165,7 +166,7 @@ fn the_recorder_appends_each_distinct_node_with_its_count() {
     let backend = unsafe { Backend::from_handle(session.backend) }.unwrap();
     for _ in 0..2 {
         backend.with_setup(|engine, setup| {
-            compute(engine, graph.into_iter(), &Setup { recorder: Some(&recorder), ..*setup })
+            compute(engine, graph.into_iter(), Uses::default(), &Setup { recorder: Some(&recorder), ..*setup })
         });
         recorder.flush();
     }

@@ -6,4 +6,5 @@ mod duties;
 mod mock;
 mod nodes;
 mod session;
+mod uses;
 mod versions;

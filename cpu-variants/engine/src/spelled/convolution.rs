@@ -1,0 +1,72 @@
+//! `IM2COL` or `IM2COL_3D` and a `MUL_MAT` with the filters. Any of these may follow, in this order: the `CONT` that
+//! brings the batch outside, a `SCALE`, a bias, and an `ADD` of another image.
+
+use super::{Run, compute_apart, in_same_order, is_plain};
+use crate::conv::{self, ADDEND, BIAS, SCALE};
+use crate::ops::shape::{reshaped, swapped};
+use crate::{Context, Node, PARAMS, Result, Tensor};
+
+pub fn fuse(nodes: &[Node]) -> Option<(Node, usize)> {
+    let (first, mut run) = (&nodes[0], Run::new(nodes));
+    let solid = match first.op.name() {
+        "IM2COL" => false,
+        "IM2COL_3D" => true,
+        _ => return None,
+    };
+    let (shape, mut image, [patch, x, y, z]) = (first.optional(0)?.ne, *first.optional(1)?, first.dst.ne);
+    let weights = run.take("MUL_MAT", |node, patches| {
+        let (rows, weights) = (node.optional(0)?, node.optional(1)?);
+        let whole = rows.ne == [patch, x * y * z, 1, 1] && in_same_order(rows, patches) && patches.is_contiguous();
+        (whole && weights.rows() == weights.ne[1]).then_some(weights)
+    })?;
+    let (filters, mut params) = (weights.ne[1], [0; PARAMS]);
+    let (kernel, ne, batches);
+    if solid {
+        let channels = first.params[9] as usize;
+        batches = image.ne[3] / channels;
+        params[..10].copy_from_slice(&first.params[..10]);
+        (params[10], params[11]) = (i32::try_from(batches).ok()?, i32::try_from(filters).ok()?);
+        (kernel, ne) =
+            ([shape[0], shape[1], shape[2], channels * filters], [x, y, z.checked_div(batches)?, filters * batches]);
+    } else if first.params[6] == 1 {
+        params[..6].copy_from_slice(&first.params[..6]);
+        (kernel, ne, batches) = ([shape[0], shape[1], image.ne[2], filters], [x, y, filters, z], z);
+    } else {
+        params[..6].copy_from_slice(&[first.params[0], 1, first.params[2], 0, first.params[4], 1]);
+        image = Some(swapped(&swapped(&image, 2, 3), 1, 2)).filter(|_| z == 1)?;
+        (kernel, ne, batches) = ([shape[0], 1, image.ne[2], filters], [x, 1, filters, y], y);
+    }
+
+    // The product has the filters outermost, and a convolution has the batch there.
+    let pixels = x * y * z / batches;
+    let wanted = swapped(&reshaped(run.result(), [pixels, batches, filters, 1])?, 1, 2);
+    if run.take("CONT", |node, _| in_same_order(node.optional(0)?, &wanted).then_some(())).is_none() && batches > 1 {
+        return None;
+    }
+    params[SCALE] = run.scale().to_bits() as i32;
+    let bias = run.per_channel("ADD", [pixels, filters]);
+    let addend = run.take("ADD", other_term);
+
+    let mut node = Node::new(&conv::FINISHED[usize::from(solid)], params, reshaped(run.result(), ne)?);
+    node.set_source(0, reshaped(weights, kernel)?);
+    node.set_source(1, Some(image).filter(|image| !image.is_empty() && image.address().is_multiple_of(4))?);
+    bias.inspect(|&bias| node.set_source(BIAS, *bias));
+    addend.and_then(|addend| reshaped(addend, ne)).inspect(|&addend| node.set_source(ADDEND, addend));
+    node.check().ok().map(|()| (node, run.len))
+}
+
+/// What a sum of two tensors of one shape adds to `result`.
+fn other_term<'a>(node: &'a Node, result: &Tensor) -> Option<&'a Tensor> {
+    let [a, b] = [node.optional(0)?, node.optional(1)?];
+    let (_, other) = [(a, b), (b, a)].into_iter().find(|(own, _)| in_same_order(own, result))?;
+    (a.ne == b.ne && is_plain(other)).then_some(other)
+}
+
+pub fn compute(node: Node, context: &Context) -> Result {
+    let clashes = |index| {
+        let source = node.optional(index);
+        source.is_some_and(|source| source.overlaps(&node.dst) && !(index == ADDEND && source.coincides(&node.dst)))
+    };
+    let clashes = (0..=ADDEND).any(clashes);
+    compute_apart(node, clashes, context)
+}

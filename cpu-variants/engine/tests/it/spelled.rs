@@ -1,0 +1,164 @@
+//! Operations that hosts spell out: fused, they give what the nodes give one by one.
+
+use crate::harness::tiers;
+use crate::nodes::{contents, float, node, noise};
+use ggml_fat_engine::{Engine, NoHost, Node, Pool, PoolOptions, Tensor};
+use ggml_fat_formats::DType::F32;
+
+/// Makes a graph in fresh memory. It may give the last result the memory of a source, as ggml's allocator does.
+type Graph<'a> = &'a dyn Fn(bool) -> Vec<Node>;
+
+fn shaped(tensor: &Tensor, ne: [usize; 4]) -> Tensor {
+    tensor.view(0, F32, ne, Tensor::packed_strides(F32, ne)).unwrap()
+}
+
+fn swapped(mut tensor: Tensor, a: usize, b: usize) -> Tensor {
+    tensor.ne.swap(a, b);
+    tensor.nb.swap(a, b);
+    tensor
+}
+
+/// The last result, the first, and each stage's pattern and length.
+fn run(
+    mut nodes: Vec<Node>,
+    consumes: impl Fn(usize) -> bool,
+    threads: usize,
+) -> ([Vec<f32>; 2], Vec<(&'static str, usize)>) {
+    nodes.iter_mut().enumerate().skip(1).for_each(|(index, node)| node.consumes = consumes(index));
+    let pool = Pool::uncapped(PoolOptions { threads, poll: 0, ..PoolOptions::default() });
+    let mut engine = Engine::new(tiers().pop().unwrap());
+    engine.compute(&nodes, &pool, threads, &NoHost).unwrap();
+    let stages = engine.plan().stages().iter().map(|stage| (stage.name(), stage.nodes.len())).collect();
+    ([nodes.len() - 1, 0].map(|index| contents(&nodes[index].dst)), stages)
+}
+
+#[track_caller]
+fn assert_close(found: &[f32], expected: &[f32]) {
+    let error: f32 = found.iter().zip(expected).map(|(a, b)| (a - b).powi(2)).sum();
+    let size: f32 = expected.iter().map(|value| value.powi(2)).sum();
+    assert!(error < 1e-8 * size, "NMSE = {:e}", error / size);
+}
+
+/// `pattern` takes the first `len` nodes, and stops at any result that is wanted elsewhere.
+#[track_caller]
+fn check(graph: Graph, pattern: &str, len: usize) {
+    let ([expected, _], _) = run(graph(false), |_| false, 1);
+    for reuses in [false, true] {
+        let ([last, first], stages) = run(graph(reuses), |_| true, 1);
+        assert_eq!(stages[0], (pattern, len));
+        assert_close(&last, &expected);
+        assert_eq!(first, contents::<f32>(&graph(reuses)[0].dst), "the first result was written");
+        assert_eq!(run(graph(reuses), |_| true, 3).0[0], last, "the result depends on the threads");
+    }
+    for wanted in 1..len {
+        let ([last, _], stages) = run(graph(false), |index| index != wanted, 2);
+        assert!(stages[0].0 != pattern || stages[0].1 <= wanted);
+        assert_close(&last, &expected);
+    }
+}
+
+/// The patches of `image`, and their product with the filters.
+fn unfold(op: &str, params: &[i32], [filters, image]: [Tensor; 2], patches: [usize; 4]) -> Vec<Node> {
+    let (patches, len) = (noise(0, &patches), patches[0]);
+    let [rows, weights] = [patches, filters].map(|tensor| shaped(&tensor, [len, tensor.len() / len, 1, 1]));
+    let product = noise(0, &[rows.ne[1], weights.ne[1]]);
+    vec![node(op, params, patches, &[filters, image]), node("MUL_MAT", &[], product, &[rows, weights])]
+}
+
+#[test]
+fn a_convolution_takes_its_scale_its_bias_and_a_residual() {
+    for (side, taps, stride, channels, filters, batches) in
+        [(13, 3, 1, 40, 35, 1), (4, 3, 1, 21, 19, 2), (23, 3, 2, 9, 5, 2), (11, 1, 1, 20, 9, 1)]
+    {
+        let graph = |reuses: bool| {
+            let (image, out) = (noise(1, &[side, side, channels, batches]), (side - 1) / stride + 1);
+            let params = [stride, stride, taps / 2, taps / 2, 1, 1, 1].map(|param| param as i32);
+            let sources = [noise(2, &[taps, taps, channels, filters]), image];
+            let mut nodes = unfold("IM2COL", &params, sources, [taps * taps * channels, out, out, batches]);
+            let product = swapped(shaped(&nodes[1].dst, [out, out, batches, filters]), 2, 3);
+            let (dst, residual) =
+                (if reuses { shaped(&image, product.ne) } else { noise(0, &product.ne) }, noise(4, &product.ne));
+            nodes.extend([
+                node("CONT", &[], dst, &[product]),
+                node("SCALE", &[float(0.5)], dst, &[dst]),
+                node("ADD", &[], dst, &[dst, noise(3, &[1, 1, filters])]),
+                node("ADD", &[], if reuses { dst } else { residual }, &[residual, dst]),
+            ]);
+            nodes
+        };
+        check(&graph, "convolution", 6);
+    }
+}
+
+#[test]
+fn a_bias_along_the_rows_is_not_taken_for_the_filters() {
+    let graph = |_| {
+        let mut nodes =
+            unfold("IM2COL", &[1, 1, 0, 0, 1, 1, 1], [noise(2, &[1, 1, 3, 6]), noise(1, &[6, 6, 3])], [3, 6, 6, 1]);
+        let dst = shaped(&nodes[1].dst, [6, 6, 6, 1]);
+        nodes.push(node("ADD", &[], dst, &[dst, noise(3, &[1, 6])]));
+        nodes
+    };
+    check(&graph, "convolution", 2);
+}
+
+#[test]
+fn lines_and_volumes_are_convolved_too() {
+    check(
+        &|_| unfold("IM2COL", &[2, 0, 1, 0, 1, 0, 0], [noise(2, &[3, 5, 7]), noise(1, &[99, 5])], [15, 50, 1, 1]),
+        "convolution",
+        2,
+    );
+    let volume = |_| {
+        let sources = [noise(2, &[3, 3, 2, 4 * 5]), noise(1, &[7, 6, 4, 4 * 2])];
+        let mut nodes = unfold("IM2COL_3D", &[1, 1, 1, 1, 1, 0, 1, 1, 1, 4], sources, [72, 7, 6, 3 * 2]);
+        let product = swapped(shaped(&nodes[1].dst, [42, 3, 2, 5]), 2, 3);
+        nodes.push(node("CONT", &[], noise(0, &product.ne), &[product]));
+        nodes
+    };
+    check(&volume, "convolution", 3);
+}
+
+fn attention([len, queries, keys, heads, key_heads]: [usize; 5], mask: Option<Tensor>, reuses: bool) -> Vec<Node> {
+    let (q, scores, out) =
+        (noise(1, &[len, queries, heads]), noise(0, &[keys, queries, heads]), noise(0, &[len, queries, heads]));
+    let joined = swapped(out, 1, 2);
+    vec![
+        node("MUL_MAT", &[], scores, &[noise(2, &[len, keys, key_heads]), q]),
+        node("SCALE", &[float(0.3)], scores, &[scores]),
+        node("SOFT_MAX", &[float(0.7)], scores, &Vec::from_iter([scores].into_iter().chain(mask))),
+        node("MUL_MAT", &[], out, &[noise(3, &[keys, len, key_heads]), scores]),
+        node("CONT", &[], if reuses { shaped(&q, joined.ne) } else { noise(0, &joined.ne) }, &[joined]),
+    ]
+}
+
+#[test]
+fn attention_writes_no_scores() {
+    for shape in [[40, 70, 77, 4, 4], [9, 33, 200, 6, 2], [64, 100, 100, 1, 1]] {
+        check(&|reuses| attention(shape, None, reuses), "attention", 5);
+    }
+}
+
+#[test]
+fn attention_with_a_mask_is_left_to_its_nodes() {
+    let (_, stages) = run(attention([8, 40, 40, 2, 2], Some(noise(4, &[40, 40])), false), |_| true, 1);
+    assert!(stages.iter().all(|&(name, _)| name != "attention"));
+}
+
+#[test]
+fn a_group_norm_takes_its_weights_its_bias_and_silu() {
+    for (side, len) in [(5, 4), (50, 3)] {
+        let graph = |reuses: bool| {
+            let (x, normal) = (noise(1, &[side, side, 10, 2]), noise(0, &[side, side, 10, 2]));
+            let dst = if reuses { x } else { noise(0, &x.ne) };
+            let nodes = [
+                node("GROUP_NORM", &[4, float(1e-6)], normal, &[x]),
+                node("MUL", &[], dst, &[normal, noise(2, &[1, 1, 10])]),
+                node("ADD", &[], dst, &[dst, noise(3, &[1, 1, 10])]),
+                node("SILU", &[], dst, &[dst]),
+            ];
+            nodes[..len].to_vec()
+        };
+        check(&graph, "group norm", len);
+    }
+}
