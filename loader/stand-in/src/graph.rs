@@ -16,7 +16,7 @@ const FAILED: c_int = -1;
 /// `struct ggml_cplan`, as far as every version has it. Later ones end in `use_ref`, which is neither written, since
 /// an older caller has no room for it, nor read.
 #[repr(C)]
-struct Plan {
+struct GraphPlan {
     work_size: usize,
     work_data: Handle,
     threads: c_int,
@@ -31,7 +31,7 @@ struct Idle(Handle);
 // SAFETY: any thread may use a backend, one at a time.
 unsafe impl Send for Idle {}
 
-impl Plan {
+impl GraphPlan {
     /// The backend has its own working memory, so the plan asks for none.
     fn new(threads: c_int, pool: Handle) -> Self {
         let threads = match threads {
@@ -65,12 +65,12 @@ impl Plan {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn ggml_graph_plan(_graph: Handle, threads: c_int, pool: Handle) -> Plan {
-    Plan::new(threads, pool)
+extern "C" fn ggml_graph_plan(_graph: Handle, threads: c_int, pool: Handle) -> GraphPlan {
+    GraphPlan::new(threads, pool)
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn ggml_graph_compute(graph: Handle, plan: &Plan) -> c_int {
+unsafe extern "C" fn ggml_graph_compute(graph: Handle, plan: &GraphPlan) -> c_int {
     // SAFETY: the caller's promise.
     unsafe { plan.compute(graph) }
 }
@@ -78,5 +78,5 @@ unsafe extern "C" fn ggml_graph_compute(graph: Handle, plan: &Plan) -> c_int {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ggml_graph_compute_with_ctx(_context: Handle, graph: Handle, threads: c_int) -> c_int {
     // SAFETY: the caller's promise.
-    unsafe { Plan::new(threads, ptr::null_mut()).compute(graph) }
+    unsafe { GraphPlan::new(threads, ptr::null_mut()).compute(graph) }
 }
