@@ -126,7 +126,7 @@ fn attention([len, queries, keys, heads, key_heads]: [usize; 5], mask: Option<Te
     vec![
         node("MUL_MAT", &[], scores, &[noise(2, &[len, keys, key_heads]), q]),
         node("SCALE", &[float(0.3)], scores, &[scores]),
-        node("SOFT_MAX", &[float(0.7)], scores, &Vec::from_iter([scores].into_iter().chain(mask))),
+        node("SOFT_MAX", &[float(0.7)], scores, &[scores].into_iter().chain(mask).collect::<Vec<_>>()),
         node("MUL_MAT", &[], out, &[noise(3, &[keys, len, key_heads]), scores]),
         node("CONT", &[], if reuses { shaped(&q, joined.ne) } else { noise(0, &joined.ne) }, &[joined]),
     ]
