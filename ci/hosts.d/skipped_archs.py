@@ -46,8 +46,13 @@ GENERATORS: dict[str, Keys] = {
     "chameleon": {"vocab_size": 8400},
     "plm": {"attention.kv_lora_rank": 32, "rope.dimension_count": 32, "attention.key_length": 96},
     "deepseek2-ocr": EXPERTS | {"expert_feed_forward_length": 64, "expert_shared_count": 1},
-    "graniteswitch": {"logit_scale": 1.0, "adapters.count": 1, "adapters.lora_rank": 8}
-    | {"adapters.token_ids_activate": [10], "adapters.token_ids_substitute": [11]},
+    "graniteswitch": {
+        "logit_scale": 1.0,
+        "adapters.count": 1,
+        "adapters.lora_rank": 8,
+        "adapters.token_ids_activate": [10],
+        "adapters.token_ids_substitute": [11],
+    },
 }
 ARCHITECTURES: dict[str, Keys] = GENERATORS | {
     "bert": {},
@@ -62,9 +67,16 @@ ARCHITECTURES: dict[str, Keys] = GENERATORS | {
     "gemma-embedding": WINDOW | {f"dense_{n}_feat_{end}": WIDTH for n in (2, 3) for end in ("in", "out")},
     "gemma-embedding2": WINDOW | {"embedding_length_per_layer_input": 32},
     "t5encoder": {"attention.relative_buckets_count": 8},
-    "wavtokenizer-dec": {"features_length": WIDTH, "attention.group_norm_epsilon": 1e-5}
-    | {"attention.group_norm_groups": 8, "posnet.block_count": 6, "convnext.block_count": 2, "block_count": 6}
-    | {"posnet.embedding_length": WIDTH, "convnext.embedding_length": WIDTH},
+    "wavtokenizer-dec": {
+        "features_length": WIDTH,
+        "attention.group_norm_epsilon": 1e-5,
+        "attention.group_norm_groups": 8,
+        "block_count": 6,
+        "posnet.block_count": 6,
+        "posnet.embedding_length": WIDTH,
+        "convnext.block_count": 2,
+        "convnext.embedding_length": WIDTH,
+    },
 }
 # llama.cpp makes up every tensor that a model may have, and these turn it into another.
 UNWANTED = {"rwkv6qwen2": b"time_mix_first"}

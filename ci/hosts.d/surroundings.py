@@ -29,7 +29,7 @@ def in_child(work: Callable[[], object]) -> int:
         signal.alarm(120)
         try:
             work()
-        except BaseException:
+        except BaseException:  # noqa: BLE001 - the child must never return
             traceback.print_exc()
             os._exit(1)
         os._exit(0)
@@ -170,7 +170,9 @@ class Surroundings(unittest.TestCase):
                 signal.alarm(30)
                 program.host.backend_free(backend)
 
-            def work(backend: Pointer = backend, compute=compute, wanted=(expected, threads)) -> None:
+            def work(
+                backend: Pointer = backend, compute: Callable[[], object] = compute, wanted: object = (expected, threads)
+            ) -> None:
                 signal.alarm(30)
                 self.assertEqual((compute(), program.threads(backend)[0]), wanted)
                 self.assertEqual(in_child(compute), 0)
