@@ -12,11 +12,12 @@ pub struct Tuning {
     pub row_ahead: usize,
     /// The bytes of weights in a task of the dot form: enough to hide its start, yet little to wait for at the end.
     pub dot_bytes: usize,
-    /// The most columns for which quantised weights take the dot form.
-    pub integer_dot_columns: usize,
-    /// The same for float weights, with vectors of 128, 256 and 512 bits.
+    /// The most columns for which quantised weights take the dot form, with vectors of 128, 256 and 512 bits.
+    pub integer_dot_columns: [usize; 3],
+    /// The same for float weights.
     pub float_dot_columns: [usize; 3],
-    /// Up to this many columns, the tile form waits for memory: it takes one panel at a time, and prefetches the next
+    /// Up to this many columns, and no more than a panel has rows, the tile form waits for memory:
+    /// it takes one panel at a time, and prefetches the next
     /// one's rows whole, in the order of their addresses.
     pub streamed_columns: usize,
     /// The most columns in a part: enough to hide the cost of filling panels, with sums that stay in the level 2 cache.
@@ -32,20 +33,27 @@ const AMD: Tuning = Tuning {
     stream_ahead: 768,
     row_ahead: 2048,
     dot_bytes: 64 << 10,
-    integer_dot_columns: 1,
+    integer_dot_columns: [8, 12, 4],
     float_dot_columns: [6, 24, 12],
     streamed_columns: 32,
     part_columns: 288,
-    block_bytes: [128 << 10; 2],
+    block_bytes: [40 << 10, 128 << 10],
     shared_work: 32 << 10,
 };
 
-/// Tuned on Ice Lake and Emerald Rapids servers.
-const INTEL: Tuning = Tuning { part_columns: 512, block_bytes: [512 << 10; 2], ..AMD };
+/// Tuned on an Ice Lake server.
+const INTEL: Tuning = Tuning {
+    stream_ahead: 1280,
+    integer_dot_columns: [8, 12, 3],
+    part_columns: 512,
+    block_bytes: [40 << 10, 64 << 10],
+    ..AMD
+};
 
 /// Not tuned by timing. The numbers of columns are those from which the tile form executes fewer instructions.
 #[cfg(target_arch = "aarch64")]
-const ARM: Tuning = Tuning { integer_dot_columns: 1, float_dot_columns: [3; 3], ..AMD };
+const ARM: Tuning =
+    Tuning { integer_dot_columns: [1; 3], float_dot_columns: [3; 3], block_bytes: [128 << 10; 2], ..AMD };
 
 impl Tuning {
     /// This CPU's row.

@@ -133,7 +133,7 @@ impl<'a> Batch<'a> {
                 let (index, len) = (index + part.columns.len() - part.encoded, part.recipe.layout.record_len);
                 let x = context.borrow(x, (self.column)(part.columns.start + index).x, buffer);
                 for (pass, x) in x.chunks(part.recipe.layout.depth).enumerate() {
-                    let place = if part.is_tiled() {
+                    let place = if part.recipe.layout.by_pass {
                         pass * part.columns.len() + index
                     } else {
                         index * depth.div_ceil(part.recipe.layout.depth) + pass

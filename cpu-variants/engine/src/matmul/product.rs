@@ -33,13 +33,13 @@ impl Target<'_> {
         let (kernels, dtype, [depth, rows, ..]) = (context.kernels, self.weights.dtype, self.weights.ne);
         if depth == 0 {
             // Only the dot form writes a sum of nothing.
-            return kernels.dot_recipe(DType::F32, true).expect("every tier has the dot form for f32");
+            return kernels.dot_recipe(DType::F32, true, columns).expect("every tier has the dot form for f32");
         }
         if !self.weights.has_packed_rows() {
             return kernels.tile_recipe(DType::F32, true, columns);
         }
         let few = rows <= FEW_ROWS || columns <= kernels.few_columns(dtype, depth);
-        let dot = if few { kernels.dot_recipe(dtype, self.exact) } else { None };
+        let dot = if few { kernels.dot_recipe(dtype, self.exact, columns) } else { None };
         dot.unwrap_or_else(|| kernels.tile_recipe(dtype, self.exact, columns))
     }
 
@@ -60,7 +60,7 @@ pub struct Part<'a> {
     pub matrix: [usize; 2],
     pub columns: Range<usize>,
     pub recipe: Recipe,
-    /// Where its records are in the batch, a column at a time for the dot form, and a pass at a time for the tile form.
+    /// Where its records are in the batch: a column at a time, or [a pass at a time](ggml_fat_kernels::product::Layout::by_pass).
     pub records: Range<usize>,
     /// The columns that are encoded for it and for the parts before it.
     pub encoded: usize,
@@ -75,7 +75,8 @@ impl Part<'_> {
 
     /// Whether its speed is set by reading the weights from memory.
     pub fn is_streamed(&self) -> bool {
-        self.columns.len() <= Tuning::current().streamed_columns
+        let columns = self.columns.len();
+        columns <= Tuning::current().streamed_columns && (!self.is_tiled() || columns <= self.recipe.layout.rows)
     }
 
     /// The most *units* in a block. A unit is the rows that the micro-kernel multiplies together.

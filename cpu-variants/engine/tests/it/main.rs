@@ -9,5 +9,6 @@ mod operators;
 mod plans;
 mod products;
 mod random_graphs;
+mod rounding;
 mod sharing;
 mod spelled;

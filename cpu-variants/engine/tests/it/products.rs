@@ -37,9 +37,10 @@ fn ragged_depth(dtype: DType) -> usize {
 #[test]
 fn every_type_is_decoded_exactly_in_both_forms() {
     for dtype in weight_types() {
-        // 23 columns take every width of tile, and 37 rows end inside a panel and inside the last stream. Two rows take
+        // 23 columns take every width of tile, 37 rows end inside a panel and inside the last stream, and 101 by 39
+        // make blocks of several panels. Two rows take
         // the dot form at any width: 12 columns share their decoding, and 13 are too many to.
-        for (rows, columns) in [(37, 1), (5, 3), (37, 23), (2, 12), (2, 13)] {
+        for (rows, columns) in [(37, 1), (5, 3), (37, 23), (101, 39), (2, 12), (2, 13)] {
             let case = Case::mul_mat(dtype, rows, columns, ragged_depth(dtype));
             check(&case, &exact_inputs(&case), EXACT);
         }
@@ -75,6 +76,26 @@ fn every_ternary_byte_is_decoded_at_every_place() {
                 (0..len - 2).for_each(|at| block[at] = (row + 37 * at) as u8);
             }
             check(&case, &inputs, EXACT);
+        }
+    }
+}
+
+#[test]
+fn every_float_byte_is_decoded_in_both_forms() {
+    for dtype in [DType::F8_E4M3, DType::F8_E5M2] {
+        for (columns, kernels) in [1, 30].into_iter().flat_map(|n| tiers().into_iter().map(move |tier| (n, tier))) {
+            // Row `r` holds the byte `r` among zeros, and the activation that it meets is its place.
+            let (case, place) = (Case::mul_mat(dtype, 256, columns, 70), |row: usize| row % 70);
+            let weights = (0..256 * 70).map(|i| if i % 70 == place(i / 70) { (i / 70) as u8 } else { 0 }).collect();
+            let mut inputs = inputs(&case);
+            (inputs[0], inputs[1]) = (weights, bytes((0..70 * columns).map(|i| (1 + i % 70) as f32)));
+            let result = compute(&case, &inputs, kernels, 1).unwrap();
+            for (row, &got) in result.as_chunks().0.iter().take(256).enumerate() {
+                let mut weight = [0.0];
+                dtype.dequantize(&[row as u8], &mut weight);
+                let (got, expected) = (f32::from_le_bytes(got), weight[0] * (1 + place(row)) as f32);
+                assert!(got == expected || got.is_nan() && expected.is_nan(), "{} {dtype} {row}", kernels.tier());
+            }
         }
     }
 }

@@ -2,22 +2,23 @@
 
 use super::equip;
 use crate::product::float::{Bf16Tiles, FloatDots, FloatTiles};
-use crate::product::integer::{IntegerDots, IntegerTiles};
+use crate::product::integer::{IntegerDots, IntegerTiles, SharedDots};
 use crate::product::{DotKernel, TileKernel};
 use ggml_fat_tiers::table::{
     AlderLake, CascadeLake, Haswell, IceLake, IvyBridge, SandyBridge, SkylakeX, Sse42, X64, Zen4,
 };
 
-// With VNNI, each sum waits for the one before, so those tiles keep more in flight.
+// AVX-VNNI keeps more sums in flight, since each waits for the one before. With 512 bits, Ice Lake loads one vector in
+// a cycle and multiplies two, so those tiles are squarer, and the integer ones hold all their sums in registers.
 equip! {
-    X64: [IntegerDots, FloatDots] [IntegerTiles<2, 4>, FloatTiles<2, 6>];
-    Sse42: [IntegerDots, FloatDots] [IntegerTiles<2, 4>, FloatTiles<2, 6>];
-    SandyBridge: [IntegerDots, FloatDots] [IntegerTiles<2, 4>, FloatTiles<2, 6>];
-    IvyBridge: [IntegerDots, FloatDots] [IntegerTiles<2, 4>, FloatTiles<2, 6>];
-    Haswell: [IntegerDots, FloatDots] [IntegerTiles<2, 4>, FloatTiles<2, 6>];
-    AlderLake: [IntegerDots, FloatDots] [IntegerTiles<2, 6>, FloatTiles<2, 6>];
-    SkylakeX: [IntegerDots, FloatDots] [IntegerTiles<2, 6>, FloatTiles<2, 12>];
-    CascadeLake: [IntegerDots, FloatDots] [IntegerTiles<2, 8>, FloatTiles<2, 12>];
-    IceLake: [IntegerDots, FloatDots] [IntegerTiles<2, 8>, FloatTiles<2, 12>];
-    Zen4: [IntegerDots, FloatDots] [IntegerTiles<2, 8>, Bf16Tiles<2, 12>, FloatTiles<2, 12>];
+    X64: [SharedDots, IntegerDots, FloatDots] [IntegerTiles<2, 4>, FloatTiles<2, 6>];
+    Sse42: [SharedDots, IntegerDots, FloatDots] [IntegerTiles<2, 4>, FloatTiles<2, 6>];
+    SandyBridge: [SharedDots, IntegerDots, FloatDots] [IntegerTiles<2, 4>, FloatTiles<2, 6>];
+    IvyBridge: [SharedDots, IntegerDots, FloatDots] [IntegerTiles<2, 4>, FloatTiles<2, 6>];
+    Haswell: [SharedDots, IntegerDots, FloatDots] [IntegerTiles<2, 4>, FloatTiles<2, 6>];
+    AlderLake: [SharedDots, IntegerDots, FloatDots] [IntegerTiles<2, 6>, FloatTiles<2, 6>];
+    SkylakeX: [SharedDots, IntegerDots, FloatDots] [IntegerTiles<3, 4>, FloatTiles<3, 8>];
+    CascadeLake: [SharedDots, IntegerDots, FloatDots] [IntegerTiles<3, 4>, FloatTiles<3, 8>];
+    IceLake: [SharedDots, IntegerDots, FloatDots] [IntegerTiles<3, 4>, FloatTiles<3, 8>];
+    Zen4: [SharedDots, IntegerDots, FloatDots] [IntegerTiles<3, 4>, Bf16Tiles<3, 8>, FloatTiles<3, 8>];
 }

@@ -5,6 +5,8 @@ use ggml_fat_simd::prefetch_far;
 const LINE: usize = 64;
 /// Progress is counted in these parts of a line.
 const PARTS: isize = 1 << 16;
+/// The pieces are asked for in so many runs, side by side, which draws more from memory than one does.
+const RUNS: usize = 4;
 
 /// Weights that later panels will be filled from: pieces of equal length, an equal distance apart.
 ///
@@ -14,7 +16,9 @@ pub struct Lookahead<'a> {
     bytes: &'a [u8],
     len: usize,
     stride: usize,
-    /// The pieces after the present one.
+    /// The bytes from one run to the next.
+    apart: usize,
+    /// The pieces of a run after the present one.
     later: usize,
     /// The next offset to ask for, and the present piece's end.
     at: usize,
@@ -34,9 +38,19 @@ impl<'a> Lookahead<'a> {
     #[inline]
     pub fn new(bytes: &'a [u8], [len, stride, count]: [usize; 3], units: usize) -> Self {
         // A piece may start anywhere in a line.
-        let len = len + LINE - 1;
+        let (len, count) = (len + LINE - 1, count.div_ceil(RUNS));
         let rate = ((count * len.div_ceil(LINE)) as f32 * PARTS as f32 / units as f32) as isize + 1;
-        Self { bytes, len, stride, later: count.saturating_sub(1), at: 0, end: len, rate, due: 0 }
+        Self {
+            bytes,
+            len,
+            stride,
+            apart: count * stride,
+            later: count.saturating_sub(1),
+            at: 0,
+            end: len,
+            rate,
+            due: 0,
+        }
     }
 
     /// Says that `units` of work are about to be done.
@@ -52,7 +66,9 @@ impl<'a> Lookahead<'a> {
                 (self.later, self.end) = (self.later - 1, self.end + self.stride);
                 at = self.end - self.len;
             }
-            prefetch_far(self.bytes, at);
+            for run in 0..RUNS {
+                prefetch_far(self.bytes, at + run * self.apart);
+            }
             (due, at) = (due - PARTS, at + LINE);
         }
         (self.due, self.at) = (due, at);

@@ -16,6 +16,9 @@ pub struct Layout {
     pub columns: usize,
     /// With fewer columns than this, a later micro-kernel is faster.
     pub fewest_columns: usize,
+    /// Whether all columns' records for one pass lie side by side. A dot kernel that wants them so serves only as many
+    /// columns as it multiplies together.
+    pub by_pass: bool,
     /// The elements in a record, and in a row of a panel: whole spans.
     pub depth: usize,
     /// The length of a record.
@@ -36,9 +39,15 @@ impl Layout {
     /// No tile is wider than this.
     pub const MOST_COLUMNS: usize = 32;
 
+    /// Whether the micro-kernel is meant for so many `columns`.
+    pub(super) fn suits(self, columns: usize) -> bool {
+        let is_dot = self.panels == 0;
+        columns >= self.fewest_columns && !(is_dot && self.by_pass && columns > self.columns)
+    }
+
     /// That of a dot kernel, which has no panels.
     pub(super) const fn dot(columns: usize, record_len: usize, rounds: bool) -> Self {
-        Self { panels: 0, ..Self::tile([Streams::COUNT, columns], record_len, 0, 0, rounds) }
+        Self { panels: 0, by_pass: false, ..Self::tile([Streams::COUNT, columns], record_len, 0, 0, rounds) }
     }
 
     /// That of a tile in vector registers. A row takes `row_len` in a panel, and `staging_len` on its way there.
@@ -53,6 +62,7 @@ impl Layout {
             rows,
             columns,
             fewest_columns: 0,
+            by_pass: true,
             depth: SPAN,
             record_len,
             panels: BLOCK_PANELS,
@@ -74,8 +84,8 @@ pub trait MicroKernel: Sync {
 
 /// A micro-kernel of the dot form.
 pub trait DotKernel: MicroKernel {
-    /// Multiplies rows by one to [`Layout::columns`] columns, whose records fill `records`, a column at a time. For each
-    /// column, `out` has a run for each stream.
+    /// Multiplies rows by one to [`Layout::columns`] columns, whose records fill `records`. For each column, `out`
+    /// has a run for each stream.
     fn multiply(&self, dtype: DType, rows: Rows, streams: Streams, records: &[f32], out: &mut [f32]);
 }
 

@@ -63,8 +63,8 @@ impl Recipe {
 
 /// One tier's matrix products. With `exact`, activations stay `f32`.
 pub trait ProductKernels {
-    /// The dot form for weights of `dtype`, if they have one.
-    fn dot_recipe(&self, dtype: DType, exact: bool) -> Option<Recipe>;
+    /// The dot form for so many `columns`, if weights of `dtype` have one.
+    fn dot_recipe(&self, dtype: DType, exact: bool, columns: usize) -> Option<Recipe>;
     /// The tile form for so many `columns`, which every type has.
     fn tile_recipe(&self, dtype: DType, exact: bool, columns: usize) -> Recipe;
     /// The most columns for which the dot form beats the tile form, which has panels to fill.
@@ -80,15 +80,14 @@ fn first_serving<K: MicroKernel + ?Sized>(
     columns: usize,
 ) -> Option<Recipe> {
     kernels.into_iter().find_map(|kernel| {
-        let layout =
-            kernel.layout(dtype).filter(|layout| !(exact && layout.rounds) && columns >= layout.fewest_columns)?;
+        let layout = kernel.layout(dtype).filter(|layout| !(exact && layout.rounds) && layout.suits(columns))?;
         Some(Recipe { dtype, form: form(kernel), layout })
     })
 }
 
 impl<T: Equipped> ProductKernels for Tiered<T> {
-    fn dot_recipe(&self, dtype: DType, exact: bool) -> Option<Recipe> {
-        first_serving(self.0.dot_kernels(), Form::Dot, dtype, exact, 1)
+    fn dot_recipe(&self, dtype: DType, exact: bool, columns: usize) -> Option<Recipe> {
+        first_serving(self.0.dot_kernels(), Form::Dot, dtype, exact, columns)
     }
 
     fn tile_recipe(&self, dtype: DType, exact: bool, columns: usize) -> Recipe {
@@ -99,7 +98,7 @@ impl<T: Equipped> ProductKernels for Tiered<T> {
     fn few_columns(&self, dtype: DType, depth: usize) -> usize {
         let (tuning, lanes) = (Tuning::current(), T::Floats::LANES);
         if dtype.is_quantized() {
-            return tuning.integer_dot_columns;
+            return tuning.integer_dot_columns[T::Ints::LANES / 8];
         }
         // Each dot product ends in a sum across the lanes, which weighs on short rows.
         (depth / (4 * lanes)).max(3).min(tuning.float_dot_columns[lanes / 8])

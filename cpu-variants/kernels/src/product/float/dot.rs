@@ -4,8 +4,9 @@ use crate::product::{DotKernel, Layout, MicroKernel, Rows, SPAN, Streams};
 use crate::tuning::Tuning;
 use crate::weights::four;
 use crate::{enter, inlined, tile};
+use bytemuck::bytes_of;
 use ggml_fat_formats::DType;
-use ggml_fat_simd::{Floats, Isa, prefetch};
+use ggml_fat_simd::{Floats, Ints, Isa, prefetch};
 
 /// With four streams, three columns fill sixteen registers.
 const COLUMNS: usize = 3;
@@ -15,34 +16,68 @@ pub struct FloatDots<T>(pub T);
 
 impl<T: Isa> MicroKernel for FloatDots<T> {
     fn layout(&self, dtype: DType) -> Option<Layout> {
-        matches!(dtype, DType::F32 | DType::F16 | DType::BF16).then_some(Layout::dot(COLUMNS, SPAN, false))
+        let served = matches!(dtype, DType::F32 | DType::F16 | DType::BF16 | DType::F8_E4M3 | DType::F8_E5M2);
+        served.then_some(Layout::dot(COLUMNS, SPAN, false))
     }
 
-    fn encode(&self, _: DType, x: &[f32], record: &mut [f32]) {
-        super::copy_padded(x, record);
+    fn encode(&self, dtype: DType, x: &[f32], record: &mut [f32]) {
+        if dtype.block_bytes() > 1 {
+            return super::copy_padded(x, record);
+        }
+        // The order in which `widen_bytes` gives the weights.
+        let lanes = T::Ints::LANES;
+        for (at, to) in record.iter_mut().enumerate() {
+            *to = x.get(at - at % (4 * lanes) + at % (2 * lanes) * 2 + at / (2 * lanes) % 2).copied().unwrap_or(0.0);
+        }
     }
 }
 
 impl<T: Isa> DotKernel for FloatDots<T> {
     fn multiply(&self, dtype: DType, rows: Rows, streams: Streams, x: &[f32], out: &mut [f32]) {
-        let (isa, s) = (self.0, self.0.floats());
+        let (isa, s, ints) = (self.0, self.0.floats(), self.0.ints());
         macro_rules! lines {
-            ($load:ident, $size:literal) => {{
-                let load = inlined!(|from: &[u8]| [s.$load(from)]);
+            ($s:ident, $size:literal, $v:literal, |$from:ident| $load:expr) => {{
+                let (load, out) = (inlined!(|$from: &[u8]| $load), &mut *out);
                 match out.len() / (Streams::COUNT * streams.len) {
-                    1 => enter!(isa, dot_lines::<_, $size, 1, 1, 2>(s, rows, streams, x, out, load)),
-                    2 => enter!(isa, dot_lines::<_, $size, 1, 2, 1>(s, rows, streams, x, out, load)),
-                    _ => enter!(isa, dot_lines::<_, $size, 1, COLUMNS, 1>(s, rows, streams, x, out, load)),
+                    1 => enter!(
+                        isa,
+                        dot_lines::<_, $size, $v, 1, { if $v == 1 { 2 } else { 1 } }>($s, rows, streams, x, out, load)
+                    ),
+                    2 => enter!(isa, dot_lines::<_, $size, $v, 2, 1>($s, rows, streams, x, out, load)),
+                    _ => enter!(isa, dot_lines::<_, $size, $v, COLUMNS, 1>($s, rows, streams, x, out, load)),
                 }
             }};
         }
         match dtype {
-            DType::F32 => lines!(load, 4),
-            DType::F16 => lines!(load_f16, 2),
-            DType::BF16 => lines!(load_bf16, 2),
+            DType::F32 => lines!(s, 4, 1, |from| [s.load(from)]),
+            DType::F16 => lines!(s, 2, 1, |from| [s.load_f16(from)]),
+            DType::BF16 => lines!(s, 2, 1, |from| [s.load_bf16(from)]),
+            DType::F8_E4M3 => {
+                lines!(ints, 1, 4, |from| widen_bytes::<_, true>(ints, from));
+                for sum in out {
+                    *sum *= 256.0;
+                }
+            }
+            DType::F8_E5M2 => lines!(ints, 1, 4, |from| widen_bytes::<_, false>(ints, from)),
             _ => unreachable!(),
         }
     }
+}
+
+/// Widens a vector of 8-bit floats, first its even bytes and then its odd ones: E5M2, or a 256th of E4M3.
+#[inline(always)]
+fn widen_bytes<S: Ints, const E4M3: bool>(s: S, from: &[u8]) -> [S::F; 4] {
+    let widen = inlined!(|tops| {
+        // An E5M2 byte is the top of an IEEE half. An E4M3 one needs a bit put in after its sign, which must be set only
+        // for a NaN. Nothing else carries into it.
+        let moved = s.sar16(tops, 1);
+        let carried = s.and(s.add16(moved, s.splat32(0x80_0080)), s.splat32(0x4000_4000));
+        let halves = if E4M3 { s.xor(moved, carried) } else { tops };
+        [s.load_f16(bytes_of(&halves)), s.load_f16(&bytes_of(&halves)[2 * S::LANES..])]
+    });
+    let bytes = s.load_ints(from);
+    let (even, odd) = (widen(s.shl16(bytes, 8)), widen(s.and(bytes, s.splat32(0xff00_ff00))));
+    [even[0], even[1], odd[0], odd[1]]
 }
 
 /// A cache line of each stream at a step, times `N` columns that are padded with zeros. `SIZE` is a weight's, and

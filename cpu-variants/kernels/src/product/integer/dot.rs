@@ -17,14 +17,14 @@ pub fn multiply<T: Isa>(isa: T, dtype: DType, rows: Rows, streams: Streams, reco
 
 /// The groups in use: of any span but a row's last, and of that one.
 #[inline(always)]
-fn group_masks(depth: usize) -> [[u32; 8]; 2] {
+pub fn group_masks(depth: usize) -> [[u32; 8]; 2] {
     let last_groups = (depth + SPAN - 1) % SPAN / 32;
     [[u32::MAX; 8], eight!(|g| if g <= last_groups { u32::MAX } else { 0 })]
 }
 
 /// Decodes a span, and asks for the one that is `ahead` bytes on.
 #[inline(always)]
-fn decode<E: Eight, F: Format>(e: E, span: &[u8], early: &F::Early, ahead: usize) -> (Factors<E>, [E::I; 8]) {
+pub fn decode<E: Eight, F: Format>(e: E, span: &[u8], early: &F::Early, ahead: usize) -> (Factors<E>, [E::I; 8]) {
     for line in 0..F::BYTES.div_ceil(64) {
         prefetch(span, ahead + 64 * line);
     }
@@ -35,14 +35,19 @@ fn decode<E: Eight, F: Format>(e: E, span: &[u8], early: &F::Early, ahead: usize
 
 /// Each stream's row number `row`, and all that follows it.
 #[inline(always)]
-fn rows_of(rows: Rows<'_>, streams: Streams, row: usize) -> [&[u8]; Streams::COUNT] {
+pub fn rows_of(rows: Rows<'_>, streams: Streams, row: usize) -> [&[u8]; Streams::COUNT] {
     let offsets = streams.offsets(rows, row);
     four!(|i| &rows.bytes[offsets[i]..])
 }
 
 /// Does the early work on each row's span at byte `at`.
 #[inline(always)]
-fn begin<E: Eight, F: Format>(e: E, rows: &[&[u8]; Streams::COUNT], at: usize, early: &mut [F::Early; Streams::COUNT]) {
+pub fn begin<E: Eight, F: Format>(
+    e: E,
+    rows: &[&[u8]; Streams::COUNT],
+    at: usize,
+    early: &mut [F::Early; Streams::COUNT],
+) {
     if size_of::<F::Early>() > 0 {
         for i in 0..Streams::COUNT {
             early[i] = F::early(e, &rows[i][at..at + F::BYTES]);

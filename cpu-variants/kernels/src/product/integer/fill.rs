@@ -73,10 +73,10 @@ fn decode_lanes<S: Ints, F: Format, const MR: usize>(
     let (scheme, rows) = (const { Scheme::tile(S::MULTIPLY, F::SHAPE) }, MR * S::LANES);
     let groups = if F::TYPE.block_len() == SPAN { 8 } else { groups };
     for m in 0..MR {
-        lookahead.advance(Lookahead::FILL_UNITS / (2 * MR));
         let lanes = Lanes::new(s, &words[m * S::LANES..][..(SPAN_WORDS - 1) * rows + S::LANES], rows, groups);
         let to = &mut panel[m * S::LANES..][..(scheme.row().len - 1) * rows + S::LANES];
         let take = inlined!(|g: usize, head: Head<S>, codes: [S::I; 8]| {
+            lookahead.advance(Lookahead::FILL_UNITS / (16 * MR));
             store_head(s, scheme, &head, inlined!(|at: usize, a| s.store(a, &mut to[(at + g) * rows..])));
             if scheme.shape.factored && g == 0 {
                 s.store(head.unit, &mut to[scheme.row().unit * rows..]);

@@ -5,6 +5,7 @@ mod fill;
 mod record;
 mod reduce;
 mod scheme;
+mod shared;
 mod span;
 mod tile;
 
@@ -16,6 +17,9 @@ use scheme::Scheme;
 
 /// Decodes weights in registers, and multiplies them along the rows by one column.
 pub struct IntegerDots<T>(pub T);
+
+/// The same by a few columns, which share the decoding.
+pub struct SharedDots<T>(pub T);
 
 /// Multiplies `MR` vectors of rows by words that are broadcast from `NR` columns.
 pub struct IntegerTiles<T, const MR: usize, const NR: usize>(pub T);
@@ -39,6 +43,28 @@ impl<T: Isa> MicroKernel for IntegerDots<T> {
 impl<T: Isa> DotKernel for IntegerDots<T> {
     fn multiply(&self, dtype: DType, rows: Rows, streams: Streams, records: &[f32], out: &mut [f32]) {
         dot::multiply(self.0, dtype, rows, streams, records, out);
+    }
+}
+
+impl<T: Isa> MicroKernel for SharedDots<T> {
+    fn layout(&self, dtype: DType) -> Option<Layout> {
+        Some(Layout {
+            columns: shared::COLUMNS,
+            fewest_columns: 2,
+            by_pass: true,
+            ..IntegerDots(self.0).layout(dtype)?
+        })
+    }
+
+    fn encode(&self, dtype: DType, x: &[f32], record: &mut [f32]) {
+        IntegerDots(self.0).encode(dtype, x, record);
+        shared::reorder(self.0, shape_of(dtype), record);
+    }
+}
+
+impl<T: Isa> DotKernel for SharedDots<T> {
+    fn multiply(&self, dtype: DType, rows: Rows, streams: Streams, records: &[f32], out: &mut [f32]) {
+        shared::multiply(self.0, dtype, rows, streams, records, out);
     }
 }
 

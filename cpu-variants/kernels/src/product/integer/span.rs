@@ -22,6 +22,11 @@ pub struct Factors<E: Eight> {
 
 impl<E: Eight> Factors<E> {
     #[inline(always)]
+    pub fn nothing(e: E) -> Self {
+        Self { scales: [e.splat(0.0); 2], biases: [e.splat(0.0); 2] }
+    }
+
+    #[inline(always)]
     pub fn of(head: &Head<E>) -> Self {
         Self { scales: head.scales, biases: head.biases }
     }
@@ -60,6 +65,16 @@ pub fn products<E: Eight, F: Format>(e: E, codes: E::I, record: &[f32], v: usize
             reduce::widen(e, e.mul_byte_pairs(e.abs8(codes), e.times_sign8(x(v), codes)))
         }
         (Multiply::ByteQuads, _) => e.add_byte_quads(e.splat32(0), unsigned_codes(e, F::SHAPE, codes), x(v)),
+    }
+}
+
+/// Adds [`products`] to `earlier` ones.
+#[inline(always)]
+pub fn add_products<E: Eight, F: Format>(e: E, earlier: E::I, codes: E::I, record: &[f32], v: usize) -> E::I {
+    if matches!(E::MULTIPLY, Multiply::ByteQuads) {
+        e.add_byte_quads(earlier, unsigned_codes(e, F::SHAPE, codes), e.load_ints(&record[record::CODES + 8 * v..]))
+    } else {
+        reduce::add(e, scheme::<E, F>().short, earlier, products::<E, F>(e, codes, record, v))
     }
 }
 
