@@ -11,7 +11,7 @@ ROW, LEFT, WIDTH, TOP = 19, 230, 440, 44
 def ratios(page: str) -> list[tuple[str, float]]:
     lines = itertools.dropwhile(lambda line: not line.startswith("| Run |"), page.splitlines())
     rows = [line.strip("| ").split(" | ") for line in itertools.takewhile(lambda line: line.startswith("|"), lines)]
-    return [(cells[0], float(cells[-1])) for cells in rows[2:]]
+    return [(cells[0], float(cells[-1].split()[0])) for cells in rows[2:]]
 
 
 def draw(rows: list[tuple[str, float]]) -> str:

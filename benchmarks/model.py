@@ -1,7 +1,8 @@
 """Models the many-column loops of a variant with llvm-mca, for CPUs that are not at hand.
 
-A loop's share is the time that its multiplies alone would take, over the time of the whole loop. "ports" is how busy its
-busiest ports are, and "stack" counts its vector spills and reloads. Loads are taken to hit the level 1 cache.
+A loop's share is the time that its multiplies of weights by activations alone would take, over the time of the whole
+loop; rescaling counts against it. "ports" is how busy its busiest ports are, and "stack" counts its vector spills and
+reloads. Loads are taken to hit the level 1 cache.
 
 It needs objdump, and llvm-mca 18 or later; set LLVM_MCA if that has another name.
 """
@@ -23,7 +24,8 @@ CPUS = {
     "icelake": "cascadelake",
     "zen4": "znver4",
 }
-MULTIPLY = re.compile(r"(\{vex\} )?(vpdpbusd|vpmaddubsw|vpmaddwd|vfmadd|vdpbf16ps|vmulps)")
+# From the narrowest operands to the widest.
+MULTIPLIES = ["vpdpbusd", "vpmaddubsw", "vpmaddwd", "vdpbf16ps", "vfmadd"]
 BROADCAST = re.compile(r"broadcast|\{1to")
 DECODING = re.compile(r"vpand|vpternlog|vcvtph2ps|vpsignb|vpmov|vpxor|vmaxps|vpsll|vfmadd[12][13][23]ps.*rip")
 ITERATIONS = 100
@@ -41,6 +43,12 @@ def loops(library: Path) -> Iterator[list[str]]:
         for start, end in spans:
             if not any(start <= inner[0] and inner[1] < end for inner in spans):
                 yield [text for at, text in code if start <= at <= end and not re.match("j|.*nop|xchg", text)]
+
+
+def products(code: list[str]) -> list[str]:
+    """The multiplies of weights by activations: those of the narrowest kind. Wider ones only rescale their sums."""
+    kinds = ([match[0] for text in code if (match := re.match(r"(\{vex\} )?" + name, text))] for name in MULTIPLIES)
+    return next(filter(None, kinds), [])
 
 
 def cycles(code: list[str], cpu: str) -> tuple[float, float]:
@@ -62,7 +70,7 @@ def main() -> None:
         parser.error(f"{library} is missing")
     print(f"{arguments.tier} on {cpu}\n{'share':>6}{'ports':>7}{'cycles':>8}{'stack':>7}  multiplies")
     for code in sorted(loops(library), key=len, reverse=True):
-        found = [match[0] for text in code if (match := MULTIPLY.match(text))]
+        found = products(code)
         is_tile = any(map(BROADCAST.search, code)) and not any(map(DECODING.match, code))
         if len(found) < arguments.least or not is_tile:
             continue
