@@ -1,6 +1,6 @@
 //! For tests: every tier's kernels. In a crate of their own, they are compiled once, and not with each test program.
 //!
-//! Each tier takes half a minute to compile. `GGML_FAT_TEST_TIER=haswell cargo test` compiles only that one.
+//! Each tier takes half a minute to compile. `GGML_FAT_TEST_TIER=x64,haswell cargo test` compiles only those.
 
 #![forbid(unsafe_code)]
 
@@ -11,9 +11,18 @@ use std::sync::LazyLock;
 
 /// Whether the tier called `name` is compiled.
 const fn is_wanted(name: &str) -> bool {
-    match option_env!("GGML_FAT_TEST_TIER") {
-        Some(wanted) => wanted.eq_ignore_ascii_case(name),
-        None => true,
+    let Some(list) = option_env!("GGML_FAT_TEST_TIER") else { return true };
+    let (mut rest, mut len) = (list.as_bytes(), 0);
+    loop {
+        if len < rest.len() && rest[len] != b',' {
+            len += 1;
+        } else if rest.split_at(len).0.eq_ignore_ascii_case(name.as_bytes()) {
+            return true;
+        } else if len == rest.len() {
+            return false;
+        } else {
+            (rest, len) = (rest.split_at(len + 1).1, 0);
+        }
     }
 }
 
