@@ -121,7 +121,7 @@ print(llama_cpp.Llama(sys.argv[1])("The capital of France is", max_tokens=24, te
 
 check_node() {
   node_project
-  whole_cycle "$tree" "$model" Paris node "$tree/generate.mjs" "$model"
+  whole_cycle "$tree" "$model" Paris node "$tree/generate.mjs" "$model" 64
 }
 
 # Two requests are answered at once, and the server outlives the undoing.

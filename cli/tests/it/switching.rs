@@ -49,6 +49,19 @@ fn a_ggml_that_is_too_old_is_refused_and_left_alone() {
 }
 
 #[test]
+fn another_install_next_door_is_not_part_of_the_target() {
+    let sandbox = with_kit();
+    for folder in ["named", "bin"] {
+        let link = format!("-L{folder} -Wl,-rpath,$ORIGIN -lggml-base");
+        sandbox.cc(&format!("{folder}/libggml-base.so"), "long ggml_tensor_overhead(void) { return 368; }", "");
+        sandbox.cc(&format!("{folder}/libggml-cpu-x64.so"), "int ggml_backend_score(void) { return 1; }", &link);
+    }
+    let outcome = run(&sandbox, "use named --dry-run");
+    let folders: Vec<_> = outcome.stdout.lines().filter(|line| line.contains("loads its backends from")).collect();
+    assert!(matches!(folders[..], [only] if only.ends_with("named")), "{folders:?}");
+}
+
+#[test]
 fn a_host_that_crashes_does_not_take_the_command_with_it() {
     let sandbox = with_kit();
     linked_host(&sandbox, "__attribute__((constructor)) static void crash(void) { __builtin_trap(); }");

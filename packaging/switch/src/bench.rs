@@ -5,7 +5,7 @@ use crate::error::IoContext;
 use crate::mirror::Mirror;
 use crate::search::stem;
 use crate::target::files_in;
-use crate::{Error, Install, Kit, Result, Target, binary};
+use crate::{Backend, Error, Install, Kit, Result, Target, binary};
 use ggml_fat_packaging::{Event, Progress};
 use ggml_fat_platform::{redirect, usage};
 use ggml_fat_tiers::{Cpu, OURS, Overrides, Tier};
@@ -161,7 +161,11 @@ pub fn bench(target: &Target, kit: &Kit, options: &BenchOptions, progress: Progr
     }
     let pairs = || before[0].predictions.iter().zip(&after[0].predictions);
     let agreement = Agreement { same: pairs().filter(|(a, b)| a.0 == b.0).count(), of: pairs().count() };
-    let (before, after) = (Figures::of(&before), Figures::of(&after));
+    let (mut before, after) = (Figures::of(&before), Figures::of(&after));
+    // In a switched program it was loaded from where the original is kept.
+    if let Backend::Linked(file) = &install.backend {
+        before.computing.library.clone_from(file);
+    }
     let time = |tier: &str, threads: usize| {
         let force = |command: &mut Command| kit.serve(command.env(Overrides::FORCE, tier));
         let timed = pass(format!("{tier}, threads: {threads}"), Some(kit), &Job { threads, ..job.clone() }, &force)?;

@@ -86,9 +86,15 @@ fn backend_folders(target: &Target, base: &Path) -> Vec<Backend> {
         is_backend(path, "cpu") && Binary::read_if(path, |binary| binary.needed.iter().all(fits)).is_some()
     };
     let beside_program = target.program.as_deref().map(folder_of);
+    // A folder with a base library of its own is another install, which was not named.
+    let is_its_folder = |folder: &PathBuf| {
+        let files = files_in(folder);
+        let is_near = folder == home || Some(&**folder) == beside_program;
+        files.iter().any(is_its_backend) && (is_near || !files.iter().any(|file| is_base(file)))
+    };
     let with_backends = |folders: Vec<PathBuf>| {
         let real = folders.into_iter().filter_map(|folder| folder.canonicalize().ok());
-        let found: BTreeSet<_> = real.filter(|folder| files_in(folder).iter().any(is_its_backend)).collect();
+        let found: BTreeSet<_> = real.filter(is_its_folder).collect();
         (!found.is_empty()).then_some(found)
     };
     let private = home.join("ggml").read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
