@@ -29,7 +29,8 @@ fn the_package_is_made_installed_and_run_under_any_path() {
     let folder = Outcome::of(&mut install).path();
     assert!(sandbox.path(far()).join("ggml-fat/v1/packages").is_dir() && folder.join("ggml-fat.exe").is_file());
     let run = |args| Outcome::of(sandbox.command(args).arg(&folder)).succeeds();
-    run("probe --trial --verify").says("selected: sandybridge");
+    // Not `probe`, which asks for the folder's real path: Wine cannot give a long one.
+    run("check --expect sandybridge --no-speed");
     run("audit");
     run("ops -b x64 -o SQR --no-cache --dir").says("tests passed");
 }

@@ -6,6 +6,19 @@ use ggml_fat_formats::float::{bf16_to_f32, f16_to_f32, f32_to_bf16, f32_to_f16};
 use ggml_fat_simd::Floats;
 use std::array::from_fn;
 
+/// `a * b + c`. MinGW's `fmaf`, which `f32::mul_add` calls there, rounds twice.
+fn rounded_once(a: f32, b: f32, c: f32) -> f32 {
+    let (product, c) = (f64::from(a) * f64::from(b), f64::from(c));
+    let sum = product + c;
+    let lost = (product - (sum - (sum - product))) + (c - (sum - product));
+    // An inexact sum is made odd, so that it is never taken for a tie.
+    match sum.to_bits() & 1 {
+        0 if lost > 0.0 => sum.next_up() as f32,
+        0 if lost < 0.0 => sum.next_down() as f32,
+        _ => sum as f32,
+    }
+}
+
 #[inline(always)]
 pub fn check<U: Floats>(u: U) {
     assert_eq!(size_of::<U::F>(), 4 * U::LANES);
@@ -38,7 +51,7 @@ fn arithmetic<U: Floats>(u: U, [a, b, c, d]: &[[f32; 16]; 4]) {
 
     // The square of 4097 is one more than an `f32` can hold, so this tells one rounding from two.
     let fused = lane::<f32>(bytes_of(&u.mul_add(u.splat(4097.0), u.splat(4097.0), u.splat(-16_785_408.0))), 0) == 1.0;
-    same("mul_add", u.mul_add(va, vb, vc), &|i| if fused { a[i].mul_add(b[i], c[i]) } else { a[i] * b[i] + c[i] });
+    same("mul_add", u.mul_add(va, vb, vc), &|i| if fused { rounded_once(a[i], b[i], c[i]) } else { a[i] * b[i] + c[i] });
 
     let rows = [&a[..U::LANES], &b[..U::LANES], &c[..U::LANES], &d[..U::LANES]];
     if modest(&rows) {
