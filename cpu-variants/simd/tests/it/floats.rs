@@ -51,7 +51,9 @@ fn arithmetic<U: Floats>(u: U, [a, b, c, d]: &[[f32; 16]; 4]) {
 
     // The square of 4097 is one more than an `f32` can hold, so this tells one rounding from two.
     let fused = lane::<f32>(bytes_of(&u.mul_add(u.splat(4097.0), u.splat(4097.0), u.splat(-16_785_408.0))), 0) == 1.0;
-    same("mul_add", u.mul_add(va, vb, vc), &|i| if fused { rounded_once(a[i], b[i], c[i]) } else { a[i] * b[i] + c[i] });
+    same("mul_add", u.mul_add(va, vb, vc), &|i| {
+        if fused { rounded_once(a[i], b[i], c[i]) } else { a[i] * b[i] + c[i] }
+    });
 
     let rows = [&a[..U::LANES], &b[..U::LANES], &c[..U::LANES], &d[..U::LANES]];
     if modest(&rows) {
