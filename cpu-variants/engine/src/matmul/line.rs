@@ -97,9 +97,9 @@ impl<'a> Line<'a> {
         while line.bands > threads.min(bytes(&largest) / BAND_BYTES).max(1) {
             line.bands /= (2..line.bands).find(|&factor| line.bands.is_multiple_of(factor)).unwrap_or(line.bands);
         }
-        // Slabs of a few units would be too uneven.
+        // Slabs of less than two units would be too uneven.
         let homes = team.homes().len();
-        let is_even = |slabs: &usize| units(largest).is_multiple_of(*slabs) || units(largest) >= 8 * slabs;
+        let is_even = |slabs: &usize| units(largest).is_multiple_of(*slabs) || units(largest) >= 2 * slabs;
         line.slabs = Some(line.bands * homes / gcd(line.bands, homes)).filter(is_even).unwrap_or(line.bands);
         line.tapers = parts.iter().all(Part::is_streamed);
         line.each = if line.tapers {

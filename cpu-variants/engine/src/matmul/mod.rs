@@ -96,8 +96,12 @@ fn check_routed(node: &Node) -> Result {
 fn routed(node: &Node, products: Products, context: &Context) -> Result {
     let (experts, per_token, ids) = (node.source(0)?.ne[2], node.source(1)?.ne[1], node.source(2)?);
     let [used, tokens, ..] = ids.ne;
-    let mut routes: Vec<[usize; 3]> = Vec::new();
-    routes.try_reserve_exact(ids.len()).map_err(|_| Error::OutOfMemory(ids.len() * size_of::<[usize; 3]>()))?;
+    // A route is its expert, token and slot in one word. Those sort several times faster, and every thread waits for it.
+    let [slot_bits, token_bits, expert_bits] = [used, tokens, experts].map(|len| len.next_power_of_two().ilog2());
+    require(slot_bits + token_bits + expert_bits < usize::BITS, "fewer experts")?;
+    let expert_of = |route: usize| route >> (slot_bits + token_bits);
+    let mut routes: Vec<usize> = Vec::new();
+    routes.try_reserve_exact(ids.len()).map_err(|_| Error::OutOfMemory(ids.len() * size_of::<usize>()))?;
     for token in 0..tokens {
         for slot in 0..used {
             if ids.get_integer([slot, token, 0, 0]) == -1 {
@@ -105,18 +109,18 @@ fn routed(node: &Node, products: Products, context: &Context) -> Result {
                     (0..dst.ne[0]).for_each(|row| dst.set_f32([row, slot, token, 0], 0.0));
                 }
             } else {
-                routes.push([ids.get_index([slot, token, 0, 0], experts)?, token, slot]);
+                routes.push((ids.get_index([slot, token, 0, 0], experts)? << token_bits | token) << slot_bits | slot);
             }
         }
     }
     routes.sort_unstable();
     let column = |index: usize| {
-        let [_, token, slot] = routes[index];
+        let (token, slot) = ((routes[index] >> slot_bits) % (1 << token_bits), routes[index] % (1 << slot_bits));
         Column { x: [0, slot % per_token, token, 0], dst: [0, slot, token, 0] }
     };
     let (mut batch, mut first) = (Batch::new(context, products, &column), 0);
-    for same in routes.chunk_by(|a, b| a[0] == b[0]) {
-        batch.add([same[0][0], 0], first..first + same.len())?;
+    for same in routes.chunk_by(|&a, &b| expert_of(a) == expert_of(b)) {
+        batch.add([expert_of(same[0]), 0], first..first + same.len())?;
         first += same.len();
     }
     batch.finish()
