@@ -59,8 +59,9 @@ pub fn is_ignored_by(program: &Path) -> bool {
 macro_rules! answer_loads {
     ($answer:path) => {
         #[unsafe(no_mangle)]
-        extern "C" fn la_version(_newest: ::std::ffi::c_uint) -> ::std::ffi::c_uint {
-            1
+        extern "C" fn la_version(newest: ::std::ffi::c_uint) -> ::std::ffi::c_uint {
+            // Searching is the same in both versions. On Arm, a glibc that has the second refuses the first.
+            newest.min(2)
         }
 
         #[unsafe(no_mangle)]
