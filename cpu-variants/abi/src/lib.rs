@@ -1,7 +1,7 @@
 //! The C boundary of a variant: ggml's backend interface and `ggml_fat_api`.
 //!
-//! Everything here is compiled once, for the architecture's baseline. A variant's crate is one call of [`variant!`], which names
-//! the three exported functions and instantiates that tier's kernels.
+//! Everything here is compiled once, for the architecture's baseline. A variant's crate is one call of [`variant!`],
+//! which names the three exported functions and instantiates that tier's kernels.
 
 mod fat_api;
 mod ggml;

@@ -50,7 +50,7 @@ const INTEL: Tuning = Tuning {
     ..AMD
 };
 
-/// Not tuned by timing. The numbers of columns are those from which the tile form executes fewer instructions.
+/// Never timed.
 #[cfg(target_arch = "aarch64")]
 const ARM: Tuning =
     Tuning { integer_dot_columns: [1; 3], float_dot_columns: [3; 3], block_bytes: [128 << 10; 2], ..AMD };

@@ -40,7 +40,7 @@ pub fn encode_centred<const BITS: u8>(values: &[f32], block: &mut [u8]) {
     let d = peak(values) / -bias;
     let inverse = reciprocal(d);
     set_half(block, 0, d);
-    write_codes::<BITS>(values, &mut block[2..], |value| value * inverse + (bias + 0.5));
+    write_codes::<BITS>(values, &mut block[2..], |value| scaled(value, inverse, bias + 0.5));
 }
 
 pub fn decode_offset<const BITS: u8>(block: &[u8], values: &mut [f32]) {
@@ -56,5 +56,11 @@ pub fn encode_offset<const BITS: u8>(values: &[f32], block: &mut [u8]) {
     let inverse = reciprocal(d);
     set_half(block, 0, d);
     set_half(block, 2, low);
-    write_codes::<BITS>(values, &mut block[4..], |value| (value - low) * inverse + 0.5);
+    write_codes::<BITS>(values, &mut block[4..], |value| scaled(value - low, inverse, 0.5));
+}
+
+/// `value * inverse + offset`. ggml's builds for Arm round that once, which sends some ties the other way.
+#[inline]
+fn scaled(value: f32, inverse: f32, offset: f32) -> f32 {
+    if cfg!(target_arch = "aarch64") { value.mul_add(inverse, offset) } else { value * inverse + offset }
 }

@@ -22,7 +22,9 @@ pub fn encode<S: Eight>(s: S, x: &[f32], bytes: &mut [u8]) -> usize {
     for (x, block) in x.as_chunks::<32>().0.iter().zip(bytes.as_chunks_mut::<34>().0) {
         let [a, b, c, d] = [s.load(x), s.load(&x[8..]), s.load(&x[16..]), s.load(&x[24..])];
         let max = s.greatest(s.max(s.max(s.abs(a), s.abs(b)), s.max(s.abs(c), s.abs(d))));
-        let gain = s.splat(if max > 1e-30 { 127.0 / max } else { 0.0 });
+        // Each architecture's is ggml's own, down to the rounding that decides a tie.
+        let gain = if cfg!(target_arch = "aarch64") { 1.0 / (max / 127.0) } else { 127.0 / max };
+        let gain = s.splat(if max > 1e-30 { gain } else { 0.0 });
         let codes =
             [s.round(s.mul(a, gain)), s.round(s.mul(b, gain)), s.round(s.mul(c, gain)), s.round(s.mul(d, gain))];
         block[..2].copy_from_slice(&f32_to_f16(max / 127.0).to_le_bytes());

@@ -35,8 +35,8 @@ macro_rules! own_methods {
         $(#[$doc])*
         #[inline(always)]
         pub fn $name $(<const $n: usize>)? ($this $(, $arg: $type)*) -> $output {
-            // SAFETY: NEON is baseline, `self` holds the token of a tier that has what `has!` finds, and memory is reached
-            // through references.
+            // SAFETY: NEON is baseline, `self` holds the token of a tier that has what `has!` finds, and memory is
+            // reached through references.
             unsafe { $body }
         }
     )*};
@@ -58,8 +58,8 @@ impl<T: Token> Neon<T> {
             cast(vpadalq_s16(cast(sums), vmlal_high_s8(vmull_s8(vget_low_s8(a), vget_low_s8(x)), a, x)))
         }
 
-        /// For each `j`, adds to each lane of `sums[v]` the products of its four bytes in `a[j][v]` with those in lane `j`
-        /// of `x`. `small` promises that no byte of `a` has a magnitude above 32.
+        /// For each `j`, adds to each lane of `sums[v]` the products of its four bytes in `a[j][v]` with those in lane
+        /// `j` of `x`. `small` promises that no byte of `a` has a magnitude above 32.
         fn add_by_lanes<const V>(self, sums: [I; V], a: [[I; V]; 4], x: I, small: bool) -> [I; V] {
             let (mut sums, mut parts) = (sums, [[vdupq_n_s16(0); 2]; V]);
             macro_rules! lanes {

@@ -1,7 +1,7 @@
 //! Filling a panel, four rows at a time.
 //!
-//! A format that can be [decoded in lanes](crate::weights::lanes) is transposed first. The others are decoded a row at a
-//! time, and that is transposed.
+//! A format that can be [decoded in lanes](crate::weights::lanes) is transposed first. The others are decoded a row at
+//! a time, and that is transposed.
 
 use super::strip::{STRIPS, Strip};
 use super::{Arm, F, I};

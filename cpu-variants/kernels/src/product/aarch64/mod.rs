@@ -1,7 +1,7 @@
 //! The micro-kernels of 64-bit Arm, which multiplies signed by signed bytes, and by a lane of a register.
 //!
-//! Quantised weights come from the common decoders. Activations have 8 bits, with a step for each 32, or for a whole span
-//! where a tile multiplies a factored format.
+//! Quantised weights come from the common decoders. Activations have 8 bits, with a step for each 32, or for a whole
+//! span where a tile multiplies a factored format.
 
 mod columns;
 mod dot;

@@ -1,7 +1,7 @@
 //! The tile form for quantised weights.
 //!
-//! A tile's integer totals start afresh with each group, and are then scaled into a second set of sums: floats, or for a
-//! factored shape, integers that become floats once for the span. Both sets stay in registers.
+//! A tile's integer totals start afresh with each group, and are then scaled into a second set of sums: floats, or for
+//! a factored shape, integers that become floats once for the span. Both sets stay in registers.
 
 use super::columns::{COLUMNS, Columns};
 use super::strip::{STRIPS, Strip};
