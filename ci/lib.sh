@@ -36,6 +36,8 @@ stage() {
   mkdir -p "$work"
   echo "== $me"
   trap 'end_stage $?' EXIT
+  trap 'exit 130' INT
+  trap 'exit 143' TERM
 }
 
 end_stage() {
