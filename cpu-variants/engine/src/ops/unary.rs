@@ -8,6 +8,12 @@ use ggml_fat_kernels::row::Unary;
 /// What a call to the C library's mathematics costs, in floats streamed through a simple kernel.
 pub const LIBRARY_COST: usize = 32;
 
+/// MinGW's own are wrong for large angles.
+#[cfg(all(windows, target_env = "gnu"))]
+const SINE_AND_COSINE: [fn(f32) -> f32; 2] = [libm::sinf, libm::cosf];
+#[cfg(not(all(windows, target_env = "gnu")))]
+const SINE_AND_COSINE: [fn(f32) -> f32; 2] = [f32::sin, f32::cos];
+
 /// A row for a function that has a kernel.
 macro_rules! kernel {
     ($name:literal, $kind:ident) => {
@@ -47,8 +53,8 @@ pub const OPS: &[Op] = &[
     plain!(c"SQR", 0, 1, |x| x * x),
     plain!(c"SQRT", 0, 4, f32::sqrt),
     plain!(c"LOG", 0, LIBRARY_COST, f32::ln),
-    plain!(c"SIN", 0, LIBRARY_COST, f32::sin),
-    plain!(c"COS", 0, LIBRARY_COST, f32::cos),
+    plain!(c"SIN", 0, LIBRARY_COST, SINE_AND_COSINE[0]),
+    plain!(c"COS", 0, LIBRARY_COST, SINE_AND_COSINE[1]),
     Op::new(c"XIELU", 1, 5, alike::<1>, xielu),
     Op::new(c"LEAKY_RELU", 1, 1, alike::<1>, leaky_relu),
     Op::new(c"CLAMP", 1, 2, alike::<1>, clamp),
