@@ -55,8 +55,9 @@ impl Chosen {
 
     /// Whether it serves the ggml that is asking. A variant scores even where it can see no ggml, but cannot register.
     pub fn serves(&self) -> bool {
-        // SAFETY: it takes nothing.
-        Functions::find().is_some() && unsafe { (self.score)() > 0 }
+        // SAFETY: it takes nothing. It is asked first, since it says why it refuses.
+        let score = unsafe { (self.score)() };
+        score > 0 && Functions::find().is_some()
     }
 
     /// Its registry for the ggml that is asking, or null. A process may have several.
