@@ -108,6 +108,8 @@ impl<const N: usize> Ints for Portable<N> {
             sums,
             lanes(unsigned, signed, |u: [u8; 4], s| cast((0..4).map(|i| byte_product(u[i], s[i])).sum::<i32>())),
         );
+        fused_mul_add(a: Self::F, b: Self::F, c: Self::F) -> Self::F =
+            from_fn(|i| (f64::from(a[i]) * f64::from(b[i]) + f64::from(c[i])) as f32);
         add_bf16_pairs(sums: Self::F, a: Self::I, b: Self::I) -> Self::F = from_fn(|i| {
             let product = |shift: u32| bf16_to_f32((a[i] >> shift) as u16) * bf16_to_f32((b[i] >> shift) as u16);
             sums[i] + product(16) + product(0)

@@ -216,6 +216,11 @@ pub trait Ints: Floats {
     fn mul_byte_pairs(self, unsigned: Self::I, signed: Self::I) -> Self::I;
     /// Multiplies unsigned by signed bytes, and adds each four products to a 32-bit lane of `sums`. Exact.
     fn add_byte_quads(self, sums: Self::I, unsigned: Self::I, signed: Self::I) -> Self::I;
+    /// `a * b + c`, with the product not rounded. Only a unit with [`Multiply::ByteQuads`] is sure to have it.
+    #[inline(always)]
+    fn fused_mul_add(self, a: Self::F, b: Self::F, c: Self::F) -> Self::F {
+        self.mul_add(a, b, c)
+    }
     /// Whether [`add_bf16_pairs`](Self::add_bf16_pairs) is one instruction.
     const BF16: bool = false;
     /// Multiplies bfloat16 lanes, and adds each two products to a lane of `sums`. Subnormals may count as zero.

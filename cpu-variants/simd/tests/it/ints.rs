@@ -3,7 +3,7 @@
 use crate::lanes::{Bytes, integer_inputs, lane, near_sum, same};
 use bytemuck::bytes_of;
 use ggml_fat_formats::float::bf16_to_f32;
-use ggml_fat_simd::Ints;
+use ggml_fat_simd::{Ints, Multiply};
 use std::array::from_fn;
 
 #[inline(always)]
@@ -62,6 +62,10 @@ fn integers<U: Ints>(u: U, input @ [a, b, c, _]: &[Bytes; 4]) {
     same("mul_words", u.mul_words(va, vb), &|i| (words(2 * i) + words(2 * i + 1)) as i32);
     let added = |i: usize| lane::<i32>(c, i).wrapping_add((words(2 * i) + words(2 * i + 1)) as i32);
     same("add_word_pairs", u.add_word_pairs(vc, va, vb), &added);
+    if U::MULTIPLY == Multiply::ByteQuads {
+        // The square of 4097 is one more than an `f32` can hold.
+        same("fused_mul_add", u.fused_mul_add(u.splat(4097.0), u.splat(4097.0), u.splat(-16_785_408.0)), &|_| 1.0_f32);
+    }
     let pair = |i: usize| (2 * i..2 * i + 2).map(|j| i32::from(a[j]) * i32::from(b[j] as i8)).sum::<i32>();
     same("mul_byte_pairs", u.mul_byte_pairs(va, vb), &|i| pair(i).clamp(-32768, 32767) as i16);
     let quad = |i: usize| lane::<i32>(c, i).wrapping_add(pair(2 * i) + pair(2 * i + 1));

@@ -188,7 +188,7 @@ impl<T: Isa, const MR: usize, const NR: usize, const KIND: u8> Tile<'_, T, MR, N
                 if Self::FLOATING {
                     // A scale has at most 22 bits, so this product is exact, and the next has only one rounding.
                     let zero = s.mul(scales[m], s.splat(-FLOAT_ZERO));
-                    *sum = s.mul_add(s.mul_add(cast(total), scales[m], zero), step, *sum);
+                    *sum = s.mul_add(s.fused_mul_add(cast(total), scales[m], zero), step, *sum);
                     continue;
                 }
                 let total = s.to_floats(if Self::SHORT { reduce::widen(s, total) } else { total });
