@@ -18,6 +18,7 @@ jobs:
         include:
           - { name: Debian's newest ggml, script: ci/drift }
           - { name: Every control, script: ci/build && ci/controls }
+          - { name: Every tier's tests, script: GGML_FAT_TEST_TIER=all ci/test }
           - { name: The sanitizers, script: ci/sanitize }
           - { name: The examples, script: ci/examples }
           - { name: The last release's users, script: ci/compat }
