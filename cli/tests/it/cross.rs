@@ -102,7 +102,9 @@ fn a_package_for_another_target_has_its_names_and_says_that_it_was_not_run() {
 
     for (files, words) in [(["a", "aux.txt"], "a device"), (["a", "a:b"], "a stream"), (["a/x", "A/y"], "only by case")]
     {
-        files.iter().for_each(|name| drop(sandbox.write(&format!("app/{name}"), "")));
+        for name in files {
+            sandbox.write(&format!("app/{name}"), "");
+        }
         Outcome::of(&mut pack("--from app")).fails(words);
         fs::remove_dir_all(sandbox.path("app")).unwrap();
     }
