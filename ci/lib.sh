@@ -156,7 +156,7 @@ build_problem() {
 
 # tiers_of ARCH: the tiers that we build for an architecture, a name on each line, from its table.
 tiers_of() {
-  sed -n '/^tiers! {/,/^}/s/^ *[A-Za-z0-9]* [A-Z0-9_]* "\([^"]*\)".*/\1/p' "$root/cpu-variants/tiers/src/$1/table.rs" | grep . ||
+  sed -n '/^tiers! {/,/^}/s/^.*_TIER "\([^"]*\)".*/\1/p' "$root/cpu-variants/tiers/src/$1/table.rs" | grep . ||
     die "the table of $1 has no tier"
 }
 
