@@ -85,13 +85,25 @@ check_conda() {
     -p "$(printf 'Rome is in Italy. %.0s' {1..20})The capital of France is"
 }
 
-# Before 0.30, ollama has a fork that must be refused. No later one has been run.
-check_ollama() {
+# ollama_cycle LINE: the server's log must have that line, which names the engine.
+ollama_cycle() {
+  # More threads than there are CPUs, so that our log says how many were asked for.
+  local threads=$(($(nproc) + 5))
   environment ollama from_conda ollama 0.24
   copy_of "$tree"
-  refused 'before 0.30' fat use "$tree/bin/ollama"
-  refused 'before 0.30' fat run -- "$tree/bin/ollama" --help
-  echo "summary: NOT SWITCHED: only the refusal of ollama 0.24 was checked"
+  whole_cycle "$tree/bin/ollama" "$model" Paris "$here/ollama" "$tree/bin/ollama" "$model" "$threads"
+  grep "$1" "$scratch/errors"
+  grep "ggml-fat: $threads threads asked for" "$scratch/errors" || fail "the number of threads did not reach us"
+}
+
+# Before 0.30, ollama has a fork of ggml, and two engines: llama.cpp and its own.
+check_ollama() {
+  OLLAMA_NEW_ENGINE=0 ollama_cycle 'starting go runner'
+}
+
+check_ollama_engine() {
+  OLLAMA_NEW_ENGINE=1 ollama_cycle 'runner --ollama-engine --model'
+  grep "in ollama's own engine" "$work/installs/$check.md"
 }
 
 # The layout that ollama has from 0.30: a launcher in bin, and llama.cpp in lib/ollama.

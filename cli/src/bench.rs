@@ -55,7 +55,8 @@ fn name(file: &Path) -> String {
 
 fn markdown(bench: &Bench) -> String {
     let Bench { cpu, before, after, threads, rounds, agreement, .. } = bench;
-    let prompt = if bench.engine == Engine::Llama { "Prompt, tokens/s" } else { "Encoder, seconds of sound/s" };
+    let prompt = if bench.engine == Engine::Whisper { "Encoder, seconds of sound/s" } else { "Prompt, tokens/s" };
+    let engine = if bench.engine == Engine::Ollama { " in ollama's own engine" } else { "" };
     let row = |title: &str, digits: usize, figure: fn(&Figures) -> f64| {
         let (before, after) = (figure(before), figure(after));
         format!("| {title} | {before:.digits$} | {after:.digits$} | {:.2} |", after / before)
@@ -63,15 +64,15 @@ fn markdown(bench: &Bench) -> String {
     let (blas, ggml) = (if before.computing.blas { " and BLAS" } else { "" }, &before.computing.ggml);
     let [release, tier] = [&after.computing.release, &after.computing.tier].map(|text| text.as_deref().unwrap_or(""));
     let mut lines = vec![
-        format!("{} on {cpu}; ggml {ggml}, threads: {threads}, medians of {rounds}\n", name(&bench.model)),
+        format!("{}{engine} on {cpu}; ggml {ggml}, threads: {threads}, medians of {rounds}\n", name(&bench.model)),
         format!("| | {}{blas} | ggml-fat {release}, {tier} | Ratio |", name(&before.computing.library)),
         "|---|--:|--:|--:|".into(),
         row(prompt, 1, |figures| figures.prompt),
         row("Generation, tokens/s", 1, |figures| figures.generation),
         row("Peak memory, MiB", 0, |figures| figures.peak_memory as f64 / f64::from(1 << 20)),
-        row("Perplexity", 2, |figures| figures.perplexity),
-        format!("\nBoth find the same token the likeliest in {} of {} steps.", agreement.same, agreement.of),
     ];
+    lines.extend(after.perplexity.map(|_| row("Perplexity", 2, |figures| figures.perplexity.unwrap_or_default())));
+    lines.push(format!("\nBoth find the same token the likeliest in {} of {} steps.", agreement.same, agreement.of));
     if let Some(first) = bench.scaling.first() {
         lines.push(format!(
             "\n| Threads | {prompt} | Speed-up | Generation, tokens/s | Speed-up |\n|--:|--:|--:|--:|--:|"

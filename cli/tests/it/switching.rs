@@ -84,7 +84,7 @@ fn each_refusal_names_its_cause() {
     run(&sandbox, "use nowhere").fails("nor a program on PATH");
 
     linked_host(&sandbox, "void ggml_backend_sched_get_attempted_buffer_size(void) {}");
-    run(&sandbox, "use host").fails("ollama had before 0.30");
+    run(&sandbox, "use host").fails("ollama before 0.13.5").says("Upgrade");
     sandbox.write("notes.txt", "text");
     run(&sandbox, "bench host -m notes.txt").fails("neither a GGUF file nor");
     sandbox.write("model.gguf", "GGUF");

@@ -1,8 +1,8 @@
 //! The chosen variant, and the ggml that it serves.
 
-use crate::Handle;
 use crate::elements::Tensor;
 use crate::traits::HostTraits;
+use crate::{Handle, base};
 use ggml_fat_loader::{Loader, stand_in};
 use ggml_fat_platform::library::{self, Library};
 use ggml_fat_platform::{c_path, say};
@@ -55,6 +55,13 @@ impl Chosen {
 
     /// Whether it serves the ggml that is asking. A variant scores even where it can see no ggml, but cannot register.
     pub fn serves(&self) -> bool {
+        base::ensure(&own_folder().unwrap_or_default());
+        if base::loaded().is_none() {
+            say::once(
+                "the program shows no ggml, and has no ggml-base library beside it; it keeps its own CPU backend",
+            );
+            return false;
+        }
         // SAFETY: it takes nothing. It is asked first, since it says why it refuses.
         let score = unsafe { (self.score)() };
         score > 0 && Functions::find().is_some()
@@ -84,10 +91,8 @@ macro_rules! functions {
         }
 
         impl Functions {
-            /// Those of the nearest ggml on the stack, or else of any in the process.
             fn find() -> Option<Self> {
-                let mut libraries = Library::on_the_stack().chain(Library::all_loaded());
-                let library = libraries.find(|library| library.address(c"ggml_tensor_overhead").is_some())?;
+                let library = base::loaded()?;
                 Some(Self {
                     $($name: {
                         let name = CStr::from_bytes_with_nul(concat!("ggml_", stringify!($name), "\0").as_bytes());

@@ -11,6 +11,7 @@
 #![allow(clippy::missing_safety_doc, reason = "each function has the contract that ggml's header gives it")]
 
 mod backend;
+mod base;
 mod blas;
 mod elements;
 mod features;

@@ -5,7 +5,7 @@ use crate::error::IoContext;
 use crate::mirror::Mirror;
 use crate::search::stem;
 use crate::target::files_in;
-use crate::{Backend, Error, Install, Kit, Result, Target, binary};
+use crate::{Backend, Error, Install, Kit, Result, Target, binary, ollama};
 use ggml_fat_packaging::{Event, Progress};
 use ggml_fat_platform::{redirect, usage};
 use ggml_fat_tiers::{Cpu, OURS, Overrides, Tier};
@@ -25,6 +25,8 @@ pub enum Engine {
     Llama,
     /// whisper.cpp. Its prompt is the encoder's sound, measured in seconds.
     Whisper,
+    /// The engine that ollama has besides llama.cpp. Its prompt is measured in tokens.
+    Ollama,
 }
 
 /// How to time.
@@ -52,8 +54,8 @@ pub struct Figures {
     pub generation: f64,
     /// Resident bytes, with the mapped model.
     pub peak_memory: u64,
-    /// Of the generation's text.
-    pub perplexity: f64,
+    /// Of the generation's text; none in an ollama that has no llama.cpp library.
+    pub perplexity: Option<f64>,
 }
 
 /// How often both sides found the same token the likeliest.
@@ -116,7 +118,7 @@ impl Engine {
         }
     }
 
-    /// The first ggml that has this engine's library, and that library.
+    /// The first ggml that has this engine's library, and that library; or else the same for an ollama.
     fn find(self, target: &Target) -> Result<(&Install, PathBuf)> {
         let name = if self == Self::Llama { "llama" } else { "whisper" };
         let is_engine =
@@ -125,6 +127,7 @@ impl Engine {
             let beside = files_in(install.registry.as_ref()?.parent()?);
             Some((install, target.linked.iter().cloned().chain(beside).find(is_engine)?))
         });
+        let found = found.or_else(|| ollama::find(target).filter(|_| self == Self::Llama));
         let fault = format!("has no shared {name}.cpp library to run this model with; time it under `ggml-fat run`");
         found.ok_or_else(|| Error::Unusable { path: target.path.clone(), fault })
     }
@@ -159,8 +162,8 @@ pub fn bench(target: &Target, kit: &Kit, options: &BenchOptions, progress: Progr
             }
         }
     }
-    let pairs = || before[0].predictions.iter().zip(&after[0].predictions);
-    let agreement = Agreement { same: pairs().filter(|(a, b)| a.0 == b.0).count(), of: pairs().count() };
+    let (engine, pairs) = (after[0].engine, || before[0].likeliest.iter().zip(&after[0].likeliest));
+    let agreement = Agreement { same: pairs().filter(|(a, b)| a == b).count(), of: pairs().count() };
     let (mut before, after) = (Figures::of(&before), Figures::of(&after));
     // In a switched program it was loaded from where the original is kept.
     if let Backend::Linked(file) = &install.backend {
@@ -198,6 +201,9 @@ fn one_pass(
     job: Job,
     prepare: &dyn Fn(&mut Command) -> Result<()>,
 ) -> Result<Pass> {
+    if ollama::is_program(&job.library) {
+        return ollama::time(install, &job, prepare);
+    }
     if redirect::IS_POSSIBLE {
         let route = install.original().filter(|_| kit.is_none()).map_or(Route::AsInstalled, Route::After);
         return child::ask(install, route, Task::Model(job), prepare);
@@ -234,15 +240,12 @@ impl Figures {
             all.sort_by(f64::total_cmp);
             f64::midpoint(all[(all.len() - 1) / 2], all[all.len() / 2])
         };
-        let perplexity = |Pass { predictions, .. }: &Pass| {
-            (-predictions.iter().map(|(_, chance)| chance).sum::<f64>() / predictions.len() as f64).exp()
-        };
         Self {
             computing: passes[0].computing.clone(),
             prompt: median(|pass| pass.prompt),
             generation: median(|pass| pass.generation),
             peak_memory: median(|pass| pass.peak_memory as f64) as u64,
-            perplexity: median(perplexity),
+            perplexity: passes[0].perplexity.map(|_| median(|pass| pass.perplexity.unwrap_or_default())),
         }
     }
 }

@@ -33,11 +33,6 @@ pub enum Error {
     )]
     Undivided(PathBuf),
     #[error(
-        "{0} is a ggml with no version and tables of its own, as ollama had before 0.30, and the variants do not fit \
-         it; upgrade the program"
-    )]
-    Fork(PathBuf),
-    #[error(
         "the variants do not work with {base}: {cause}\nNothing was changed. Upgrade whichever is older, the program or ggml-fat"
     )]
     Unserved { base: PathBuf, cause: String },

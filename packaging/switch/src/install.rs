@@ -1,6 +1,6 @@
 //! One ggml on the disk, and the questions that are put to it.
 
-use crate::binary::{self, Binary};
+use crate::binary::Binary;
 use crate::child::{self, Computing, Route, Task};
 use crate::search::is_ggml;
 use crate::target::files_in;
@@ -8,9 +8,6 @@ use crate::{Error, Kit, Result, Target, journal};
 use ggml_fat_loader::stand_in;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
-
-/// Only the fork that ollama had before 0.30 exports this.
-const OLD_OLLAMA: &str = "ggml_backend_sched_get_attempted_buffer_size";
 
 /// How a ggml gets its CPU backend.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -72,9 +69,6 @@ impl Install {
 
     /// Changes nothing, and fails unless the kit computes in this ggml and has all that its users call.
     pub(crate) fn check(&self, target: &Target, kit: &Kit) -> Result<()> {
-        if binary::exports(&self.base, OLD_OLLAMA) {
-            return Err(Error::Fork(self.base.clone()));
-        }
         let trial = child::ask::<Computing>(self, Route::Directly(kit.stand_in.clone()), Task::Product, |_| Ok(()));
         trial.map_err(|cause| Error::Unserved { base: self.base.clone(), cause: cause.to_string() })?;
         let exports = |path: &Path| Binary::read(path).unwrap_or_default().exports;

@@ -14,6 +14,7 @@ mod install;
 mod journal;
 mod kit;
 mod mirror;
+mod ollama;
 mod run;
 mod search;
 mod switch;

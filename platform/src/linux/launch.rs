@@ -2,12 +2,22 @@
 
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::process::{Child, Command};
 
 /// Runs the command so that its streams, its signals and its status are this process's. It returns only if the
 /// program cannot be started.
 pub fn become_program(command: &mut Command) -> io::Error {
     command.exec()
+}
+
+/// Starts a child that is killed when the calling thread ends, however that happens.
+pub fn spawn_dependent(command: &mut Command) -> io::Result<Child> {
+    let tie = || {
+        end_with_parent();
+        Ok(())
+    };
+    // SAFETY: that is one system call, which may be made between fork and exec.
+    unsafe { command.pre_exec(tie) }.spawn()
 }
 
 /// From now on this process is killed when its parent ends, even if it hangs.

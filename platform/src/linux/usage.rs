@@ -3,11 +3,21 @@
 use crate::cpus;
 use std::collections::BTreeSet;
 use std::fs;
+use std::process::Child;
 
 /// The most bytes that this program has had resident, mapped files among them.
 pub fn peak_memory() -> u64 {
     // `getrusage` would count the program that this process was before.
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    peak_in("self")
+}
+
+/// Like [`peak_memory`], for a child that still runs.
+pub fn peak_memory_of(child: &Child) -> u64 {
+    peak_in(&child.id().to_string())
+}
+
+fn peak_in(process: &str) -> u64 {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
     let kibibytes =
         status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok());
     kibibytes.unwrap_or(0_u64) << 10

@@ -2,8 +2,8 @@
 
 use super::{child, snapshot, trial};
 use std::io;
-use std::os::windows::io::{AsRawHandle, HandleOrNull, OwnedHandle};
-use std::process::Command;
+use std::os::windows::io::{AsRawHandle, HandleOrNull, OwnedHandle, RawHandle};
+use std::process::{Child, Command};
 use std::ptr;
 use windows_sys::Win32::System::JobObjects as job;
 use windows_sys::Win32::System::Threading::{
@@ -13,28 +13,40 @@ use windows_sys::Win32::System::Threading::{
 /// Runs the command so that its streams, Ctrl-C and its status are this process's, and so that it ends if this process
 /// is killed. It returns only if the program cannot be started.
 pub fn become_program(command: &mut Command) -> io::Error {
-    // SAFETY: the handle is new or null.
-    let job = unsafe {
-        let job = OwnedHandle::try_from(HandleOrNull::from_raw_handle(job::CreateJobObjectW(ptr::null(), ptr::null())));
-        job.ok().filter(|job| job::AssignProcessToJobObject(job.as_raw_handle(), GetCurrentProcess()) != 0)
-    };
-    let set = |flags| {
-        let mut limits = job::JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
-        limits.BasicLimitInformation.LimitFlags = flags | job::JOB_OBJECT_LIMIT_BREAKAWAY_OK;
-        let (class, size) = (job::JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
-        if let Some(job) = &job {
-            // SAFETY: the size is the limits' own.
-            unsafe { job::SetInformationJobObject(job.as_raw_handle(), class, (&raw const limits).cast(), size) };
-        }
-    };
-    set(job::JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE);
+    // SAFETY: the call only gives a constant.
+    let job = deadly_job(unsafe { GetCurrentProcess() });
     let outcome = child::run_in_foreground(command);
-    // What the program left running stays.
-    set(0);
+    if let Some(job) = &job {
+        // What the program left running stays.
+        set_limits(job, 0);
+    }
     match outcome {
         Ok(status) => std::process::exit(status.code().unwrap_or(1)),
         Err(cause) => cause,
     }
+}
+
+/// Starts a child that is killed when this process ends, however that happens.
+pub fn spawn_dependent(command: &mut Command) -> io::Result<Child> {
+    command.spawn().inspect(|child| std::mem::forget(deadly_job(child.as_raw_handle())))
+}
+
+/// A job that holds the process, and kills what it holds when its handle is closed.
+fn deadly_job(process: RawHandle) -> Option<OwnedHandle> {
+    // SAFETY: the job's handle is new or null, and the process's is open.
+    unsafe {
+        let job = OwnedHandle::try_from(HandleOrNull::from_raw_handle(job::CreateJobObjectW(ptr::null(), ptr::null())));
+        let job = job.ok().filter(|job| job::AssignProcessToJobObject(job.as_raw_handle(), process) != 0);
+        job.inspect(|job| set_limits(job, job::JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE))
+    }
+}
+
+fn set_limits(job: &OwnedHandle, flags: u32) {
+    let mut limits = job::JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
+    limits.BasicLimitInformation.LimitFlags = flags | job::JOB_OBJECT_LIMIT_BREAKAWAY_OK;
+    let (class, size) = (job::JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
+    // SAFETY: the size is the limits' own.
+    unsafe { job::SetInformationJobObject(job.as_raw_handle(), class, (&raw const limits).cast(), size) };
 }
 
 /// From now on this process is killed when its parent ends, even if it hangs, and a crash raises no dialog.

@@ -1,5 +1,6 @@
 //! `struct ggml_backend`: one stream of graphs, with its own threads and working memory.
 
+use super::context::{self, Context};
 use super::device::Device;
 use super::graph::{self, Setup};
 use super::threads;
@@ -9,11 +10,11 @@ use super::versions::BackendField;
 use crate::guarded;
 use crate::record::Recorder;
 use ggml_fat_engine::{Engine, Pool, PoolOptions};
-use std::ffi::c_char;
+use std::ffi::{c_char, c_int};
 use std::ptr;
-use std::sync::{Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-/// Not upstream's: its functions must never take our backends for theirs.
+/// Not upstream's: outside ollama, its functions must never take our backends for theirs.
 static GUID: [u8; 16] = *b"ggml-fat backend";
 /// `GGML_DEFAULT_N_THREADS`.
 const DEFAULT_THREADS: usize = 4;
@@ -29,11 +30,19 @@ pub(super) struct Settings {
     pub reference: bool,
 }
 
+impl Settings {
+    /// As in ggml, a count below 1 asks for the default.
+    pub fn set_threads(&mut self, threads: c_int) {
+        self.threads = (threads > 0).then_some(threads as usize);
+    }
+}
+
 #[repr(C)]
 pub(super) struct Backend {
     /// What the host sees, laid out by [`Dialect::word`](super::versions::Dialect::word).
     words: [*const (); 24],
     device: &'static Device,
+    context: Arc<Context>,
     own_pool: Pool,
     settings: Mutex<Settings>,
     engine: Mutex<Engine>,
@@ -41,9 +50,10 @@ pub(super) struct Backend {
 
 impl Backend {
     pub fn create(device: &'static Device) -> Handle {
-        let mut words = [ptr::null(); 24];
+        let (mut words, context) = ([ptr::null(); 24], Arc::new(Context::new()));
+        let guid = if device.host.dialect.ollama { &context::GUID } else { &GUID };
         for (field, value) in [
-            (BackendField::Guid, GUID.as_ptr().cast()),
+            (BackendField::Guid, guid.as_ptr().cast()),
             (BackendField::GetName, get_name as *const ()),
             (BackendField::Free, free as *const ()),
             (BackendField::PlanCreate, plan_create as *const ()),
@@ -51,12 +61,13 @@ impl Backend {
             (BackendField::PlanCompute, plan_compute as *const ()),
             (BackendField::GraphCompute, graph_compute as *const ()),
             (BackendField::Device, ptr::from_ref(device).cast()),
+            (BackendField::Context, Arc::as_ptr(&context).cast()),
         ] {
             words[device.host.dialect.word(field)] = value;
         }
         let settings = Settings { threads: None, pool: Weak::new(), abort: None, reference: false };
         let (own_pool, engine) = (threads::pool(PoolOptions::default()), Engine::new(device.kernels).into());
-        Box::into_raw(Box::new(Self { words, device, own_pool, settings: settings.into(), engine })).cast()
+        Box::into_raw(Box::new(Self { words, device, context, own_pool, settings: settings.into(), engine })).cast()
     }
 
     /// The backend behind a handle, if it is one of ours.
@@ -64,19 +75,24 @@ impl Backend {
     /// # Safety
     /// `handle` is null or a ggml backend that outlives `'a`.
     pub unsafe fn from_handle<'a>(handle: Handle) -> Option<&'a Self> {
-        // SAFETY: every backend starts with a pointer to its GUID, and only ours point to `GUID`.
-        unsafe { (!handle.is_null() && *handle.cast::<*const u8>() == GUID.as_ptr()).then(|| &*handle.cast()) }
+        let ours = [GUID.as_ptr(), context::GUID.as_ptr()];
+        // SAFETY: every backend starts with a pointer to its GUID, and only ours point to these copies.
+        unsafe { (!handle.is_null() && ours.contains(&*handle.cast())).then(|| &*handle.cast()) }
     }
 
     pub fn settings(&self) -> MutexGuard<'_, Settings> {
-        self.settings.lock().unwrap_or_else(PoisonError::into_inner)
+        let mut settings = self.settings.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(threads) = self.context.take_threads() {
+            settings.set_threads(threads);
+        }
+        settings
     }
 
     /// Runs `work` with the current settings, and gives its status.
     pub fn with_setup(&self, work: impl FnOnce(&mut Engine, &Setup) -> i32) -> i32 {
         guarded(status::FAILED, || {
             let Settings { threads, pool, abort, reference } = self.settings().clone();
-            let shared = pool.upgrade();
+            let (abort, shared) = (abort.or(self.context.abort()), pool.upgrade());
             let pool = shared.as_deref().unwrap_or(&self.own_pool);
             let threads = threads.unwrap_or(DEFAULT_THREADS.min(pool.capacity()));
             let setup = Setup { host: &self.device.host, pool, threads, abort, reference, recorder: Recorder::get() };

@@ -2,7 +2,7 @@
 
 use super::backend::Backend;
 use super::translate::{self, Cause};
-use super::types::{DeviceProps, Handle, Level, Tensor};
+use super::types::{DeviceProps, Handle, Level, OllamaProps, Tensor};
 use super::{Host, services};
 use crate::guarded;
 use ggml_fat_engine::{self as engine, Error, Kernels, Node, PARAMS};
@@ -37,7 +37,7 @@ pub(super) struct Device {
     get_description: extern "C" fn(&Self) -> *const c_char,
     get_memory: unsafe extern "C" fn(&Self, *mut usize, *mut usize),
     get_type: extern "C" fn(&Self) -> c_int,
-    get_props: unsafe extern "C" fn(&Self, *mut DeviceProps),
+    get_props: unsafe extern "C" fn(&Self, Handle),
     init_backend: extern "C" fn(&'static Self, *const c_char) -> Handle,
     get_buffer_type: extern "C" fn(&Self) -> Handle,
     get_host_buffer_type: usize,
@@ -46,8 +46,9 @@ pub(super) struct Device {
     pub supports_buft: unsafe extern "C" fn(&Self, Handle) -> bool,
     offload_op: usize,
     events: [usize; 3],
-    pub registry: &'static Registry,
-    context: usize,
+    /// The table's last slots, if the host has any, then the registry, and a context that stays null.
+    pub ending: [Option<&'static Registry>; 3],
+    registry: &'static Registry,
     pub host: Host,
     pub kernels: &'static dyn Kernels,
     pub name: CString,
@@ -94,8 +95,8 @@ impl Device {
                 supports_buft,
                 offload_op: 0,
                 events: [0; 3],
+                ending: std::array::from_fn(|word| (word == host.dialect.last_device_slots()).then_some(&*registry)),
                 registry,
-                context: 0,
                 host,
                 kernels,
                 name: CString::new(name.as_deref().unwrap_or("CPU")).unwrap_or_default(),
@@ -153,10 +154,18 @@ extern "C" fn get_type(_: &Device) -> c_int {
     CPU
 }
 
-unsafe extern "C" fn get_props(device: &Device, properties: *mut DeviceProps) {
+unsafe extern "C" fn get_props(device: &Device, properties: Handle) {
+    if device.host.dialect.ollama {
+        // SAFETY: the host has cleared the properties, and they have this size.
+        let properties = unsafe { &mut *properties.cast::<OllamaProps>() };
+        (properties.name, properties.description) = (device.name.as_ptr(), device.description.as_ptr());
+        (properties.memory_free, properties.memory_total, properties.kind) = (ram::total(), ram::total(), CPU);
+        properties.capabilities = [false, false, true, false];
+        return;
+    }
     // SAFETY: the host has cleared the properties, and they are at least as large as ours. Setting fields one by one
     // leaves the padding clear, where a later host may have more capabilities.
-    let properties = unsafe { &mut *properties };
+    let properties = unsafe { &mut *properties.cast::<DeviceProps>() };
     (properties.name, properties.description) = (device.name.as_ptr(), device.description.as_ptr());
     (properties.memory_free, properties.memory_total) = (ram::total(), ram::total());
     (properties.kind, properties.device_id) = (CPU, ptr::null());

@@ -102,11 +102,13 @@ impl Host {
     }
 
     pub(super) fn new(symbols: Symbols) -> Result<Self, String> {
-        let (version, _) = build_of(symbols);
+        let version = Some(build_of(symbols).0).filter(|version| !version.is_empty());
+        let version = version.unwrap_or_else(|| "(unnumbered)".to_owned());
         let refusal = |cause: String| format!("cannot serve ggml {version}: {cause}");
-        let standing = versions::standing(&version).map_err(refusal)?;
+        let exports = |marker: &CStr| symbols(marker).is_some();
+        let standing = versions::standing(&version, exports).map_err(refusal)?;
         let call = Functions::find(symbols).map_err(refusal)?;
-        let dialect = Dialect::of(|marker| symbols(marker).is_some());
+        let dialect = Dialect::of(exports);
         self_check::run(symbols, &call, dialect).map_err(refusal)?;
         let (extensions, names, counts_uses) =
             (Extensions::find(symbols).ok(), Names::new(), uses::are_counted(symbols));

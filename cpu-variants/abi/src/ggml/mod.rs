@@ -4,6 +4,7 @@
 //! host's own CPU buffers, so the only tables that we fill are the registry's, the device's and the backend's.
 
 mod backend;
+mod context;
 mod device;
 mod foreign;
 mod graph;

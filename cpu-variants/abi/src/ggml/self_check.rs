@@ -3,7 +3,7 @@
 //! They run in every host, so a fork that keeps a known version number is caught too.
 
 use super::host::{Functions, Symbols, imports};
-use super::types::{DeviceProps, Handle, InitParams, Tensor, text};
+use super::types::{DeviceProps, Handle, InitParams, OllamaProps, Tensor, text};
 use super::versions::{BackendField, Dialect};
 use super::{device, types};
 use std::ffi::{c_char, c_int, c_void};
@@ -107,11 +107,11 @@ fn tables(probes: &Probes, dialect: Dialect) -> Result<(), &'static str> {
             });
         expect(backend, "backend table")?;
 
-        let device =
-            takes(offset_of!(device::Device, registry) / 8, &|table| (probes.backend_dev_backend_reg)(table) == hit)
-                && takes(offset_of!(device::Device, supports_buft) / 8, &|table| {
-                    (probes.backend_dev_supports_buft)(table, table)
-                });
+        let registry_word = offset_of!(device::Device, ending) / 8 + dialect.last_device_slots();
+        let device = takes(registry_word, &|table| (probes.backend_dev_backend_reg)(table) == hit)
+            && takes(offset_of!(device::Device, supports_buft) / 8, &|table| {
+                (probes.backend_dev_supports_buft)(table, table)
+            });
         expect(device, "device table")?;
 
         let registry = takes(offset_of!(device::Registry, get_proc_address) / 8, &|table| {
@@ -123,7 +123,9 @@ fn tables(probes: &Probes, dialect: Dialect) -> Result<(), &'static str> {
         let properties = takes(0, &|table| {
             let mut words = [usize::MAX; 64];
             (probes.backend_dev_get_props)(table, words.as_mut_ptr().cast());
-            words.iter().take_while(|&&word| word == 0).count() >= size_of::<DeviceProps>() / 8
+            let size = 8 * words.iter().take_while(|&&word| word == 0).count();
+            // ollama adds its fields in the middle.
+            if dialect.ollama { size == size_of::<OllamaProps>() } else { size >= size_of::<DeviceProps>() }
         });
         expect(properties, "list of device properties")
     }

@@ -84,10 +84,9 @@ unsafe fn set(backend: Handle, change: impl FnOnce(&mut Settings)) {
     }
 }
 
-/// As in ggml, a count below 1 asks for the default.
 unsafe extern "C" fn set_n_threads(backend: Handle, threads: c_int) {
     // SAFETY: the host passes a backend.
-    unsafe { set(backend, |settings| settings.threads = (threads > 0).then_some(threads as usize)) }
+    unsafe { set(backend, |settings| settings.set_threads(threads)) }
 }
 
 unsafe extern "C" fn set_abort_callback(backend: Handle, callback: Option<AbortCallback>, data: Handle) {

@@ -8,6 +8,10 @@ use ggml_fat_engine::{self as engine, Error, MAX_SOURCES, Node, Op};
 use ggml_fat_formats::DType;
 use std::ptr;
 
+/// `GGML_ROPE_TYPE_IMROPE`, and the engine's mode for what ollama means by it.
+const INTERLEAVED: i32 = 40;
+const INTERLEAVED_OR_FIRST: i32 = 1040;
+
 /// Why a node is refused or fails.
 pub(super) enum Cause<'a> {
     UnknownOperator,
@@ -82,6 +86,7 @@ pub(super) fn translate<'a>(
                 node.params[4] = node.params[2].max(1);
             }
         }
+        Rule::OllamaRope if node.params[2] == INTERLEAVED => node.params[2] = INTERLEAVED_OR_FIRST,
         Rule::Extension if host.is_extension(from) => return Err(Cause::Extension),
         _ => {}
     }

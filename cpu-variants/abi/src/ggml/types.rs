@@ -97,6 +97,22 @@ pub(super) struct DeviceProps {
     pub capabilities: [bool; 6],
 }
 
+/// The same in ollama's fork.
+#[repr(C)]
+pub(super) struct OllamaProps {
+    pub name: *const c_char,
+    pub description: *const c_char,
+    pub memory_free: usize,
+    id: *const c_char,
+    pub memory_total: usize,
+    pub kind: c_int,
+    device_id: *const c_char,
+    pub capabilities: [bool; 4],
+    /// What only a GPU has: its driver's version, and the like.
+    numbers: [c_int; 5],
+    library: *const c_char,
+}
+
 /// `struct ggml_threadpool_params`.
 #[repr(C)]
 pub(super) struct PoolParams {

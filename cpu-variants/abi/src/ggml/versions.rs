@@ -25,7 +25,16 @@ pub(super) struct Dialect {
     leading_slots: usize,
     /// Whether `MUL_MAT` of `I8` weights is stable-diffusion.cpp's scaled product.
     pub int8_products: bool,
+    /// Whether it is ollama's fork. That has longer tables, sets a backend's threads in its
+    /// [context](super::context), and has a [rotation](Rule::OllamaRope) of its own.
+    pub ollama: bool,
 }
+
+/// Only ollama's fork has this.
+const OLLAMA: &CStr = c"ggml_backend_sched_get_attempted_buffer_size";
+/// The fork has no version number. It got this in ollama 0.13.5, and stayed the same until 0.24, its last release.
+/// Some earlier ones have the same tables but give a mode of `ROPE` another meaning, which no check would notice.
+const LAST_OLLAMA: &CStr = c"ggml_backend_sched_reserve_size";
 
 type Change = fn(&mut Dialect);
 
@@ -39,12 +48,14 @@ const CHANGES: &[(&CStr, Change)] = &[
     (c"ggml_backend_buft_alloc_buffer_n", |dialect| dialect.api_version = 3),
     // stable-diffusion.cpp's fork
     (c"ggml_mul_mat_i8_tensorwise", |dialect| dialect.int8_products = true),
+    (OLLAMA, |dialect| dialect.ollama = true),
 ];
 
 impl Dialect {
     /// The dialect of a host that `exports` certain symbols.
     pub fn of(exports: impl Fn(&CStr) -> bool) -> Self {
-        let mut dialect = Self { api_version: 2, compute_flag: false, leading_slots: 4, int8_products: false };
+        let mut dialect =
+            Self { api_version: 2, compute_flag: false, leading_slots: 4, int8_products: false, ollama: false };
         for (_, change) in CHANGES.iter().filter(|(marker, _)| exports(marker)) {
             change(&mut dialect);
         }
@@ -54,6 +65,7 @@ impl Dialect {
     /// Which word of `struct ggml_backend` holds a field.
     pub fn word(self, field: BackendField) -> usize {
         let after_leading = |slot: usize| 1 + self.leading_slots + slot;
+        let device = after_leading(if self.ollama { 13 } else { 10 });
         match field {
             BackendField::Guid => 0,
             BackendField::GetName => 1,
@@ -62,8 +74,14 @@ impl Dialect {
             BackendField::PlanFree => after_leading(3),
             BackendField::PlanCompute => after_leading(5),
             BackendField::GraphCompute => after_leading(6),
-            BackendField::Device => after_leading(10),
+            BackendField::Device => device,
+            BackendField::Context => device + 1,
         }
+    }
+
+    /// The slots that follow `event_synchronize` in the device's table.
+    pub fn last_device_slots(self) -> usize {
+        usize::from(self.ollama)
     }
 }
 
@@ -78,6 +96,7 @@ pub(super) enum BackendField {
     PlanCompute,
     GraphCompute,
     Device,
+    Context,
 }
 
 /// What a node needs, beyond its name, to be put in the newest dialect.
@@ -94,6 +113,8 @@ pub(super) enum Rule {
     Int8Product,
     /// `CUSTOM` may stand for an operator that the application registered through `ggml-ext.h`.
     Extension,
+    /// In ollama's interleaved `ROPE`, the pairs that are left over follow the first position, not the fourth.
+    OllamaRope,
 }
 
 impl Rule {
@@ -103,6 +124,7 @@ impl Rule {
             "GATED_DELTA_NET" => Self::DeltaSnapshots,
             "MUL_MAT" if dialect.int8_products => Self::Int8Product,
             "CUSTOM" => Self::Extension,
+            "ROPE" | "ROPE_BACK" if dialect.ollama => Self::OllamaRope,
             _ => Self::Same,
         }
     }
@@ -116,8 +138,12 @@ pub(super) enum Standing {
     Newer,
 }
 
-/// Judges what `ggml_version` says, such as `0.9.4-dev`.
-pub(super) fn standing(version: &str) -> Result<Standing, String> {
+/// Judges a host by what `ggml_version` says, such as `0.9.4-dev`, and by the symbols that it `exports`.
+pub(super) fn standing(version: &str, exports: impl Fn(&CStr) -> bool) -> Result<Standing, String> {
+    if exports(OLLAMA) {
+        let too_old = || "it is the fork of an ollama before 0.13.5, the oldest that this release serves".to_owned();
+        return exports(LAST_OLLAMA).then_some(Standing::Known).ok_or_else(too_old);
+    }
     let numbers = |text: &str| -> Option<Vec<u32>> {
         text.split(['-', '+']).next()?.split('.').map(|number| number.parse().ok()).collect()
     };

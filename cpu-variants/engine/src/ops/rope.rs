@@ -25,8 +25,8 @@ enum Mode {
     Sections,
     /// As `Sections`, over twice the stated width, and the frequencies start again in each section.
     Vision,
-    /// The pairs follow the first three positions in turn.
-    Interleaved,
+    /// The pairs follow the first three positions in turn, and those that are left over follow this one.
+    Interleaved(usize),
 }
 
 struct Rope {
@@ -47,7 +47,9 @@ impl Rope {
             2 => Mode::Halves,
             8 => Mode::Sections,
             24 => Mode::Vision,
-            40 => Mode::Interleaved,
+            40 => Mode::Interleaved(3),
+            // ollama's 40. No ggml has this number.
+            1040 => Mode::Interleaved(0),
             _ => return Err(Error::Unsupported("a known rotation mode")),
         };
         let ([dims], [offset]) = (sizes(node, 1)?, sizes(node, 15)?);
@@ -62,8 +64,8 @@ impl Rope {
     /// Which position a pair follows, and whether the pair starts a section.
     fn section(&self, pair: usize) -> (usize, bool) {
         let mut place = pair % self.sections.iter().sum::<usize>();
-        if self.mode == Mode::Interleaved {
-            return (if place / 3 < self.sections[place % 3] { place % 3 } else { 3 }, false);
+        if let Mode::Interleaved(rest) = self.mode {
+            return (if place / 3 < self.sections[place % 3] { place % 3 } else { rest }, false);
         }
         let mut section = 0;
         while place >= self.sections[section] {

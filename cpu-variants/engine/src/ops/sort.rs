@@ -7,20 +7,45 @@ use crate::{Context, Node, Op, Result, Tensor, require};
 use ggml_fat_formats::DType;
 
 pub const OPS: &[Op] = &[
-    Op::new(c"ARGSORT", 1, 1, check_sort, |node, context| first_in_order(node, context, flag(node, 0)?)),
-    Op::new(c"TOP_K", 1, 0, check_order, |node, context| first_in_order(node, context, true)),
+    Op::new(c"ARGSORT", 1, 1, check_sort, sort),
+    Op::new(c"TOP_K", 1, 0, check_top, |node, context| first_in_order(node, context, true)),
     Op::new(c"TOP_K_MASK", 5, 0, check_mask, mask),
 ];
 
 fn check_order(node: &Node) -> Result {
     let (x, dst) = (node.source(0)?, &node.dst);
-    floats([x])?;
     require(dst.dtype == DType::I32 && i32::try_from(x.ne[0]).is_ok(), "an i32 result that holds any index")?;
     sized(dst, [dst.ne[0].min(x.ne[0]), x.ne[1], x.ne[2], x.ne[3]])
 }
 
+fn check_top(node: &Node) -> Result {
+    floats([node.source(0)?]).and(check_order(node))
+}
+
 fn check_sort(node: &Node) -> Result {
-    flag(node, 0).and(check_order(node)).and(sized(&node.dst, node.source(0)?.ne))
+    let x = node.source(0)?;
+    if x.dtype != DType::I32 {
+        floats([x])?;
+    }
+    flag(node, 0).and(check_order(node)).and(sized(&node.dst, x.ne))
+}
+
+fn sort(node: &Node, context: &Context) -> Result {
+    let (x, dst, descending) = (node.source(0)?, &node.dst, flag(node, 0)?);
+    if x.dtype != DType::I32 {
+        return first_in_order(node, context, descending);
+    }
+    // Floats would not tell large integers apart.
+    let ([len, ne1, ne2, ne3], flip) = (x.ne, if descending { u32::MAX >> 1 } else { 1 << 31 });
+    grid(context, [1, ne1, ne2, ne3], 128 * len, [2 * len], |[_, i1, i2, i3], [keys]| {
+        let keys: &mut [u64] = bytemuck::cast_slice_mut(keys);
+        for (index, key) in keys.iter_mut().enumerate() {
+            *key = u64::from(x.get_integer([index, i1, i2, i3]) as u32 ^ flip) << 32 | index as u64;
+        }
+        keys.sort_unstable();
+        (0..len).for_each(|i| dst.set([i, i1, i2, i3], keys[i] as u32));
+        Ok(())
+    })
 }
 
 /// An integer that sorts as `value` does, and then as `index`. `flip` is all ones to reverse the order of values.

@@ -176,7 +176,7 @@ impl Ggml {
         // SAFETY: the version is static text. A registration's second word is one of its backend's functions.
         let (ggml, code) = unsafe { (text((self.call.version)()), *self.cpu.cast::<*const c_void>().add(1)) };
         Computing {
-            ggml,
+            ggml: if ggml.is_empty() { "(unnumbered)".into() } else { ggml },
             library: library::file_at(code).unwrap_or_default(),
             release: self.feature("GGML_FAT"),
             tier: self.feature("GGML_FAT_TIER"),

@@ -10,7 +10,7 @@ mod llama;
 mod model;
 mod whisper;
 
-pub(crate) use model::{Job, Pass};
+pub(crate) use model::{Job, PROMPT, Pass, STEPS, TEXT};
 
 use crate::error::IoContext;
 use crate::{Engine, Error, Install, Result};
@@ -91,7 +91,7 @@ pub(crate) fn ask<T: DeserializeOwned>(
 }
 
 /// Adds the lines of a child's log that say why it failed: ours and the errors, or else the last.
-fn explain(failure: String, log: &str) -> String {
+pub(crate) fn explain(failure: String, log: &str) -> String {
     let says_why = |line: &&str| {
         line.starts_with("ggml-fat: ") && !line.contains("computing with")
             || line.contains("error")
@@ -121,6 +121,7 @@ pub fn serve_child() -> Result<()> {
         Task::Model(job) => reply(&Ggml::open(&install, &route).and_then(|ggml| match job.engine {
             Engine::Llama => model::time::<llama::Llama>(&ggml, &job),
             Engine::Whisper => model::time::<whisper::Whisper>(&ggml, &job),
+            Engine::Ollama => Err("ollama's engine is no library".into()),
         })),
     }
     Ok(())

@@ -11,11 +11,11 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 /// The tokens of a language model's prompt.
-pub(super) const PROMPT: usize = 128;
+pub(crate) const PROMPT: usize = 128;
 /// The tokens that are then given one at a time.
-pub(super) const STEPS: usize = 32;
+pub(crate) const STEPS: usize = 32;
 /// What the model reads. It has more than `PROMPT + STEPS` words, so any tokeniser makes enough of it.
-pub(super) const TEXT: &CStr =
+pub(crate) const TEXT: &CStr =
     c"The ferry leaves the mainland at seven in the morning and reaches the island a little \
     before nine. Most of the passengers are people who work there, and they spend the crossing asleep or drinking \
     coffee by the windows. In summer they are joined by walkers, who stand on the deck in the wind and take pictures \
@@ -34,7 +34,7 @@ pub(super) struct Opaque([std::mem::MaybeUninit<u64>; 128]);
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Job {
     pub engine: Engine,
-    /// The engine's library.
+    /// The engine's library, or the ollama that has it built in.
     pub library: PathBuf,
     pub model: PathBuf,
     pub threads: usize,
@@ -42,14 +42,16 @@ pub(crate) struct Job {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Pass {
+    pub engine: Engine,
     pub computing: Computing,
     /// Tokens, or seconds of sound, in a second.
     pub prompt: f64,
     /// Tokens in a second.
     pub generation: f64,
     pub peak_memory: u64,
-    /// After each step, the likeliest token, and the logarithm of the probability of the one that follows in the text.
-    pub predictions: Vec<(usize, f64)>,
+    /// The likeliest token after each step, by its number or its text.
+    pub likeliest: Vec<String>,
+    pub perplexity: Option<f64>,
 }
 
 /// A loaded model, ready for its prompt.
@@ -80,9 +82,13 @@ pub(super) fn time<M: Model>(ggml: &Ggml, job: &Job) -> Result<Pass, String> {
         predictions.push(predict(logits, pair[1] as usize).ok_or("the model's logits are not numbers")?);
     }
     let (generation, peak_memory) = (predictions.len() as f64 / seconds, usage::peak_memory());
-    Ok(Pass { computing: ggml.describe(), prompt, generation, peak_memory, predictions })
+    let likeliest = predictions.iter().map(|(token, _)| token.to_string()).collect();
+    let perplexity =
+        Some((-predictions.iter().map(|(_, chance)| chance).sum::<f64>() / predictions.len() as f64).exp());
+    Ok(Pass { engine: job.engine, computing: ggml.describe(), prompt, generation, peak_memory, likeliest, perplexity })
 }
 
+/// The likeliest token, and the logarithm of the probability of `next`.
 fn predict(logits: &[f32], next: usize) -> Option<(usize, f64)> {
     let (likeliest, &top) = logits.iter().enumerate().max_by(|a, b| a.1.total_cmp(b.1))?;
     let total: f64 = logits.iter().map(|&logit| f64::from(logit - top).exp()).sum();

@@ -16,6 +16,8 @@ const MULTI: i32 = 8;
 const VISION: i32 = 24;
 /// Four positions for a token, of which the first three take turns.
 const INTERLEAVED: i32 = 40;
+/// ollama's `INTERLEAVED`, in which the first position also takes the fourth's pairs.
+const OLLAMA: i32 = 1040;
 
 const fn rope(name: &'static str, compute: fn(&Job) -> Expected) -> Operator {
     Operator::new(name, "a pos:i ff?", shape, compute)
@@ -57,12 +59,12 @@ fn pairs(case: &Case) -> usize {
 
 fn shape(case: &Case) -> Shape {
     let ([n, _, tokens, _], dims, mode, offset) = (case.ne(0), case.count(1), case.params[2], case.count(15));
-    need!([NORMAL, NEOX, MULTI, VISION, INTERLEAVED].contains(&mode), "there is no mode {mode}");
+    need!([NORMAL, NEOX, MULTI, VISION, INTERLEAVED, OLLAMA].contains(&mode), "there is no mode {mode}");
     need!(dims.is_multiple_of(2) && offset.is_multiple_of(2), "n_dims {dims} and n_offs {offset} must be even");
     need!(offset + 2 * pairs(case) <= n, "rows of {n} are too short for n_dims {dims} and n_offs {offset}");
     need!(mode != VISION || 2 * dims == n, "in vision mode n_dims is half of a row, but it is {dims} of {n}");
     need!(case.float(5) > 0.0 && case.float(6) > 0.0, "the frequency base and scale must be positive");
-    let multi = mode & MULTI != 0;
+    let multi = ![NORMAL, NEOX].contains(&mode);
     need!(!multi || sections(case)[..3] != [0; 3], "mode {mode} needs sections");
     case.need_shape(1, [if multi { 4 * tokens } else { tokens }, 1, 1, 1])?;
     let factors = case.src[2].map_or(usize::MAX, |factors| factors.ne[0]);
@@ -73,12 +75,13 @@ fn shape(case: &Case) -> Shape {
 /// Which of a token's positions turns a pair, and the rank of the pair's frequency.
 fn axis_and_rank(case: &Case, pair: usize) -> (usize, usize) {
     let (mode, sections) = (case.params[2], sections(case));
-    if mode & MULTI == 0 {
+    if [NORMAL, NEOX].contains(&mode) {
         return (0, pair);
     }
     let mut within = pair % sections.iter().sum::<usize>();
-    if mode == INTERLEAVED {
-        return (if within / 3 < sections[within % 3] { within % 3 } else { 3 }, pair);
+    if [INTERLEAVED, OLLAMA].contains(&mode) {
+        let rest = if mode == OLLAMA { 0 } else { 3 };
+        return (if within / 3 < sections[within % 3] { within % 3 } else { rest }, pair);
     }
     let mut axis = 0;
     while within >= sections[axis] {

@@ -38,7 +38,7 @@ unsafe impl GlobalAlloc for Counting {
 
 impl Session {
     /// Each call that `ggml_ext_cpu_parallel_v1` makes: the thread's index, and the number of threads.
-    fn parallel_calls(&self) -> Vec<(c_int, c_int)> {
+    pub(super) fn parallel_calls(&self) -> Vec<(c_int, c_int)> {
         type Calls = Mutex<Vec<(c_int, c_int)>>;
         unsafe extern "C" fn note(_: Handle, thread: c_int, threads: c_int, calls: Handle) {
             unsafe { &*calls.cast::<Calls>() }.lock().unwrap().push((thread, threads));
@@ -52,7 +52,7 @@ impl Session {
         calls
     }
 
-    fn set_threads(&self, threads: c_int) {
+    pub(super) fn set_threads(&self, threads: c_int) {
         self.service::<extern "C" fn(Handle, c_int)>(c"ggml_backend_set_n_threads")(self.backend, threads);
     }
 }

@@ -7,7 +7,7 @@ use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{self, NonNull};
 
-const OPERATORS: [&CStr; 14] = [
+const OPERATORS: [&CStr; 16] = [
     c"NONE",
     c"VIEW",
     c"CONCAT",
@@ -22,6 +22,8 @@ const OPERATORS: [&CStr; 14] = [
     c"SSM_SCAN",
     c"GATED_DELTA_NET",
     c"SQR",
+    c"ROPE",
+    c"ARGSORT",
 ];
 /// The unary kinds.
 pub(super) const KINDS: [&CStr; 3] = [c"WOBBLE", c"RELU", c"NEG"];
@@ -42,16 +44,25 @@ pub(super) struct Build {
     pub compute_word: usize,
     /// How far past its usual place a tensor's name lies.
     pub name_shift: usize,
+    /// The words that it adds to a backend's table, to a device's, and to a device's properties.
+    pub added: [usize; 3],
 }
 
-pub(super) const OLDEST: Build = Build { version: c"0.9.4-dev", markers: &[], compute_word: 11, name_shift: 0 };
+pub(super) const OLDEST: Build =
+    Build { version: c"0.9.4-dev", markers: &[], compute_word: 11, name_shift: 0, added: [0; 3] };
 pub(super) const NEWEST: Build = Build {
     version: c"1.1.1",
     markers: &[c"ggml_build_forward_select", c"ggml_backend_tensor_set_2d_async", c"ggml_backend_buft_alloc_buffer_n"],
     compute_word: 13,
-    name_shift: 0,
+    ..OLDEST
 };
 pub(super) const FORK: Build = Build { markers: &[c"ggml_mul_mat_i8_tensorwise"], ..OLDEST };
+pub(super) const OLLAMA: Build = Build {
+    version: c"",
+    markers: &[c"ggml_backend_sched_get_attempted_buffer_size", c"ggml_backend_sched_reserve_size"],
+    added: [3, 1, 4],
+    ..OLDEST
+};
 
 thread_local! {
     static BUILD: Cell<Build> = const { Cell::new(OLDEST) };
@@ -161,13 +172,15 @@ fn symbol(name: &CStr) -> Option<NonNull<c_void>> {
         backend_tensor_set(node: &Tensor, from: Handle, offset: usize, len: usize) -> () {
             unsafe { node.data.byte_add(offset).copy_from(from, len) }
         }
-        backend_get_device(backend: Handle) -> usize { word(backend, BUILD.get().compute_word + 4) }
+        backend_get_device(backend: Handle) -> usize { word(backend, BUILD.get().compute_word + 4 + BUILD.get().added[0]) }
         backend_graph_plan_compute(backend: Handle, plan: Handle) -> c_int {
             word::<Call<c_int>>(backend, BUILD.get().compute_word - 1)(backend, plan)
         }
-        backend_dev_backend_reg(device: Handle) -> usize { word(device, 15) }
+        backend_dev_backend_reg(device: Handle) -> usize { word(device, 15 + BUILD.get().added[1]) }
         backend_dev_supports_buft(device: Handle, asked: Handle) -> bool { word::<Call<bool>>(device, 10)(device, asked) }
-        backend_dev_get_props(_device: Handle, properties: &mut [usize; 7]) -> () { *properties = [0; 7] }
+        backend_dev_get_props(_device: Handle, properties: *mut usize) -> () {
+            unsafe { properties.write_bytes(0, 7 + BUILD.get().added[2]) }
+        }
         backend_reg_get_proc_address(registry: Handle, name: Handle) -> usize { word::<Call<usize>>(registry, 4)(registry, name) }
     })
 }

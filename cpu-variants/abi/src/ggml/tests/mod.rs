@@ -5,6 +5,7 @@
 mod duties;
 mod mock;
 mod nodes;
+mod ollama;
 mod session;
 mod uses;
 mod versions;
