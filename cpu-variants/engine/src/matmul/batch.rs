@@ -13,6 +13,10 @@ use std::ops::Range;
 
 /// The floats of encoded activations in a batch, for each thread. One part of each target may exceed it.
 const BATCH_FLOATS: usize = 512 << 10;
+/// Activations that stay floats are multiplied in at least two parts from so many on, if there are so many columns. Their
+/// records then take no more memory than upstream's copy of them in 16 bits.
+const HALVED_FLOATS: usize = 2 << 20;
+const HALVED_COLUMNS: usize = 256;
 
 /// Products of the same activations.
 #[derive(Clone, Copy)]
@@ -43,7 +47,9 @@ impl<'a> Batch<'a> {
     /// Multiplies a matrix of each target by all of its columns, now or later.
     pub fn add(&mut self, matrix: [usize; 2], columns: Range<usize>) -> Result {
         let (Products { x, targets, followers }, count) = (self.products, columns.len());
-        let width = match count.div_ceil(Tuning::current().part_columns) {
+        let is_halved =
+            count >= HALVED_COLUMNS && count * x.ne[0] > HALVED_FLOATS && !targets[0].weights.dtype.is_quantized();
+        let width = match count.div_ceil(Tuning::current().part_columns).max(1 + usize::from(is_halved)) {
             1 => count,
             parts => count.div_ceil(parts).next_multiple_of(targets[0].recipe(count, self.context).layout.columns),
         };
