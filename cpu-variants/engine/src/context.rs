@@ -1,6 +1,7 @@
 //! What an operator works with: kernels, threads, temporary tensors, and rows of any type as floats.
 
 use crate::countdown::Countdowns;
+use crate::spare::Spare;
 use crate::team::Solo;
 use crate::{Error, Host, Kernels, Result, Scratch, Team, Tensor};
 use ggml_fat_formats::DType;
@@ -17,10 +18,16 @@ const TASKS_PER_THREAD: usize = 8;
 pub(crate) struct Temporaries {
     slots: Vec<Scratch>,
     used: usize,
+    spare: Spare,
     countdowns: Option<Countdowns>,
 }
 
 impl Temporaries {
+    /// The bytes that are kept for the next stage.
+    pub fn bytes(&self) -> usize {
+        self.slots.iter().map(Scratch::bytes).sum()
+    }
+
     /// Forgets what a failed stage left half done.
     pub fn abandon(&mut self) {
         self.countdowns = None;
@@ -101,8 +108,12 @@ impl Context<'_> {
     pub fn temporary(&self, dtype: DType, ne: [usize; 4]) -> Result<Tensor> {
         let nb = Tensor::packed_strides(dtype, ne);
         let mut temporaries = self.held();
-        let slot = temporaries.used;
+        let number = temporaries.used;
         temporaries.used += 1;
+        if let Some(tensor) = temporaries.spare.lend(number, dtype, ne) {
+            return Ok(tensor);
+        }
+        let slot = number - temporaries.spare.tenants();
         if slot == temporaries.slots.len() {
             temporaries.slots.push(Scratch::default());
         }
@@ -111,9 +122,16 @@ impl Context<'_> {
         unsafe { Tensor::new(memory.as_mut_ptr().cast(), dtype, ne.map(|n| n as i64), nb) }
     }
 
+    /// Lets the stage's temporary tensors, of which there are none yet, lie in [spare](Spare) memory.
+    pub fn offer<'t>(&self, room: impl Iterator<Item = &'t Tensor>, busy: impl Iterator<Item = &'t Tensor>) {
+        self.held().spare.offer(room, busy);
+    }
+
     /// Ends the life of every temporary tensor, so that its memory serves the next.
     pub fn release_temporaries(&self) {
-        self.held().used = 0;
+        let mut held = self.held();
+        held.used = 0;
+        held.spare.withdraw();
     }
 
     /// Ends the life of the newest temporary tensor.

@@ -31,6 +31,11 @@ impl Engine {
         &self.plan
     }
 
+    /// The memory that it keeps for temporary tensors.
+    pub fn temporary_bytes(&self) -> usize {
+        self.temporaries.bytes()
+    }
+
     /// Starts a graph.
     pub fn begin(&mut self) {
         self.begun = Instant::now();

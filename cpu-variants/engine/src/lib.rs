@@ -19,6 +19,7 @@ mod pages;
 mod plan;
 mod pool;
 mod scratch;
+mod spare;
 mod spelled;
 mod team;
 mod tensor;

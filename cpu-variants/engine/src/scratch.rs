@@ -40,6 +40,10 @@ impl Scratch {
         }))
     }
 
+    pub(crate) fn bytes(&self) -> usize {
+        size_of_val(&*self.lines)
+    }
+
     #[cold]
     fn grow(&mut self, lines: usize) -> Result {
         // The old contents are not needed, and freeing them first lowers the peak.

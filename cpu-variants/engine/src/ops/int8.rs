@@ -4,16 +4,20 @@
 //! of a 4 x 4 Hadamard matrix, and normalised. Once quantised they may be *packed* into one `I8` matrix: the rows,
 //! zero rows up to a multiple of four, then the rows' scales as `f32`s.
 
-use super::product::multiply;
 use super::shape::{floats, reshaped, sized, sizes, sources, unused};
-use super::transfer::{as_floats, copy, span};
+use super::transfer::{apart, as_floats, span};
 use super::walk::{pieces, rows};
-use crate::{Context, Error, Node, Op, Result, Tensor, require};
+use crate::{Context, Error, Node, Op, PARAMS, Result, Tensor, matmul, require};
 use ggml_fat_formats::DType;
 use ggml_fat_kernels::row::Binary;
 
 pub const OPS: &[Op] =
     &[Op::new(c"QUANTIZE_I8_CONVROT", 1, 1, check_pack, pack), Op::new(c"MUL_MAT_I8", 4, 5, check_product, product)];
+
+/// The most activations that are multiplied at a time, since the product keeps each as a float.
+const PART_FLOATS: usize = 512 << 10;
+/// With fewer columns, most of the time would go to converting the weights.
+const FEWEST_COLUMNS: usize = 48;
 
 fn check_group(group: usize, len: usize) -> Result {
     require([1, 4, 16, 64, 256].contains(&group) && len.is_multiple_of(group), "groups of 4^n that fill a row")
@@ -95,19 +99,30 @@ fn check_product(node: &Node) -> Result {
 fn product(node: &Node, context: &Context) -> Result {
     let ([weights, x], [group, _, packed]) = (sources(node)?, sizes(node, 2)?);
     let ([len, outputs, ..], count) = (weights.ne, node.dst.rows());
-    let quantized =
-        [context.temporary(DType::F32, [len, count, 1, 1])?, context.temporary(DType::F32, [1, count, 1, 1])?];
-    if packed > 0 {
-        unpack(x, len, count)?.iter().zip(&quantized).try_for_each(|(from, to)| copy(context, from, to))?;
+    let [integers, scales] = &if packed > 0 {
+        unpack(x, len, count)?
     } else {
-        quantize(context, x, group, &quantized)?;
-    }
+        let made =
+            [context.temporary(DType::I8, [len, count, 1, 1])?, context.temporary(DType::F32, [1, count, 1, 1])?];
+        quantize(context, x, group, &made).map(|()| made)?
+    };
     let vector = |index| node.optional(index).map(|vector| as_floats(context, vector)).transpose();
     let steps = [(Binary::Mul, vector(2)?), (Binary::Add, vector(3)?)];
     let dst = reshaped(&node.dst, [outputs, count, 1, 1]).ok_or(Error::Internal)?;
-    multiply(context, weights, &quantized[0], &dst)?;
+    require(!weights.overlaps(&dst), "a result apart from the weights")?;
+    let [integers, scales] = [apart(context, integers, &dst)?, apart(context, scales, &dst)?];
+    let width = count.div_ceil(count.div_ceil((PART_FLOATS / len.max(1)).max(FEWEST_COLUMNS)));
+    for first in (0..count).step_by(width) {
+        let part = |all: &Tensor| {
+            all.view(all.offset([0, first, 0, 0]), all.dtype, [all.ne[0], width.min(count - first), 1, 1], all.nb)
+        };
+        let mut product = Node::new(&matmul::OPS[0], [0; PARAMS], part(&dst)?);
+        product.set_source(0, *weights);
+        product.set_source(1, part(&integers)?);
+        product.compute(context)?;
+    }
     pieces(context, dst.ne, 3, [1, 1], |at, len, [mut spare, mut values]| {
-        let scale = quantized[1].get([0, at[1], 0, 0]);
+        let scale = scales.get([0, at[1], 0, 0]);
         context.kernels.binary_scalar(Binary::Mul, context.borrow(&dst, at, spare), scale, values);
         for (op, vector) in steps.iter().filter_map(|(op, vector)| Some((*op, vector.as_ref()?))) {
             context.kernels.binary(op, values, span(vector, [at[0], 0, 0, 0], len), spare);

@@ -4,10 +4,9 @@
 //! by row, for each pair and token. Parameter 0 says whether pairs are neighbours, or half of the rotated part apart.
 
 use super::shape::{all_floats, flag, sized, sources};
-use super::transfer::{as_floats, copy, span};
+use super::transfer::{apart, as_floats, span};
 use super::walk::grid;
 use crate::{Context, Node, Op, Result, require};
-use ggml_fat_formats::DType;
 
 pub const OPS: &[Op] = &[Op::new(c"ROPE_APPLY", 2, 1, check, rotate)];
 
@@ -20,14 +19,9 @@ fn check(node: &Node) -> Result {
 }
 
 fn rotate(node: &Node, context: &Context) -> Result {
-    let (mut inputs, neighbours) = (sources::<2>(node)?.map(|source| *source), flag(node, 0)?);
+    let ([x, matrices], neighbours, kernels) = (sources(node)?, flag(node, 0)?, context.kernels);
     // Rows change places, so none can be rotated where it lies.
-    for input in inputs.iter_mut().filter(|input| input.overlaps(&node.dst)) {
-        let staged = context.temporary(DType::F32, input.ne)?;
-        copy(context, input, &staged)?;
-        *input = staged;
-    }
-    let (x, matrices, kernels) = (&inputs[0], as_floats(context, &inputs[1])?, context.kernels);
+    let (x, matrices) = (&apart(context, x, &node.dst)?, as_floats(context, &apart(context, matrices, &node.dst)?)?);
     let ([len, heads, tokens, batches], pairs) = (x.ne, matrices.ne[2]);
     let lens = [2 * pairs, 2 * pairs, len, len];
     grid(context, [1, 1, tokens, batches], 2 * len * heads, lens, |[.., token, batch], [own, other, buffer, out]| {

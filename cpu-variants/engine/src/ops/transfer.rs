@@ -46,6 +46,15 @@ pub fn as_floats(context: &Context, tensor: &Tensor) -> Result<Tensor> {
     Ok(staged)
 }
 
+/// `tensor` itself, or a temporary copy if it overlaps `dst`.
+pub fn apart(context: &Context, tensor: &Tensor, dst: &Tensor) -> Result<Tensor> {
+    if !tensor.overlaps(dst) {
+        return Ok(*tensor);
+    }
+    let staged = context.temporary(tensor.dtype, tensor.ne)?;
+    copy(context, tensor, &staged).map(|()| staged)
+}
+
 /// Borrows `len` elements from `at` on, across rows too, of a tensor that [`as_floats`] returned.
 #[inline]
 pub fn span(tensor: &Tensor, at: At, len: usize) -> &[f32] {

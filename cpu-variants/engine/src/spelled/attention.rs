@@ -1,6 +1,6 @@
 //! `MUL_MAT`, perhaps `SCALE`, `SOFT_MAX` with no mask, `MUL_MAT`, and perhaps the `CONT` that joins the heads.
 
-use super::{Run, compute_apart, in_same_order, is_plain};
+use super::{Run, compute_apart, in_same_order, is_plain, offer};
 use crate::ops::shape::{is_float, reshaped, swapped};
 use crate::ops::transfer::copy;
 use crate::{Context, Node, PARAMS, Result, attention};
@@ -32,7 +32,8 @@ pub fn fuse(nodes: &[Node]) -> Option<(Node, usize)> {
     node.check().ok().map(|()| (node, run.len))
 }
 
-pub fn compute(mut node: Node, context: &Context) -> Result {
+pub fn compute(mut node: Node, skipped: &[Node], context: &Context) -> Result {
+    offer(skipped, &node, context);
     let values = context.temporary(DType::F32, node.source(2)?.ne)?;
     copy(context, node.source(2)?, &values)?;
     node.set_source(2, values);

@@ -1,7 +1,7 @@
 //! `IM2COL` or `IM2COL_3D` and a `MUL_MAT` with the filters. Any of these may follow, in this order: the `CONT` that
 //! brings the batch outside, a `SCALE`, a bias, and an `ADD` of another image.
 
-use super::{Run, compute_apart, in_same_order, is_plain};
+use super::{Run, compute_apart, in_same_order, is_plain, offer};
 use crate::conv::{self, ADDEND, BIAS, SCALE};
 use crate::ops::shape::{reshaped, swapped};
 use crate::{Context, Node, PARAMS, Result, Tensor};
@@ -62,7 +62,23 @@ fn other_term<'a>(node: &'a Node, result: &Tensor) -> Option<&'a Tensor> {
     (a.ne == b.ne && is_plain(other)).then_some(other)
 }
 
-pub fn compute(node: Node, context: &Context) -> Result {
+/// Moves the image into the product's place, if the host has put both the product and the result over it. A staged
+/// result would take as many new pages, and this takes none.
+fn move_aside(node: &mut Node, product: &Tensor) -> Option<()> {
+    let image = *node.optional(1).filter(|image| image.overlaps(&node.dst) && image.overlaps(product))?;
+    let others = [0, BIAS, ADDEND].into_iter().filter_map(|index| node.optional(index));
+    let is_free = !others.chain([&node.dst]).any(|other| other.overlaps(product));
+    let moved = product.view(0, image.dtype, image.ne, image.nb).ok().filter(|_| is_free)?;
+    moved.copy_from(0, &image, 0, image.extent());
+    node.set_source(1, moved);
+    Some(())
+}
+
+pub fn compute(mut node: Node, skipped: &[Node], context: &Context) -> Result {
+    if let Some(product) = skipped.get(1) {
+        move_aside(&mut node, &product.dst);
+    }
+    offer(skipped, &node, context);
     let clashes = |index| {
         let source = node.optional(index);
         source.is_some_and(|source| source.overlaps(&node.dst) && !(index == ADDEND && source.coincides(&node.dst)))

@@ -1,5 +1,5 @@
-//! Operations that hosts spell out as several nodes, computed as one. What lies between is never written, and in an
-//! image model that is most of the memory.
+//! Operations that hosts spell out as several nodes, computed as one. What lies between is never computed, and in an
+//! image model that is most of the memory. A little of it is [spare](crate::spare) room for temporary tensors.
 //!
 //! Each module's `fuse` gives the one node that stands for the first few of a list, and their number.
 
@@ -10,7 +10,7 @@ mod group_norm;
 use crate::ops::transfer::copy;
 use crate::ops::walk::merge_axes;
 use crate::plan::Pattern;
-use crate::{Context, Error, Node, Outcome, Result, Tensor};
+use crate::{Context, Error, Node, Result, Tensor};
 use ggml_fat_formats::DType;
 
 macro_rules! pattern {
@@ -18,26 +18,30 @@ macro_rules! pattern {
         Pattern {
             name: $name,
             find: |nodes, _| Some($module::fuse(nodes)?.1),
-            run: |members, context| run($module::fuse(members.nodes), $compute, context),
+            run: |members, context| {
+                let (node, len) = $module::fuse(members.nodes).ok_or(Error::Internal)?;
+                Ok($compute(node, &members.nodes[..len - 1], context)?)
+            },
         }
     };
 }
 
 pub const ATTENTION: Pattern = pattern!(attention, "attention", attention::compute);
 pub const CONVOLUTION: Pattern = pattern!(convolution, "convolution", convolution::compute);
-pub const GROUP_NORM: Pattern = pattern!(group_norm, "group norm", |node, context| node.compute(context));
+pub const GROUP_NORM: Pattern = pattern!(group_norm, "group norm", |node: Node, _, context| node.compute(context));
 
-fn run(fused: Option<(Node, usize)>, compute: fn(Node, &Context) -> Result, context: &Context) -> Outcome {
-    Ok(compute(fused.ok_or(Error::Internal)?.0, context)?)
+/// Offers the results of the nodes that are `skipped`, where they are apart from the fused node's operands.
+fn offer(skipped: &[Node], fused: &Node, context: &Context) {
+    context.offer(skipped.iter().map(|node| &node.dst), fused.sources().chain([&fused.dst]));
 }
 
 /// Computes a node through a temporary result if `clashes`: the host may have given the last result the memory of a
 /// source that the first node had finished with.
 fn compute_apart(mut node: Node, clashes: bool, context: &Context) -> Result {
     let dst = node.dst;
-    // One is taken either way, so that the node's own always reuse the same memory.
-    let staged = context.temporary(DType::F32, if clashes { dst.ne } else { [0; 4] })?;
-    node.dst = if clashes { staged } else { dst };
+    if clashes {
+        node.dst = context.temporary(DType::F32, dst.ne)?;
+    }
     node.compute(context)?;
     copy(context, &node.dst, &dst)
 }

@@ -42,6 +42,7 @@ fn takes_any_stride_padding_and_dilation() {
 #[test]
 fn sums_over_many_channels_for_many_filters() {
     check_seeded(&conv(F16, [[9, 3, 2, 1, 1]; 2], [83, 261, 1]));
+    check_seeded(&conv(F16, [[8, 3, 1, 1, 1], [4, 3, 1, 1, 1]], [1100, 5, 2]));
     check_seeded(&conv(F16, [[19, 3, 2, 1, 1]; 2], [83, 261, 1]));
     check_seeded(&conv(F16, [[32, 16, 16, 0, 1]; 2], [3, 9, 1]));
 }

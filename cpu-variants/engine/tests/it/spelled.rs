@@ -44,10 +44,9 @@ fn assert_close(found: &[f32], expected: &[f32]) {
 fn check(graph: Graph, pattern: &str, len: usize) {
     let ([expected, _], _) = run(graph(false), |_| false, 1);
     for reuses in [false, true] {
-        let ([last, first], stages) = run(graph(reuses), |_| true, 1);
+        let ([last, _], stages) = run(graph(reuses), |_| true, 1);
         assert_eq!(stages[0], (pattern, len));
         assert_close(&last, &expected);
-        assert_eq!(first, contents::<f32>(&graph(reuses)[0].dst), "the first result was written");
         assert_eq!(run(graph(reuses), |_| true, 3).0[0], last, "the result depends on the threads");
     }
     for wanted in 1..len {
@@ -55,6 +54,13 @@ fn check(graph: Graph, pattern: &str, len: usize) {
         assert!(stages[0].0 != pattern || stages[0].1 <= wanted);
         assert_close(&last, &expected);
     }
+}
+
+/// The last third of the first result is as it was. What comes before may hold temporary tensors.
+#[track_caller]
+fn assert_mostly_unwritten(graph: &dyn Fn() -> Vec<Node>) {
+    let (before, ([_, after], _)) = (contents::<f32>(&graph()[0].dst), run(graph(), |_| true, 1));
+    assert!(after.ends_with(&before[before.len() * 2 / 3..]), "the first result was written");
 }
 
 /// The patches of `image`, and their product with the filters.
@@ -90,13 +96,43 @@ fn a_convolution_takes_its_scale_its_bias_and_a_residual() {
     }
 }
 
+/// As in a VAE, the host has put the product and the result side by side, where the image was.
+#[test]
+fn a_convolution_over_its_own_image_needs_no_memory_of_ours() {
+    const PLANE: usize = 32 * 32;
+    // The image, the product and the result start at these planes of one buffer.
+    for (channels, filters, starts) in
+        [(32, 32, [24, 0, 32]), (32, 32, [8, 32, 0]), (64, 32, [0, 0, 32]), (32, 32, [0, 32, 0])]
+    {
+        let graph = || {
+            let buffer = noise(1, &[64 * PLANE]);
+            let at = |index: usize, ne| {
+                buffer.view(4 * PLANE * starts[index], F32, ne, Tensor::packed_strides(F32, ne)).unwrap()
+            };
+            let sources = [noise(2, &[3, 3, channels, filters]), at(0, [32, 32, channels, 1])];
+            let mut nodes = unfold("IM2COL", &[1; 7], sources, [9 * channels, 32, 32, 1]);
+            nodes[1].dst = at(1, nodes[1].dst.ne);
+            nodes.push(node("CONT", &[], at(2, [32, 32, filters, 1]), &[at(1, [32, 32, filters, 1])]));
+            nodes
+        };
+        let (mut nodes, mut engine) = (graph(), Engine::new(tiers().pop().unwrap()));
+        (nodes[1].consumes, nodes[2].consumes) = (true, true);
+        engine
+            .compute(&nodes, &Pool::uncapped(PoolOptions { threads: 1, ..PoolOptions::default() }), 1, &NoHost)
+            .unwrap();
+        assert_close(&contents(&nodes[2].dst), &run(graph(), |_| false, 1).0[0]);
+        assert_eq!(engine.temporary_bytes(), 0);
+        assert_mostly_unwritten(&graph);
+    }
+}
+
 #[test]
 fn a_bias_along_the_rows_is_not_taken_for_the_filters() {
     let graph = |_| {
         let mut nodes =
-            unfold("IM2COL", &[1, 1, 0, 0, 1, 1, 1], [noise(2, &[1, 1, 3, 6]), noise(1, &[6, 6, 3])], [3, 6, 6, 1]);
-        let dst = shaped(&nodes[1].dst, [6, 6, 6, 1]);
-        nodes.push(node("ADD", &[], dst, &[dst, noise(3, &[1, 6])]));
+            unfold("IM2COL", &[1, 1, 0, 0, 1, 1, 1], [noise(2, &[1, 1, 3, 9]), noise(1, &[9, 9, 3])], [3, 9, 9, 1]);
+        let dst = shaped(&nodes[1].dst, [9, 9, 9, 1]);
+        nodes.push(node("ADD", &[], dst, &[dst, noise(3, &[1, 9])]));
         nodes
     };
     check(&graph, "convolution", 2);
@@ -137,6 +173,7 @@ fn attention_writes_no_scores() {
     for shape in [[40, 70, 77, 4, 4], [9, 33, 200, 6, 2], [64, 100, 100, 1, 1]] {
         check(&|reuses| attention(shape, None, reuses), "attention", 5);
     }
+    assert_mostly_unwritten(&|| attention([8, 100, 100, 1, 1], None, true));
 }
 
 #[test]
@@ -160,5 +197,6 @@ fn a_group_norm_takes_its_weights_its_bias_and_silu() {
             nodes[..len].to_vec()
         };
         check(&graph, "group norm", len);
+        assert_mostly_unwritten(&|| graph(false));
     }
 }

@@ -108,7 +108,7 @@ fn experts(suite: &mut Suite) {
 }
 
 fn bytes(suite: &mut Suite) {
-    for (group, k, n) in [(4, 20, 7), (1, 37, 1), (16, 48, 33), (64, 320, 4), (256, 512, 9)] {
+    for (group, k, n) in [(4, 20, 7), (1, 37, 1), (16, 48, 33), (64, 320, 4), (256, 512, 9), (256, 11008, 25)] {
         let (weights, x) = (tensor(I8, [k, 37]), floats([k, n, 2]));
         let pack = op("QUANTIZE_I8_CONVROT", [x]).ints(0, [group]).result_type(I8);
         let (packed, result) = (pack.clone().finish().dst, floats([37, n, 2]));
