@@ -106,6 +106,17 @@ check_ollama_engine() {
   grep "in ollama's own engine" "$work/installs/$check.md"
 }
 
+# Inside its ggml, ours agree with its own backend on the two operators that it changed. It has no ROPE with an offset
+# or an unrounded ramp.
+check_ollama_operators() {
+  environment ollama from_conda ollama 0.24
+  local against=(ops --dir "$kit" -b best --ggml "$tree/lib/ollama" --reference "$tree/lib/ollama" --require-support)
+  fat "${against[@]}" -o ROPE,ROPE_BACK -p 'mode=\d+,n_ctx.*section\d=\d+$' | tee "$scratch/rope"
+  grep -q 'mode=40.*section3=4' "$scratch/rope"
+  fat "${against[@]}" --case 'ARGSORT dst=i32:300,2 src0=i32:300,2' --case 'ARGSORT dst=i32:77 src0=i32:77 params=1'
+  echo "summary: ROPE, $(grep -o '[0-9]*/[0-9]* tests passed' "$scratch/rope"); ARGSORT of integers"
+}
+
 # The layout that ollama has from 0.30: a launcher in bin, and llama.cpp in lib/ollama.
 check_launcher() {
   flat_release /opt/lib/launcher

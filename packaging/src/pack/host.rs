@@ -102,10 +102,11 @@ pub fn answer(question: &Question) -> Result<Answer> {
     operators.retain(|name| !known.contains(name) && !STRUCTURAL.contains(&name.as_str()));
     let known = variant.types();
     types.retain(|name| !known.iter().any(|dtype| dtype.name() == name));
-    // SAFETY: this is the function's type, and it gives a constant C string.
+    // SAFETY: this is the function's type, and it gives a constant C string, or in ollama's fork null.
     let version = unsafe {
         let version = base.function::<unsafe extern "C" fn() -> *const c_char>(c"ggml_version");
-        version.map(|version| CStr::from_ptr(version()).to_string_lossy().into_owned())
+        let version = version.map(|version| version()).filter(|text| !text.is_null());
+        version.map(|text| CStr::from_ptr(text).to_string_lossy().into_owned())
     };
     Ok(Answer { version, operators, types })
 }

@@ -189,8 +189,8 @@ impl Extras {
 }
 
 /// # Safety
-/// `pointer` must lead to a terminated string.
+/// `pointer` must lead to a terminated string, or be null, as the version of ollama's ggml is.
 pub(crate) unsafe fn text(pointer: *const c_char) -> String {
     // SAFETY: the caller vouches for it.
-    unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned()
+    if pointer.is_null() { "(none)".into() } else { unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned() }
 }
