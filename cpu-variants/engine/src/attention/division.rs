@@ -71,8 +71,10 @@ impl Division {
         let panels = 3 * queries > 2 * panel;
         let keys = if panels { problem.keys } else { mask::keys_in_use(problem) };
         let evenly = |len: usize, most: usize| len.div_ceil(len.div_ceil(most.max(1)).max(1));
-        // Merging grows with the chunks and waiting with their length. A power of two suits most thread counts.
-        let cut = |others: usize| 1 << (keys / 24).isqrt().clamp(1, ENOUGH_TASKS.div_ceil(others)).ilog2();
+        // Merging grows with the chunks and waiting with their length. A power of two suits most thread counts. Each
+        // chunk of a panel also transposes its queries and its sums, so those are longer.
+        let least = if panels { PANEL_TILE } else { 24 };
+        let cut = |others: usize| 1 << (keys / least).isqrt().min(ENOUGH_TASKS / others).max(1).ilog2();
         let (width, lens, chunks, tile, task_groups, task_queries, blocks);
         if panels {
             (width, lens, tile, task_groups) =
