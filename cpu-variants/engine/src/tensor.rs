@@ -236,7 +236,7 @@ impl Tensor {
         // SAFETY: the address is not null, and an empty slice borrows nothing.
         let start = unsafe { std::slice::from_raw_parts(self.checked(0, 1), 0) };
         for line in (0..len).step_by(64) {
-            ggml_fat_kernels::prefetch(start, offset + line);
+            ggml_fat_kernels::prefetch_far(start, offset + line);
         }
     }
 

@@ -18,7 +18,7 @@ pub mod tuning;
 mod weights;
 
 pub use equipment::Equipped;
-pub use ggml_fat_simd::{PortableTier, prefetch};
+pub use ggml_fat_simd::{PortableTier, prefetch, prefetch_far};
 pub use row::RowKernels;
 
 /// Every loop of one tier.

@@ -15,7 +15,7 @@ pub use aarch64::{Neon, Pair, prefetch, prefetch_far};
 pub use indices::Indices;
 pub use isa::{Isa, PortableTier};
 pub use portable::Portable;
-pub use traits::{Eight, Floats, Ints, Multiply};
+pub use traits::{Eight, Floats, Ints, Multiply, Sixteen};
 #[cfg(target_arch = "x86_64")]
 pub use x86_64::{Twice, Xmm, Ymm, Zmm, prefetch, prefetch_far};
 

@@ -1,6 +1,6 @@
 //! Every primitive in plain Rust: the definition that the other units are tested against.
 
-use crate::{Eight, Floats, Ints, Multiply};
+use crate::{Eight, Floats, Ints, Multiply, Sixteen};
 use bytemuck::{Pod, cast, cast_slice, cast_slice_mut};
 use ggml_fat_formats::float::{bf16_to_f32, f16_to_f32, f32_to_bf16, f32_to_f16};
 use std::array::from_fn;
@@ -139,5 +139,21 @@ impl Eight for Portable<8> {
         narrow_to_bytes(a: [Self::I; 4]) -> Self::I = cast(cast::<_, [i32; 32]>(a).map(|x| x.clamp(-128, 127) as i8));
         narrow_to_words(a: [Self::I; 2]) -> Self::I =
             cast(cast::<_, [i32; 16]>(a).map(|x| x.clamp(-0x8000, 0x7fff) as i16));
+    }
+}
+
+impl Sixteen for Portable<16> {
+    type Half = Portable<8>;
+
+    define! {
+        shr_quads(a: Self::I, bits: [u32; 4]) -> Self::I = from_fn(|i| a[i] >> bits[i / 4]);
+        flags8(bits: u64) -> Self::I = cast::<[i8; 64], _>(from_fn(|i| -i8::from(bits >> i & 1 == 1)));
+    }
+    fn half(self) -> Portable<8> {
+        Portable
+    }
+    #[inline(never)]
+    fn block_halves<const BLOCK: usize>(self, from: &[u8]) -> Self::F {
+        from_fn(|i| f16_to_f32(word(&from[(i / 8 * 4 + i % 4) * BLOCK..], 0)))
     }
 }

@@ -43,6 +43,16 @@ pub trait Floats: Copy {
     ///
     /// Each of those quads must be readable.
     unsafe fn read_quads(self, from: *const u8, stride: usize) -> Self::F;
+    /// [`read_quads`](Self::read_quads) at `from`, and 16 bytes later.
+    ///
+    /// # Safety
+    ///
+    /// Each of those quads must be readable.
+    #[inline(always)]
+    unsafe fn read_pairs(self, from: *const u8, stride: usize) -> [Self::F; 2] {
+        // SAFETY: the caller's promise.
+        unsafe { [self.read_quads(from, stride), self.read_quads(from.add(16), stride)] }
+    }
     /// Loads quad `j` from `from[j * stride..]`.
     #[inline(always)]
     fn load_quads(self, from: &[f32], stride: usize) -> Self::F {
@@ -60,9 +70,15 @@ pub trait Floats: Copy {
         let mut words = [[self.splat(0.0); 4]; QUADS];
         // A row's quads are read together. Rows may compete for one cache set, and would not stay for a second visit.
         for row in 0..4 {
-            for q in 0..QUADS {
-                // SAFETY: this reads a quad of rows `row`, `row + 4` and so on. The last row's are inside `from`.
-                words[q][row] = unsafe { self.read_quads(from.as_ptr().add(row * stride + 16 * q), 4 * stride) };
+            // SAFETY: this reads quads of rows `row`, `row + 4` and so on. The last row's are inside `from`.
+            unsafe {
+                let at = from.as_ptr().add(row * stride);
+                for pair in 0..QUADS / 2 {
+                    [words[2 * pair][row], words[2 * pair + 1][row]] = self.read_pairs(at.add(32 * pair), 4 * stride);
+                }
+                if QUADS % 2 == 1 {
+                    words[QUADS - 1][row] = self.read_quads(at.add(16 * (QUADS - 1)), 4 * stride);
+                }
             }
         }
         for q in 0..QUADS {
@@ -284,6 +300,27 @@ pub trait Eight: Ints {
         let nibbles = self.or(bytes, self.shl32(bytes, 12));
         self.and(self.or(nibbles, self.shl32(nibbles, 6)), self.splat8(3))
     }
+}
+
+/// Vectors of exactly 64 bytes, with what it takes to decode quantised blocks along a row.
+pub trait Sixteen: Ints {
+    /// The unit for each half of a vector.
+    type Half: Eight;
+
+    /// The unit for each half of a vector.
+    fn half(self) -> Self::Half;
+    /// The first 32 bytes of `low`, then the first 32 of `high`.
+    #[inline(always)]
+    fn join_halves(self, low: &[u8], high: &[u8]) -> Self::I {
+        bytemuck::cast([self.half().load_ints(low), self.half().load_ints(high)])
+    }
+    /// Logical right shift of each quad's 32-bit lanes by its own count, below 32.
+    fn shr_quads(self, a: Self::I, bits: [u32; 4]) -> Self::I;
+    /// Byte `i` is all ones if bit `i` is set, else zero.
+    fn flags8(self, bits: u64) -> Self::I;
+    /// The IEEE half that starts each of eight blocks of `BLOCK` bytes, widened: those of the first four in both of the
+    /// first two quads, and the others' in the last two. `BLOCK` is even, and no multiple of 16.
+    fn block_halves<const BLOCK: usize>(self, from: &[u8]) -> Self::F;
 }
 
 /// [`Eight::spread_pair`] by a byte shuffle.

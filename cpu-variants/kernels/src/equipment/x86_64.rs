@@ -2,7 +2,7 @@
 
 use super::equip;
 use crate::product::float::{Bf16Tiles, FloatDots, FloatTiles};
-use crate::product::integer::{IntegerDots, IntegerTiles, SharedDots};
+use crate::product::integer::{IntegerDots, IntegerTiles, SharedDots, WideDots};
 use crate::product::{DotKernel, TileKernel};
 use ggml_fat_tiers::table::{
     AlderLake, CascadeLake, Haswell, IceLake, IvyBridge, SandyBridge, SkylakeX, Sse42, X64, Zen4,
@@ -18,7 +18,7 @@ equip! {
     Haswell: [SharedDots, IntegerDots, FloatDots] [IntegerTiles<2, 4>, FloatTiles<2, 6>];
     AlderLake: [SharedDots, IntegerDots, FloatDots] [IntegerTiles<2, 6>, FloatTiles<2, 6>];
     SkylakeX: [SharedDots, IntegerDots, FloatDots] [IntegerTiles<3, 4>, FloatTiles<3, 8>];
-    CascadeLake: [SharedDots, IntegerDots, FloatDots] [IntegerTiles<3, 4>, FloatTiles<3, 8>];
-    IceLake: [SharedDots, IntegerDots, FloatDots] [IntegerTiles<3, 4>, FloatTiles<3, 8>];
-    Zen4: [SharedDots, IntegerDots, FloatDots] [IntegerTiles<3, 4>, Bf16Tiles<3, 8>, FloatTiles<3, 8>];
+    CascadeLake: [WideDots, SharedDots, IntegerDots, FloatDots] [IntegerTiles<3, 4>, FloatTiles<3, 8>];
+    IceLake: [WideDots, SharedDots, IntegerDots, FloatDots] [IntegerTiles<3, 4>, FloatTiles<3, 8>];
+    Zen4: [WideDots, SharedDots, IntegerDots, FloatDots] [IntegerTiles<3, 4>, Bf16Tiles<3, 8>, FloatTiles<3, 8>];
 }

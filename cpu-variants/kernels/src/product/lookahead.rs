@@ -53,10 +53,20 @@ impl<'a> Lookahead<'a> {
         }
     }
 
+    /// Whether so many `units` earn more lines than a core can ask for at once.
+    #[inline(always)]
+    pub fn is_burst(&self, units: usize) -> bool {
+        self.rate * units as isize > 2 * PARTS
+    }
+
     /// Says that `units` of work are about to be done.
     #[inline(always)]
     pub fn advance(&mut self, units: usize) {
-        let (mut due, mut at) = (self.due + self.rate * units as isize, self.at);
+        self.due += self.rate * units as isize;
+        if self.due <= 0 {
+            return;
+        }
+        let (mut due, mut at) = (self.due, self.at);
         while due > 0 {
             if at >= self.end {
                 if self.later == 0 {

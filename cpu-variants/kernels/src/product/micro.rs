@@ -16,6 +16,8 @@ pub struct Layout {
     pub columns: usize,
     /// With fewer columns than this, a later micro-kernel is faster.
     pub fewest_columns: usize,
+    /// Up to so many columns, a dot kernel is faster than tiles, even if its family's [tuning](crate::tuning) says fewer.
+    pub beats_tiles: usize,
     /// Whether all columns' records for one pass lie side by side. A dot kernel that wants them so serves only as many
     /// columns as it multiplies together.
     pub by_pass: bool,
@@ -62,6 +64,7 @@ impl Layout {
             rows,
             columns,
             fewest_columns: 0,
+            beats_tiles: 0,
             by_pass: true,
             depth: SPAN,
             record_len,

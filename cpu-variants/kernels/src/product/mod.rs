@@ -98,7 +98,8 @@ impl<T: Equipped> ProductKernels for Tiered<T> {
     fn few_columns(&self, dtype: DType, depth: usize) -> usize {
         let (tuning, lanes) = (Tuning::current(), T::Floats::LANES);
         if dtype.is_quantized() {
-            return tuning.integer_dot_columns[T::Ints::LANES / 8];
+            let own = self.dot_recipe(dtype, false, 1).map_or(0, |recipe| recipe.layout.beats_tiles);
+            return tuning.integer_dot_columns[T::Ints::LANES / 8].max(own);
         }
         // Each dot product ends in a sum across the lanes, which weighs on short rows.
         (depth / (4 * lanes)).max(3).min(tuning.float_dot_columns[lanes / 8])

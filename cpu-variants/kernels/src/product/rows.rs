@@ -35,10 +35,10 @@ impl<'a> Rows<'a> {
         Self { bytes, stride: reach, depth: self.depth, count }
     }
 
-    /// Moves the first `reach` bytes of `MR` vectors of rows into the lanes, `QUADS` quads at a time. Each word of a row
+    /// Moves the first `reach` bytes of `MR` vectors of rows into the lanes. That is whole quads. Each word of a row
     /// makes `N` vectors through `widen`, and `to` gets those in order, each for all the rows. This counts as `units`.
     #[inline(always)]
-    pub(super) fn transpose<S: Floats, const MR: usize, const QUADS: usize, const N: usize>(
+    pub(super) fn transpose<S: Floats, const MR: usize, const N: usize>(
         self,
         s: S,
         reach: usize,
@@ -46,23 +46,41 @@ impl<'a> Rows<'a> {
         (lookahead, units): (&mut Lookahead, usize),
         widen: impl Fn(S::F) -> [S::F; N],
     ) {
-        let (rows, steps) = (MR * S::LANES, reach / (16 * QUADS));
-        let units = usize::from(units as u16 / (MR * steps).max(1) as u16);
+        // Rows are often a power of two apart. Sixteen of those do not fit in a cache set, so they give a line at a time.
+        let (lines, quads) = (if S::LANES == 16 { reach / 64 } else { 0 }, reach / 16);
+        let units = usize::from(units as u16 / (MR * quads).max(1) as u16);
         for m in 0..MR {
-            let from = &self.bytes[m * S::LANES * self.stride..];
-            for step in 0..steps {
-                lookahead.advance(units);
-                let words = s.load_rows::<QUADS>(&from[16 * QUADS * step..], self.stride);
-                let to = &mut to[4 * QUADS * N * step * rows + m * S::LANES..][..(4 * QUADS * N - 1) * rows + S::LANES];
-                for q in 0..QUADS {
-                    four!(|i| {
-                        let vectors = widen(words[q][i]);
-                        for n in 0..N {
-                            s.store(vectors[n], &mut to[((4 * q + i) * N + n) * rows..]);
-                        }
-                    });
-                }
+            let (from, to) = (&self.bytes[m * S::LANES * self.stride..], &mut to[m * S::LANES..]);
+            for line in 0..lines {
+                lookahead.advance(4 * units);
+                Self::move_quads::<S, MR, 4, N>(s, from, self.stride, 4 * line, to, &widen);
             }
+            for quad in 4 * lines..quads {
+                lookahead.advance(units);
+                Self::move_quads::<S, MR, 1, N>(s, from, self.stride, quad, to, &widen);
+            }
+        }
+    }
+
+    /// One step of [`transpose`](Self::transpose): `QUADS` quads, from number `first` on, of one vector of rows.
+    #[inline(always)]
+    fn move_quads<S: Floats, const MR: usize, const QUADS: usize, const N: usize>(
+        s: S,
+        from: &[u8],
+        stride: usize,
+        first: usize,
+        to: &mut [f32],
+        widen: &impl Fn(S::F) -> [S::F; N],
+    ) {
+        let (rows, words) = (MR * S::LANES, s.load_rows::<QUADS>(&from[16 * first..], stride));
+        let to = &mut to[4 * N * first * rows..][..(4 * QUADS * N - 1) * rows + S::LANES];
+        for q in 0..QUADS {
+            four!(|i| {
+                let vectors = widen(words[q][i]);
+                for n in 0..N {
+                    s.store(vectors[n], &mut to[((4 * q + i) * N + n) * rows..]);
+                }
+            });
         }
     }
 }

@@ -14,6 +14,7 @@ pub mod lanes;
 pub mod legacy;
 pub mod low_bit;
 pub mod table;
+pub mod wide;
 
 use ggml_fat_formats::DType;
 use ggml_fat_simd::{Eight, Ints};

@@ -7,11 +7,11 @@ use ggml_fat_formats::float::{e8m0_to_f32_half, ue4m3_to_f32_half};
 use ggml_fat_simd::{Eight, Ints};
 
 /// The greatest magnitude in [`IQ4`].
-const IQ4_CENTRE: u8 = 127;
+pub(super) const IQ4_CENTRE: u8 = 127;
 /// The greatest value in [`IQ4`], plus its centre.
 const IQ4_MOST: u8 = IQ4_CENTRE + IQ4[15] as u8;
 /// The greatest magnitude in [`FP4`].
-const FP4_CENTRE: u8 = 12;
+pub(super) const FP4_CENTRE: u8 = 12;
 
 /// The value of every one-byte scale.
 macro_rules! every_scale {
@@ -30,7 +30,7 @@ static UE4M3: [f32; 256] = every_scale!(ue4m3_to_f32_half);
 
 /// The values of `indices`, plus `centre`.
 #[inline(always)]
-fn look_up<E: Ints>(e: E, table: &[i8; 16], centre: u8, indices: E::I) -> E::I {
+pub(super) fn look_up<E: Ints>(e: E, table: &[i8; 16], centre: u8, indices: E::I) -> E::I {
     e.lookup8(e.add8(e.repeat_quad(bytemuck::bytes_of(table)), e.splat8(centre)), indices)
 }
 

@@ -5,7 +5,7 @@ use std::arch::x86_64::*;
 
 use super::{Avx2, LOW_HALVES_FIRST};
 use crate::traits::{read, write};
-use crate::{Floats, Ints, Multiply, Ymm, binary, has, methods};
+use crate::{Floats, Ints, Multiply, Sixteen, Ymm, binary, has, methods};
 use bytemuck::cast;
 
 /// The 512-bit vector unit of tier `T`.
@@ -46,6 +46,16 @@ impl<T: Avx2> Floats for Zmm<T> {
         unsafe {
             let (low, high) = (self.0.read_quads(from, stride), self.0.read_quads(from.add(2 * stride), stride));
             _mm512_insertf32x8::<1>(_mm512_castps256_ps512(low), high)
+        }
+    }
+    #[inline(always)]
+    unsafe fn read_pairs(self, from: *const u8, stride: usize) -> [__m512; 2] {
+        // SAFETY: the tier has AVX-512, and the caller vouches for the eight quads.
+        unsafe {
+            let pair = |j: usize| from.add(j * stride).cast::<__m256>().read_unaligned();
+            // Pinned, or the optimiser turns these few wide loads back into many narrow ones.
+            let (a, b) = (cast(self.pin(cast([pair(0), pair(1)]))), cast(self.pin(cast([pair(2), pair(3)]))));
+            [_mm512_shuffle_f32x4::<0x88>(a, b), _mm512_shuffle_f32x4::<0xdd>(a, b)]
         }
     }
     binary!(__m512: add = _mm512_add_ps, sub = _mm512_sub_ps, mul = _mm512_mul_ps, div = _mm512_div_ps);
@@ -133,4 +143,46 @@ impl<T: Avx2> Ints for Zmm<T> {
             cast([self.0.add_bf16_pairs(sums[0], a[0], b[0]), self.0.add_bf16_pairs(sums[1], a[1], b[1])])
         }
     }
+}
+
+impl<T: Avx2> Sixteen for Zmm<T> {
+    type Half = Ymm<T>;
+
+    #[inline(always)]
+    fn half(self) -> Ymm<T> {
+        self.0
+    }
+    methods! {
+        fn shr_quads(self, a: __m512i, bits: [u32; 4]) -> __m512i {
+            _mm512_srlv_epi32(a, cast([[bits[0]; 4], [bits[1]; 4], [bits[2]; 4], [bits[3]; 4]]))
+        }
+        fn flags8(self, bits: u64) -> __m512i { _mm512_movm_epi8(bits) }
+    }
+    #[inline(always)]
+    fn block_halves<const BLOCK: usize>(self, from: &[u8]) -> __m512 {
+        let (masks, order) = const { half_places(BLOCK) };
+        let from = from[..7 * BLOCK + 2].as_ptr();
+        // SAFETY: the tier has AVX-512, and the masks let through only halves that lie in `from`.
+        unsafe {
+            let mut words = _mm512_maskz_loadu_epi16(masks[0], from.cast());
+            for line in 1..=7 * BLOCK / 64 {
+                words = _mm512_mask_loadu_epi16(words, masks[line], from.add(64 * line).cast());
+            }
+            _mm512_cvtph_ps(_mm512_castsi512_si256(_mm512_permutexvar_epi16(cast(order), self.pin(words))))
+        }
+    }
+}
+
+/// No two blocks start at the same place in their 64 bytes, so all their halves fit in one vector. This gives which
+/// words of each 64 bytes they are, and the word for each lane of [`Sixteen::block_halves`].
+const fn half_places(block: usize) -> ([u32; 8], [u16; 32]) {
+    assert!(block.is_multiple_of(2) && !block.is_multiple_of(16) && block <= 64);
+    let (mut masks, mut order, mut lane) = ([0; 8], [0; 32], 0);
+    while lane < 16 {
+        let word = (lane / 8 * 4 + lane % 4) * block / 2;
+        masks[word / 32] |= 1 << (word % 32);
+        order[lane] = (word % 32) as u16;
+        lane += 1;
+    }
+    (masks, order)
 }

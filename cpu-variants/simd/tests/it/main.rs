@@ -6,6 +6,7 @@ mod eight;
 mod floats;
 mod ints;
 mod lanes;
+mod sixteen;
 
 use ggml_fat_simd::{Eight, Floats, Indices, Ints, Isa, PortableTier};
 use ggml_fat_tiers::{Token, table, with_every_token};
@@ -34,7 +35,7 @@ fn check(isa: impl Isa) {
     eight(isa, isa.eight());
 }
 
-fn check_or_skip<T: Token + Isa>() {
+fn or_skip<T: Token>(check: fn(T)) {
     // The test harness would swallow `eprintln!`.
     let mut stderr = std::io::stderr();
     T::detect().map_or_else(|| writeln!(stderr, "skipped: this CPU cannot run {}", T::TIER).unwrap(), check);
@@ -45,7 +46,7 @@ macro_rules! tests {
         #[test]
         #[allow(non_snake_case, reason = "a test is named after its token")]
         fn $token() {
-            check_or_skip::<table::$token>();
+            or_skip::<table::$token>(check);
         }
     )*};
 }

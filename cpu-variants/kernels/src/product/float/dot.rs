@@ -8,8 +8,10 @@ use bytemuck::bytes_of;
 use ggml_fat_formats::DType;
 use ggml_fat_simd::{Floats, Ints, Isa, prefetch};
 
-/// With four streams, three columns fill sixteen registers.
-const COLUMNS: usize = 3;
+/// With four streams, three columns fill sixteen registers, and six fill those of AVX-512. An 8-bit weight takes more.
+const fn most_columns<T: Isa>(weight_bytes: usize) -> usize {
+    if T::Floats::LANES == 16 && weight_bytes > 1 { 6 } else { 3 }
+}
 
 /// Widens float weights in registers, and multiplies them along the rows.
 pub struct FloatDots<T>(pub T);
@@ -17,7 +19,7 @@ pub struct FloatDots<T>(pub T);
 impl<T: Isa> MicroKernel for FloatDots<T> {
     fn layout(&self, dtype: DType) -> Option<Layout> {
         let served = matches!(dtype, DType::F32 | DType::F16 | DType::BF16 | DType::F8_E4M3 | DType::F8_E5M2);
-        served.then_some(Layout::dot(COLUMNS, SPAN, false))
+        served.then_some(Layout::dot(most_columns::<T>(dtype.block_bytes()), SPAN, false))
     }
 
     fn encode(&self, dtype: DType, x: &[f32], record: &mut [f32]) {
@@ -44,7 +46,12 @@ impl<T: Isa> DotKernel for FloatDots<T> {
                         dot_lines::<_, $size, $v, 1, { if $v == 1 { 2 } else { 1 } }>($s, rows, streams, x, out, load)
                     ),
                     2 => enter!(isa, dot_lines::<_, $size, $v, 2, 1>($s, rows, streams, x, out, load)),
-                    _ => enter!(isa, dot_lines::<_, $size, $v, COLUMNS, 1>($s, rows, streams, x, out, load)),
+                    count if const { most_columns::<T>($size) > 3 } && count > 3 => match count {
+                        4 => enter!(isa, dot_lines::<_, $size, $v, 4, 1>($s, rows, streams, x, out, load)),
+                        5 => enter!(isa, dot_lines::<_, $size, $v, 5, 1>($s, rows, streams, x, out, load)),
+                        _ => enter!(isa, dot_lines::<_, $size, $v, 6, 1>($s, rows, streams, x, out, load)),
+                    },
+                    _ => enter!(isa, dot_lines::<_, $size, $v, 3, 1>($s, rows, streams, x, out, load)),
                 }
             }};
         }

@@ -52,7 +52,7 @@ impl<T: Isa, const MR: usize, const NR: usize> TileKernel for FloatTiles<T, MR, 
     fn fill(&self, dtype: DType, rows: Rows, staging: &mut [f32], panel: &mut [f32], lookahead: &mut Lookahead) {
         let (isa, s, count, depth) = (self.0, self.0.floats(), MR * T::Floats::LANES, rows.depth.min(SPAN));
         let len = dtype.row_bytes(depth);
-        let mut reach = len.next_multiple_of(step_bytes(s));
+        let mut reach = len.next_multiple_of(16);
         let rows = if matches!(dtype, DType::F32 | DType::F16 | DType::BF16) {
             rows.padded(count, [len, reach], staging)
         } else {
@@ -62,7 +62,7 @@ impl<T: Isa, const MR: usize, const NR: usize> TileKernel for FloatTiles<T, MR, 
             for (row, to) in used.chunks_exact_mut(SPAN).enumerate() {
                 row::decode(isa, dtype, &rows.bytes[row * rows.stride..][..len], &mut to[..depth]);
             }
-            reach = (4 * depth).next_multiple_of(step_bytes(s));
+            reach = (4 * depth).next_multiple_of(16);
             Rows { bytes: cast_slice(staging), stride: 4 * SPAN, depth, count }
         };
         match dtype {
@@ -96,7 +96,7 @@ impl<T: Isa, const MR: usize, const NR: usize> MicroKernel for Bf16Tiles<T, MR, 
 impl<T: Isa, const MR: usize, const NR: usize> TileKernel for Bf16Tiles<T, MR, NR> {
     fn fill(&self, _: DType, rows: Rows, staging: &mut [f32], panel: &mut [f32], lookahead: &mut Lookahead) {
         let (s, count, len) = (self.0.ints(), MR * T::Ints::LANES, 2 * rows.depth.min(SPAN));
-        let sizes = [len, len.next_multiple_of(step_bytes(s))];
+        let sizes = [len, len.next_multiple_of(16)];
         // What follows a row of odd length would be multiplied, if only by zero.
         let rows = if len % 4 == 0 { rows.padded(count, sizes, staging) } else { rows.copy(count, sizes, staging) };
         transpose::<_, _, MR, 1>(self.0, s, rows, sizes[1], panel, lookahead, inlined!(|a| [a]));
@@ -114,13 +114,6 @@ fn lanes<S: Floats>(_: S) -> usize {
     S::LANES
 }
 
-/// The bytes that [`transpose`] takes from a row at a time.
-#[inline(always)]
-fn step_bytes<S: Floats>(_: S) -> usize {
-    if S::LANES == 16 { 64 } else { 16 }
-}
-
-/// Float rows are often a power of two apart. Sixteen of those do not fit in a cache set, so they give a line at a time.
 fn transpose<T: Isa, S: Floats, const MR: usize, const N: usize>(
     isa: T,
     s: S,
@@ -130,11 +123,7 @@ fn transpose<T: Isa, S: Floats, const MR: usize, const N: usize>(
     lookahead: &mut Lookahead,
     widen: impl Fn(S::F) -> [S::F; N],
 ) {
-    if const { S::LANES == 16 } {
-        enter!(isa, rows.transpose::<S, MR, 4, N>(s, reach, panel, (lookahead, Lookahead::FILL_UNITS), widen));
-    } else {
-        enter!(isa, rows.transpose::<S, MR, 1, N>(s, reach, panel, (lookahead, Lookahead::FILL_UNITS), widen));
-    }
+    enter!(isa, rows.transpose::<S, MR, N>(s, reach, panel, (lookahead, Lookahead::FILL_UNITS), widen));
 }
 
 /// One tile.

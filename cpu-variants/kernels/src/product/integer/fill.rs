@@ -58,7 +58,7 @@ fn fill_format<T: Isa, F: Format, const MR: usize>(
 #[inline(never)]
 fn transpose<T: Isa, const MR: usize>(isa: T, rows: Rows, reach: usize, to: &mut [f32], lookahead: &mut Lookahead) {
     let units = Lookahead::FILL_UNITS / 2;
-    enter!(isa, rows.transpose::<_, MR, 1, 1>(isa.ints(), reach, to, (lookahead, units), inlined!(|a| [a])));
+    enter!(isa, rows.transpose::<_, MR, 1>(isa.ints(), reach, to, (lookahead, units), inlined!(|a| [a])));
 }
 
 /// Decodes the first `groups` times 32 weights of transposed rows.
@@ -76,7 +76,9 @@ fn decode_lanes<S: Ints, F: Format, const MR: usize>(
         let lanes = Lanes::new(s, &words[m * S::LANES..][..(SPAN_WORDS - 1) * rows + S::LANES], rows, groups);
         let to = &mut panel[m * S::LANES..][..(scheme.row().len - 1) * rows + S::LANES];
         let take = inlined!(|g: usize, head: Head<S>, codes: [S::I; 8]| {
-            lookahead.advance(Lookahead::FILL_UNITS / (16 * MR));
+            if g.is_multiple_of(4) {
+                lookahead.advance(Lookahead::FILL_UNITS / (4 * MR));
+            }
             store_head(s, scheme, &head, inlined!(|at: usize, a| s.store(a, &mut to[(at + g) * rows..])));
             if scheme.shape.factored && g == 0 {
                 s.store(head.unit, &mut to[scheme.row().unit * rows..]);

@@ -8,6 +8,9 @@ mod scheme;
 mod shared;
 mod span;
 mod tile;
+mod wide;
+
+pub use wide::WideDots;
 
 use super::{Block, DotKernel, Layout, Lookahead, MicroKernel, Rows, Streams, TileKernel};
 use crate::weights::{self, Shape};

@@ -88,7 +88,7 @@ impl<T: Isa, const MR: usize, const NR: usize, const KIND: u8> Tile<'_, T, MR, N
     const FLOATING: bool = KIND & FLOATING != 0;
     /// Whether both sets of sums fit in registers.
     const HELD: bool = 2 * MR * NR + MR + 4 <= T::REGISTERS;
-    /// Whether prefetches go with each group. Narrower tiles are limited by how many instructions a core can start.
+    /// Whether prefetches may go with each group. Narrower tiles are limited by how many instructions a core can start.
     const PACED: bool = T::Ints::LANES == 16;
     const ROWS: usize = MR * T::Ints::LANES;
     const STRIDE: usize = BLOCK_PANELS * Self::ROWS;
@@ -130,15 +130,18 @@ impl<T: Isa, const MR: usize, const NR: usize, const KIND: u8> Tile<'_, T, MR, N
         let mut kept = [[s.splat(0.0); MR]; NR];
         // Left to itself, the optimiser spills these to a misaligned stack, and reads each straight back.
         let kept = if Self::HELD { &mut kept } else { std::hint::black_box(&mut kept) };
-        if !Self::PACED {
+        let spreads = Self::PACED && lookahead.is_burst(Lookahead::COLUMN_UNITS * NR);
+        if !spreads {
             lookahead.advance(Lookahead::COLUMN_UNITS * NR);
         }
         for g in 0..8 {
             if g == vectors {
                 break;
             }
-            if Self::PACED {
+            if spreads {
                 lookahead.advance(Lookahead::COLUMN_UNITS * NR / 8);
+            }
+            if Self::PACED {
                 // The next tile's records are asked for over the course of this one.
                 for line in 0..if NR > 2 { (NR * Self::RECORD / 2).div_ceil(64) } else { 0 } {
                     prefetch(self.records, NR * Self::RECORD * (8 + g) / 2 + 64 * line);

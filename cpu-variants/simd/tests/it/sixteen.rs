@@ -1,0 +1,44 @@
+//! [`Sixteen`].
+
+use crate::lanes::{Bytes, integer_inputs, lane, same};
+use ggml_fat_formats::float::f16_to_f32;
+use ggml_fat_simd::{Isa, PortableTier, Sixteen};
+use std::array::from_fn;
+
+#[inline(always)]
+fn block_halves<U: Sixteen, const BLOCK: usize>(u: U, input: &[Bytes; 4]) {
+    let blocks = &input.as_flattened()[1..][..7 * BLOCK + 2];
+    same("block_halves", u.block_halves::<BLOCK>(blocks), &|i| {
+        f16_to_f32(lane(&blocks[BLOCK * (i / 8 * 4 + i % 4)..], 0))
+    });
+}
+
+fn check(isa: impl Isa<Ints: Sixteen>) {
+    #[inline(always)]
+    fn primitives<U: Sixteen>(u: U, input @ [a, b, ..]: &[Bytes; 4]) {
+        same("join_halves", u.join_halves(&a[32..], &b[1..33]), &|i| if i < 32 { a[32 + i] } else { b[i - 31] });
+        let each: [u32; 4] = from_fn(|i| u32::from(b[i] % 32));
+        same("shr_quads", u.shr_quads(u.load_ints(a), each), &|i| lane::<u32>(a, i) >> each[i / 4]);
+        same("flags8", u.flags8(lane(a, 0)), &|i| (a[i / 8] >> (i % 8) & 1) * 0xff);
+        block_halves::<U, 18>(u, input);
+        block_halves::<U, 24>(u, input);
+        block_halves::<U, 34>(u, input);
+    }
+    for input in &integer_inputs() {
+        isa.run(
+            #[inline(always)]
+            || primitives(isa.ints(), input),
+        );
+    }
+}
+
+#[test]
+fn portable() {
+    check(PortableTier);
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn avx512() {
+    crate::or_skip::<ggml_fat_tiers::table::SkylakeX>(check);
+}
