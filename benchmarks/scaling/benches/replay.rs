@@ -62,12 +62,14 @@ impl Trial {
     fn list_jobs(&self) {
         for job in &self.graphs[0].1 {
             let work: f64 = job.tasks.iter().map(|work| work.time).sum();
-            let (before, time) = (job.before, replay(std::slice::from_ref(job), &self.machine, self.design).time);
-            let (threads, tasks) = (job.threads, job.tasks.len());
-            println!(
+            let Replayed { time, bytes, .. } = replay(std::slice::from_ref(job), &self.machine, self.design);
+            let (threads, tasks, before, [read, far]) =
+                (job.threads, job.tasks.len(), job.before, bytes.map(|n| n >> 10));
+            print!(
                 "    {before:8.0} ns alone, then {:8.0} for {work:10.0} in {tasks} tasks on {threads}",
                 time - before
             );
+            println!("; {far} of {read} KiB far");
         }
     }
 }

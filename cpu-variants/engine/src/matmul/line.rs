@@ -8,7 +8,7 @@
 use super::product::{Part, Target};
 use crate::plan::gcd;
 use crate::trail::Runs;
-use crate::{Result, Team, share};
+use crate::{Result, Team};
 use ggml_fat_kernels::product::Streams;
 use ggml_fat_kernels::tuning::Tuning;
 use std::ops::Range;
@@ -22,6 +22,8 @@ const BAND_BYTES: usize = 32 << 10;
 const LAST_BYTES: usize = 32 << 10;
 /// From this many columns on, two threads may each fill the same panel, and share its columns.
 const SHARED_PANEL_COLUMNS: usize = 48;
+/// A node does not get a slab of fewer rows than this, which would leave most of a panel empty.
+const LEAST_SLAB_ROWS: usize = 24;
 
 /// What it costs to multiply one of a target's matrices by some columns.
 pub fn cost(target: &Target, columns: usize) -> u64 {
@@ -72,6 +74,8 @@ pub struct Line<'a> {
     /// Each is a whole number of slabs, and of the followers' steps.
     pub bands: usize,
     slabs: usize,
+    /// Whether slabs are so short that they must end inside a unit to be even.
+    splits_units: bool,
     /// The length that each slab has on the line.
     slab_cost: u64,
     /// The tasks of a thread, and whether they grow shorter.
@@ -84,7 +88,8 @@ impl<'a> Line<'a> {
     pub fn new(parts: &'a [Part], steps: usize, team: &'a dyn Team) -> Self {
         let slab_cost = parts[parts.len() - 1].cost.end;
         let threads = (slab_cost as usize / (Tuning::current().shared_work * BYTE_COST / 2)).clamp(1, team.threads());
-        let mut line = Self { parts, team, threads, bands: 1, slabs: 1, slab_cost, each: 1, tapers: false };
+        let mut line =
+            Self { parts, team, threads, bands: 1, slabs: 1, splits_units: false, slab_cost, each: 1, tapers: false };
         if threads == 1 {
             return line;
         }
@@ -97,10 +102,13 @@ impl<'a> Line<'a> {
         while line.bands > threads.min(bytes(&largest) / BAND_BYTES).max(1) {
             line.bands /= (2..line.bands).find(|&factor| line.bands.is_multiple_of(factor)).unwrap_or(line.bands);
         }
-        // Slabs of less than two units would be too uneven.
         let homes = team.homes().len();
-        let is_even = |slabs: &usize| units(largest).is_multiple_of(*slabs) || units(largest) >= 2 * slabs;
-        line.slabs = Some(line.bands * homes / gcd(line.bands, homes)).filter(is_even).unwrap_or(line.bands);
+        line.slabs = line.bands * homes / gcd(line.bands, homes);
+        // Slabs of less than two units would be too uneven. Rows alone serve, unless followers need whole units.
+        if !units(largest).is_multiple_of(line.slabs) && units(largest) < 2 * line.slabs {
+            line.splits_units = line.bands == 1 && largest.target.rows() >= homes * LEAST_SLAB_ROWS;
+            line.slabs = if line.splits_units { homes } else { line.bands };
+        }
         line.tapers = parts.iter().all(Part::is_streamed);
         line.each = if line.tapers {
             (slab_cost as usize / threads / (BYTE_COST * LAST_BYTES)).isqrt().max(1)
@@ -147,12 +155,18 @@ impl<'a> Line<'a> {
     fn segment(&self, index: usize) -> Segment<'a> {
         let part = &self.parts[index % self.parts.len()];
         let (rows, layout) = (part.target.rows(), part.recipe.layout);
-        let units = share(rows.div_ceil(layout.rows), index / self.parts.len(), self.slabs);
+        // A slab starts with the unit that is nearest to its share of the rows, since that is where its pages start.
+        let grain = if self.splits_units { 1 } else { layout.rows };
+        let start = |slab: usize| match slab {
+            _ if slab == self.slabs => rows,
+            _ => rows.min((2 * rows * slab + grain * self.slabs) / (2 * grain * self.slabs) * grain),
+        };
+        let slab = start(index / self.parts.len())..start(index / self.parts.len() + 1);
         let shares_panels = part.is_tiled() && part.columns.len() >= SHARED_PANEL_COLUMNS;
         Segment {
             part,
-            slab: rows.min(units.start * layout.rows)..rows.min(units.end * layout.rows),
-            units: units.len(),
+            units: slab.len().div_ceil(layout.rows),
+            slab,
             unit_cells: if shares_panels { part.columns.len().div_ceil(layout.columns) } else { 1 },
         }
     }

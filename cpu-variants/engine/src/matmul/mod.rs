@@ -5,11 +5,13 @@ mod block;
 pub(crate) mod fused;
 mod line;
 mod product;
+mod routes;
 
 use crate::{Context, Error, Node, Op, Result, Tensor, require};
 use batch::{Batch, Products};
 use ggml_fat_formats::DType;
 use product::{Column, Target};
+use routes::Routes;
 
 pub(crate) const OPS: &[Op] =
     &[Op::new(c"MUL_MAT", 2, 4, check_plain, run), Op::new(c"MUL_MAT_ID", 3, 4, check_routed, run)];
@@ -95,33 +97,18 @@ fn check_routed(node: &Node) -> Result {
 
 fn routed(node: &Node, products: Products, context: &Context) -> Result {
     let (experts, per_token, ids) = (node.source(0)?.ne[2], node.source(1)?.ne[1], node.source(2)?);
-    let [used, tokens, ..] = ids.ne;
-    // A route is its expert, token and slot in one word. Those sort several times faster, and every thread waits for it.
-    let [slot_bits, token_bits, expert_bits] = [used, tokens, experts].map(|len| len.next_power_of_two().ilog2());
-    require(slot_bits + token_bits + expert_bits < usize::BITS, "fewer experts")?;
-    let expert_of = |route: usize| route >> (slot_bits + token_bits);
-    let mut routes: Vec<usize> = Vec::new();
-    routes.try_reserve_exact(ids.len()).map_err(|_| Error::OutOfMemory(ids.len() * size_of::<usize>()))?;
-    for token in 0..tokens {
-        for slot in 0..used {
-            if ids.get_integer([slot, token, 0, 0]) == -1 {
-                for Target { dst, .. } in products.targets {
-                    (0..dst.ne[0]).for_each(|row| dst.set_f32([row, slot, token, 0], 0.0));
-                }
-            } else {
-                routes.push((ids.get_index([slot, token, 0, 0], experts)? << token_bits | token) << slot_bits | slot);
-            }
+    let routes = Routes::sorted(ids, experts, |[slot, token]| {
+        for Target { dst, .. } in products.targets {
+            (0..dst.ne[0]).for_each(|row| dst.set_f32([row, slot, token, 0], 0.0));
         }
-    }
-    routes.sort_unstable();
+    })?;
     let column = |index: usize| {
-        let (token, slot) = ((routes[index] >> slot_bits) % (1 << token_bits), routes[index] % (1 << slot_bits));
+        let [slot, token] = routes.place(index);
         Column { x: [0, slot % per_token, token, 0], dst: [0, slot, token, 0] }
     };
-    let (mut batch, mut first) = (Batch::new(context, products, &column), 0);
-    for same in routes.chunk_by(|&a, &b| expert_of(a) == expert_of(b)) {
-        batch.add([expert_of(same[0]), 0], first..first + same.len())?;
-        first += same.len();
+    let mut batch = Batch::new(context, products, &column);
+    for (expert, columns) in routes.by_expert() {
+        batch.add([expert, 0], columns)?;
     }
     batch.finish()
 }

@@ -102,6 +102,19 @@ fn a_node_reads_the_rows_that_were_placed_on_it_in_prompts_and_in_generation() {
 }
 
 #[test]
+fn a_matrix_of_few_panels_is_still_read_on_its_own_nodes() {
+    let (weights, x) = (noise(1, &[1024, 104]), noise(2, &[1024, 200]));
+    let [alone, shared] = [(); 2].map(|()| [node("MUL_MAT", &[], noise(3, &[104, 200]), &[weights, x])]);
+    run(&mut engine(), &alone, &Machine::new(1, 1)).unwrap();
+    let machine = Machine::new(48, 4);
+    let mut jobs = machine.record(|| run(&mut engine(), &shared, &machine).unwrap());
+    jobs.iter_mut().flat_map(|job| &mut job.tasks).for_each(|work| work.time = 1e6);
+    let [all, far] = replay(&jobs, &machine, Design::Tree).bytes;
+    assert!(20 * far < all, "{far} of {all} bytes");
+    assert!(results(&shared) == results(&alone));
+}
+
+#[test]
 fn a_result_that_takes_a_members_memory_goes_through_a_buffer() {
     let (mut engine, [alone, fused]) = (engine(), [projections(2), projections(2)]);
     alone.chunks(1).try_for_each(|node| run(&mut engine, node, &Machine::new(1, 1))).unwrap();
