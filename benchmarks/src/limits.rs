@@ -62,8 +62,10 @@ fn measure<T: Isa>(isa: T, threads: usize) -> Limits {
     }
     // Each product takes its own sum as an operand, so that the optimiser cannot share it.
     let floats = rate!(T::Floats::LANES, isa.floats().splat(0.0), |sum, x| isa.floats().mul_add(*sum, x, x));
-    let words =
-        rate!(2 * T::Ints::LANES, isa.ints().splat32(1), |sum, x| isa.ints().add32(x, isa.ints().mul_words(*sum, x)));
+    let words = rate!(2 * T::Ints::LANES, isa.ints().splat32(1), |sum, x| match T::Ints::MULTIPLY {
+        Multiply::ByteQuads => isa.ints().add_word_pairs(*sum, x, x),
+        _ => isa.ints().add_word_pairs(x, *sum, x),
+    });
     let bytes = match T::Ints::MULTIPLY {
         Multiply::Words => words,
         Multiply::BytePairs => rate!(4 * T::Ints::LANES, isa.ints().splat32(1), |sum, x| isa

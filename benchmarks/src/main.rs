@@ -85,7 +85,8 @@ fn main() -> Result<()> {
     for dtype in types {
         let weights = weights(dtype, &options)?;
         let arithmetic = match dtype.is_quantized() {
-            false => floats,
+            false if dtype == DType::F32 => floats,
+            false => floats.max(words),
             true if WIDE.contains(&dtype) && !limits.exact_bytes => words,
             true => bytes,
         };

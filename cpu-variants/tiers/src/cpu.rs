@@ -83,6 +83,13 @@ impl Family {
         static FAMILY: OnceLock<Family> = OnceLock::new();
         *FAMILY.get_or_init(Self::read)
     }
+
+    /// Whether this machine's cores multiply and add 16-bit integers well ahead of floats, even without VNNI.
+    #[inline]
+    pub fn favours_words() -> bool {
+        static FAVOURS: OnceLock<bool> = OnceLock::new();
+        *FAVOURS.get_or_init(Self::has_four_integer_pipes)
+    }
 }
 
 /// One core's cache sizes, in bytes.

@@ -5,13 +5,15 @@
 
 use crate::{Context, Tensor};
 use ggml_fat_formats::DType;
-use ggml_fat_kernels::product::{Form, Recipe};
+use ggml_fat_kernels::product::{Form, Recipe, SPAN};
 use ggml_fat_kernels::tuning::Tuning;
 use ggml_fat_tiers::Caches;
 use std::ops::Range;
 
 /// With up to this many rows, most of a panel would be empty.
 const FEW_ROWS: usize = 3;
+/// Rounding a span of activations to meet float weights pays only if half of it is used, and it meets so many.
+const ROUNDED_WORK: usize = 24 << 10;
 
 /// Where a column's activations and results start.
 pub struct Column {
@@ -40,7 +42,9 @@ impl Target<'_> {
         }
         let few = rows <= FEW_ROWS || columns <= kernels.few_columns(dtype, depth);
         let dot = if few { kernels.dot_recipe(dtype, self.exact, columns) } else { None };
-        dot.unwrap_or_else(|| kernels.tile_recipe(dtype, self.exact, columns))
+        let is_slight =
+            !dtype.is_quantized() && (depth < SPAN / 2 || rows.saturating_mul(depth.min(SPAN)) < ROUNDED_WORK);
+        dot.unwrap_or_else(|| kernels.tile_recipe(dtype, self.exact || is_slight, columns))
     }
 
     pub fn rows(&self) -> usize {

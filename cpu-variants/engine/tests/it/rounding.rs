@@ -2,6 +2,7 @@
 //! coarsely than upstream does.
 
 use crate::harness::{compute, inputs, tiers};
+use ggml_fat_engine::Kernels;
 use ggml_fat_reference::{Case, DType, Random};
 
 const ROWS: usize = 8;
@@ -17,7 +18,11 @@ fn activations(apart: usize) -> Vec<f32> {
 
 /// `x` after upstream has rounded it to meet weights of `dtype`.
 fn as_upstream_rounds(dtype: DType, x: &[f32]) -> Vec<f32> {
-    let rounded = if dtype.block_len() == 256 { DType::Q8_K } else { DType::Q8_0 };
+    let rounded = match dtype.block_len() {
+        1 => dtype,
+        256 => DType::Q8_K,
+        _ => DType::Q8_0,
+    };
     let (mut bytes, mut values) = (vec![0; rounded.row_bytes(x.len())], x.to_vec());
     rounded.quantize(x, &mut bytes);
     rounded.dequantize(&bytes, &mut values);
@@ -31,6 +36,67 @@ fn exact_product(weights: &[f32], x: &[f32]) -> Vec<f64> {
 
 fn squared_error(exact: &[f64], got: impl IntoIterator<Item = f64>) -> f64 {
     exact.iter().zip(got).map(|(exact, got)| (exact - got).powi(2)).sum()
+}
+
+/// Enough rows and columns for float weights to be rounded to integers, on the tiers that do that.
+const ROUNDED: [usize; 2] = [100, 33];
+
+fn float_product(dtype: DType, weights: &[f32], x: &[f32], kernels: &'static dyn Kernels) -> Vec<f64> {
+    let (case, mut stored) = (Case::mul_mat(dtype, ROUNDED[0], ROUNDED[1], DEPTH), vec![0; 2 * weights.len()]);
+    dtype.quantize(weights, &mut stored);
+    let result = compute(&case, &[stored, bytemuck::cast_slice(x).to_vec()], kernels, 1).unwrap();
+    result.as_chunks().0.iter().map(|&y| f32::from_le_bytes(y).into()).collect()
+}
+
+#[test]
+fn float_weights_of_any_size_lose_less_than_upstreams_rounding_does() {
+    let sizes = [(DType::F16, [1e-6, 0.02, 500.0]), (DType::BF16, [1e-30, 0.02, 1e30])];
+    for (dtype, size) in sizes.into_iter().flat_map(|(dtype, sizes)| sizes.map(|size| (dtype, size))) {
+        for [in_weights, in_x] in [[DEPTH + 1; 2], [DEPTH + 1, 100], [90, 100], [100; 2]] {
+            let weights: Vec<f32> = activations(in_weights).iter().rev().map(|weight| weight * size).collect();
+            let weights = as_upstream_rounds(dtype, &weights[..ROUNDED[0] * DEPTH]);
+            let x = &activations(in_x)[..ROUNDED[1] * DEPTH];
+            let exact = exact_product(&weights, x);
+            let upstream = squared_error(&exact, exact_product(&weights, &as_upstream_rounds(dtype, x)));
+            for kernels in tiers() {
+                let ours = squared_error(&exact, float_product(dtype, &weights, x, kernels));
+                assert!(ours <= 1.01 * upstream, "{dtype} of {size} on {}: {}", kernels.tier(), ours / upstream);
+            }
+        }
+    }
+}
+
+#[test]
+fn equal_float_weights_do_not_overflow_whatever_their_size() {
+    // Each row's size is a little more than the last one's, so some have the finest step that there is.
+    let weights: Vec<f32> = (0..ROUNDED[0] * DEPTH).map(|i| 1.0 + (i / DEPTH) as f32 / 99.5).collect();
+    let x: Vec<f32> = (0..ROUNDED[1] * DEPTH).map(|i| if i / DEPTH % 2 == 0 { 3.0 } else { -3.0 }).collect();
+    for (dtype, kernels) in [DType::F16, DType::BF16].into_iter().flat_map(|d| tiers().into_iter().map(move |k| (d, k)))
+    {
+        let exact = exact_product(&as_upstream_rounds(dtype, &weights), &x);
+        for (got, exact) in float_product(dtype, &weights, &x, kernels).into_iter().zip(exact) {
+            assert!((got / exact - 1.0).abs() < 1e-5, "{dtype} on {}: {got} for {exact}", kernels.tier());
+        }
+    }
+}
+
+#[test]
+fn what_is_not_finite_spoils_its_own_row_or_column_of_a_float_product() {
+    for (dtype, kernels) in [DType::F16, DType::BF16].into_iter().flat_map(|d| tiers().into_iter().map(move |k| (d, k)))
+    {
+        let (mut weights, mut x) = (vec![0.5; ROUNDED[0] * DEPTH], vec![0.25; ROUNDED[1] * DEPTH]);
+        for (index, value) in [f32::NAN, f32::INFINITY, f32::NAN, f32::NEG_INFINITY].into_iter().enumerate() {
+            (weights[index * (DEPTH + 37)], x[index * (DEPTH + 45)]) = (value, value);
+        }
+        for (index, got) in float_product(dtype, &weights, &x, kernels).into_iter().enumerate() {
+            let is_spoilt = index % ROUNDED[0] < 4 || index / ROUNDED[0] < 4;
+            assert!(
+                if is_spoilt { !got.is_finite() } else { (got - 32.0).abs() < 1e-4 },
+                "{dtype} on {}",
+                kernels.tier()
+            );
+        }
+    }
 }
 
 #[test]

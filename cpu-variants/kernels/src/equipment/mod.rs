@@ -6,7 +6,7 @@ mod aarch64;
 mod x86_64;
 
 use crate::product::float::{Bf16Tiles, FloatDots, FloatTiles};
-use crate::product::integer::{IntegerDots, IntegerTiles, SharedDots, WideDots};
+use crate::product::integer::{IntegerDots, IntegerTiles, RoundedTiles, SharedDots, WideDots};
 use crate::product::{DotKernel, TileKernel};
 use ggml_fat_simd::{Isa, PortableTier};
 
@@ -40,5 +40,6 @@ macro_rules! equip {
 use equip;
 
 equip! {
-    PortableTier: [WideDots, SharedDots, IntegerDots, FloatDots] [IntegerTiles<3, 4>, Bf16Tiles<3, 8>, FloatTiles<3, 8>];
+    PortableTier: [WideDots, SharedDots, IntegerDots, FloatDots]
+        [IntegerTiles<3, 4>, Bf16Tiles<3, 8>, RoundedTiles<3, 4>, FloatTiles<3, 8>];
 }

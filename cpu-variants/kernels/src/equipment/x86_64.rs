@@ -2,7 +2,7 @@
 
 use super::equip;
 use crate::product::float::{Bf16Tiles, FloatDots, FloatTiles};
-use crate::product::integer::{IntegerDots, IntegerTiles, SharedDots, WideDots};
+use crate::product::integer::{IntegerDots, IntegerTiles, RoundedTiles, SharedDots, WideDots};
 use crate::product::{DotKernel, TileKernel};
 use ggml_fat_tiers::table::{
     AlderLake, CascadeLake, Haswell, IceLake, IvyBridge, SandyBridge, SkylakeX, Sse42, X64, Zen4,
@@ -10,15 +10,19 @@ use ggml_fat_tiers::table::{
 
 // AVX-VNNI keeps more sums in flight, since each waits for the one before. With 512 bits, Ice Lake loads one vector in
 // a cycle and multiplies two, so those tiles are squarer, and the integer ones hold all their sums in registers.
+// Sandy Bridge, Ivy Bridge and Skylake-X multiply words no faster than floats.
 equip! {
-    X64: [SharedDots, IntegerDots, FloatDots] [IntegerTiles<2, 4>, FloatTiles<2, 6>];
-    Sse42: [SharedDots, IntegerDots, FloatDots] [IntegerTiles<2, 4>, FloatTiles<2, 6>];
+    X64: [SharedDots, IntegerDots, FloatDots] [IntegerTiles<2, 4>, RoundedTiles<2, 4>, FloatTiles<2, 6>];
+    Sse42: [SharedDots, IntegerDots, FloatDots] [IntegerTiles<2, 4>, RoundedTiles<2, 4>, FloatTiles<2, 6>];
     SandyBridge: [SharedDots, IntegerDots, FloatDots] [IntegerTiles<2, 4>, FloatTiles<2, 6>];
     IvyBridge: [SharedDots, IntegerDots, FloatDots] [IntegerTiles<2, 4>, FloatTiles<2, 6>];
-    Haswell: [SharedDots, IntegerDots, FloatDots] [IntegerTiles<2, 4>, FloatTiles<2, 6>];
-    AlderLake: [SharedDots, IntegerDots, FloatDots] [IntegerTiles<2, 6>, FloatTiles<2, 6>];
+    Haswell: [SharedDots, IntegerDots, FloatDots] [IntegerTiles<2, 4>, RoundedTiles<2, 4>, FloatTiles<2, 6>];
+    AlderLake: [SharedDots, IntegerDots, FloatDots] [IntegerTiles<2, 6>, RoundedTiles<2, 6>, FloatTiles<2, 6>];
     SkylakeX: [SharedDots, IntegerDots, FloatDots] [IntegerTiles<3, 4>, FloatTiles<3, 8>];
-    CascadeLake: [WideDots, SharedDots, IntegerDots, FloatDots] [IntegerTiles<3, 4>, FloatTiles<3, 8>];
-    IceLake: [WideDots, SharedDots, IntegerDots, FloatDots] [IntegerTiles<3, 4>, FloatTiles<3, 8>];
-    Zen4: [WideDots, SharedDots, IntegerDots, FloatDots] [IntegerTiles<3, 4>, Bf16Tiles<3, 8>, FloatTiles<3, 8>];
+    CascadeLake: [WideDots, SharedDots, IntegerDots, FloatDots]
+        [IntegerTiles<3, 4>, RoundedTiles<3, 4>, FloatTiles<3, 8>];
+    IceLake: [WideDots, SharedDots, IntegerDots, FloatDots]
+        [IntegerTiles<3, 4>, RoundedTiles<3, 4>, FloatTiles<3, 8>];
+    Zen4: [WideDots, SharedDots, IntegerDots, FloatDots]
+        [IntegerTiles<3, 4>, Bf16Tiles<3, 8>, RoundedTiles<3, 4>, FloatTiles<3, 8>];
 }

@@ -38,6 +38,17 @@ fn settled(mut a: __m256) -> __m256 {
     a
 }
 
+/// The optimiser would split the intrinsic in two to shorten a chain of sums, which slows a tile.
+#[target_feature(enable = "avx2,avxvnni")]
+#[inline]
+fn word_pairs(mut sums: __m256i, a: __m256i, b: __m256i) -> __m256i {
+    // SAFETY: the instruction has only these operands.
+    unsafe {
+        std::arch::asm!("{{vex}} vpdpwssd {}, {}, {}", inout(ymm_reg) sums, in(ymm_reg) a, in(ymm_reg) b, options(pure, nomem, nostack, preserves_flags));
+    }
+    sums
+}
+
 impl<T: Token> Floats for Ymm<T> {
     const LANES: usize = 8;
     type F = __m256;
@@ -159,7 +170,7 @@ impl<T: Avx2> Ints for Ymm<T> {
             if has!(Avx512Vnni) {
                 _mm256_dpwssd_epi32(sums, a, b)
             } else if has!(AvxVnni) {
-                _mm256_dpwssd_avx_epi32(sums, a, b)
+                word_pairs(sums, a, b)
             } else {
                 self.add32(sums, self.mul_words(a, b))
             }

@@ -7,6 +7,7 @@ use super::{Avx2, LOW_HALVES_FIRST};
 use crate::traits::{read, write};
 use crate::{Floats, Ints, Multiply, Sixteen, Ymm, binary, has, methods};
 use bytemuck::cast;
+use std::arch::asm;
 
 /// The 512-bit vector unit of tier `T`.
 #[derive(Clone, Copy)]
@@ -32,8 +33,19 @@ impl<T: Avx2> Zmm<T> {
 #[inline]
 fn opaque(mut a: __m512i) -> __m512i {
     // SAFETY: the assembly is empty.
-    unsafe { std::arch::asm!("/* {0} */", inout(zmm_reg) a, options(nomem, nostack, preserves_flags)) };
+    unsafe { asm!("/* {0} */", inout(zmm_reg) a, options(nomem, nostack, preserves_flags)) };
     a
+}
+
+/// The optimiser would split the intrinsic in two to shorten a chain of sums, which halves the rate of a tile.
+#[target_feature(enable = "avx512f,avx512vnni")]
+#[inline]
+fn word_pairs(mut sums: __m512i, a: __m512i, b: __m512i) -> __m512i {
+    // SAFETY: the instruction has only these operands.
+    unsafe {
+        asm!("vpdpwssd {}, {}, {}", inout(zmm_reg) sums, in(zmm_reg) a, in(zmm_reg) b, options(pure, nomem, nostack, preserves_flags));
+    }
+    sums
 }
 
 impl<T: Avx2> Floats for Zmm<T> {
@@ -132,7 +144,7 @@ impl<T: Avx2> Ints for Zmm<T> {
             cast([self.0.add_byte_quads(sums[0], u[0], s[0]), self.0.add_byte_quads(sums[1], u[1], s[1])])
         }
         fn add_word_pairs(self, sums: __m512i, a: __m512i, b: __m512i) -> __m512i {
-            if has!(Avx512Vnni) { _mm512_dpwssd_epi32(sums, a, b) } else { self.add32(sums, self.mul_words(a, b)) }
+            if has!(Avx512Vnni) { word_pairs(sums, a, b) } else { self.add32(sums, self.mul_words(a, b)) }
         }
         fn add_bf16_pairs(self, sums: __m512, a: __m512i, b: __m512i) -> __m512 {
             if has!(Avx512Bf16) {

@@ -53,6 +53,11 @@ impl Cpu {
 }
 
 impl Family {
+    /// Arm's cores differ, and the kernel does not say.
+    pub(crate) fn has_four_integer_pipes() -> bool {
+        false
+    }
+
     pub(crate) fn read() -> Self {
         Self::Arm
     }

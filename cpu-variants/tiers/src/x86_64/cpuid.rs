@@ -54,6 +54,11 @@ impl Family {
     pub(crate) fn read() -> Self {
         if __cpuid(0).ebx.to_le_bytes() == *b"Genu" { Self::Intel } else { Self::Amd }
     }
+
+    /// AMD's cores have had two that multiply and two more that add since Zen 3, which brought VAES.
+    pub(crate) fn has_four_integer_pipes() -> bool {
+        Self::current() == Self::Amd && __cpuid(0).eax >= 7 && __cpuid_count(7, 0).ecx >> 9 & 1 == 1
+    }
 }
 
 impl Caches {

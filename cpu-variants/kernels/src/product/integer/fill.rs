@@ -56,7 +56,7 @@ fn fill_format<T: Isa, F: Format, const MR: usize>(
 }
 
 #[inline(never)]
-fn transpose<T: Isa, const MR: usize>(isa: T, rows: Rows, reach: usize, to: &mut [f32], lookahead: &mut Lookahead) {
+pub fn transpose<T: Isa, const MR: usize>(isa: T, rows: Rows, reach: usize, to: &mut [f32], lookahead: &mut Lookahead) {
     let units = Lookahead::FILL_UNITS / 2;
     enter!(isa, rows.transpose::<_, MR, 1>(isa.ints(), reach, to, (lookahead, units), inlined!(|a| [a])));
 }

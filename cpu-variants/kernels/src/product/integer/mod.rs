@@ -1,15 +1,17 @@
-//! The micro-kernels for weights that stay quantised. Activations are quantised to meet them.
+//! The micro-kernels that multiply integers. Activations are quantised to meet the weights.
 
 mod dot;
 mod fill;
 mod record;
 mod reduce;
+mod rounded;
 mod scheme;
 mod shared;
 mod span;
 mod tile;
 mod wide;
 
+pub use rounded::RoundedTiles;
 pub use wide::WideDots;
 
 use super::{Block, DotKernel, Layout, Lookahead, MicroKernel, Rows, Streams, TileKernel};

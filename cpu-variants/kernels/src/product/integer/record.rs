@@ -159,7 +159,13 @@ fn bytes<E: Eight>(e: E, scheme: Scheme, x: &[f32; SPAN], record: &mut [f32]) {
 fn words<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN], record: &mut [f32]) {
     let record = &mut record[..record::CODES + Elements::Words.span_words()];
     let (scales, reciprocals) = steps(e, peaks(e, shape, x), e.splat(16383.0));
-    e.store(scales, &mut record[record::SCALES..]);
+    // A peak may overlook a NaN, which must reach the result.
+    let mut zeros = [e.splat(0.0); 4];
+    for x in x.as_chunks::<32>().0 {
+        zeros = four!(|n| e.mul_add(e.load(&x[8 * n..]), e.splat(0.0), zeros[n]));
+    }
+    let zero = e.sum(e.add(e.add(zeros[0], zeros[1]), e.add(zeros[2], zeros[3])));
+    e.store(e.add(scales, e.splat(zero)), &mut record[record::SCALES..]);
     let mut lane_sums = [e.splat32(0); 8];
     for v in 0..8 {
         let [a, b, c, d] = round(e, shape, x, v, &reciprocals);

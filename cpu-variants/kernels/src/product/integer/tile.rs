@@ -47,6 +47,7 @@ pub fn multiply<T: Isa, const MR: usize, const NR: usize>(isa: T, scheme: Scheme
     kinds!(BytePairs: WORDS, LATE, SHORT | LATE, SHORT | CENTRED, SHORT | CENTRED | HALVES);
     kinds!(BytePairs: SHORT | FACTORED, SHORT | FACTORED | CENTRED, SHORT | FACTORED | CENTRED | HALVES);
     kinds!(ByteQuads: CENTRED | FLOATING, CENTRED | FLOATING | HALVES, CENTRED | FACTORED, CENTRED | FACTORED | HALVES);
+    kinds!(ByteQuads: WORDS);
     unreachable!("no tile is of kind {kind}");
 }
 
@@ -236,7 +237,7 @@ impl<T: Isa, const MR: usize, const NR: usize, const KIND: u8> Tile<'_, T, MR, N
             for m in 0..MR {
                 let (total, weights) = (totals[n][m], cast(weights[m]));
                 totals[n][m] = s.pin(match T::Ints::MULTIPLY {
-                    _ if Self::WORDS => s.add32(total, s.mul_words(weights, x)),
+                    _ if Self::WORDS => s.add_word_pairs(total, weights, x),
                     _ if Self::SHORT => s.add16(total, s.mul_byte_pairs(weights, x)),
                     Multiply::ByteQuads => s.add_byte_quads(total, weights, x),
                     _ => s.add32(total, reduce::widen(s, s.mul_byte_pairs(weights, x))),
