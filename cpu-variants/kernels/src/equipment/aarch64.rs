@@ -10,5 +10,5 @@ use ggml_fat_tiers::table::{Armv80, Armv82, Armv86};
 equip! {
     Armv80: [ByteDots, FloatDots] [ByteTiles<2, 4>, LaneTiles<4, 4>];
     Armv82: [ByteDots, FloatDots] [ByteTiles<2, 4>, LaneTiles<4, 4>];
-    Armv86: [ByteDots, FloatDots] [ByteTiles<4, 2>, LaneTiles<4, 4>];
+    Armv86: [ByteDots, FloatDots] [ByteTiles<6, 2>, LaneTiles<4, 4>];
 }

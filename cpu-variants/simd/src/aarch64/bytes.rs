@@ -129,6 +129,13 @@ impl<T: Token> Neon<T> {
             cast(vqmovn_high_s16(vqmovn_s16(low), high))
         }
 
+        /// `a`, computed here and no later, which frees the registers of its operands.
+        fn settle(self, a: F) -> F {
+            let mut a = a;
+            asm!("/* {0:v} */", inout(vreg) a, options(nomem, nostack, preserves_flags));
+            a
+        }
+
         /// The two vectors in `from`, by a load that stays where it is written. That keeps the vector pipes free, which
         /// copying them from other registers would not.
         fn reload(self, from: &[u32; 8]) -> [I; 2] {

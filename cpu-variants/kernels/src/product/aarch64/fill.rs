@@ -3,7 +3,7 @@
 //! A format that can be [decoded in lanes](crate::weights::lanes) is transposed first. The others are decoded a row at
 //! a time, and that is transposed.
 
-use super::strip::{STRIPS, Strip};
+use super::strip::{FLOAT_ZERO, STRIPS, Strip, lift, runs_on};
 use super::{Arm, F, I};
 use crate::product::{Lookahead, Rows, SPAN};
 use crate::weights::lanes::Lanes;
@@ -61,10 +61,14 @@ fn fill_quad<T: Arm, W: Format, const V: usize>(
                 let scales = if W::SHAPE.factored { cast(head.multiples) } else { head.scales };
                 to.store_group(W::SHAPE, g, codes, [scales, head.biases]);
                 if W::SHAPE.factored && g == 0 {
-                    to.store_factors(Strip::new::<T>(V, W::SHAPE).unit, head.unit);
+                    let unit = s.mul(head.unit, s.splat(1.0 / f32::from(1_u8 << lift::<T>(W::SHAPE))));
+                    to.store_factors(Strip::new::<T>(V, W::SHAPE).unit, unit);
                 }
             });
             W::in_lanes(Lanes::new(s, words, 4, if W::TYPE.block_len() == SPAN { 8 } else { groups }), take);
+            if const { runs_on::<T>(W::SHAPE) } {
+                to.take_differences(W::SHAPE);
+            }
         });
     } else {
         const { assert!(W::IN_LANES || !W::SHAPE.factored) };
@@ -144,7 +148,8 @@ impl<T: Arm, const V: usize> Quad<'_, T, V> {
     #[inline(always)]
     fn store_group(&mut self, shape: Shape, g: usize, codes: [I<T>; 8], [scales, biases]: [[F<T>; 2]; 2]) {
         let (s, layout, halves) = (self.isa.floats(), Strip::new::<T>(V, shape), 1 + usize::from(shape.halves));
-        let codes = eight!(|j| s.sub8(codes[j], s.splat8(shape.codes.centre())));
+        let lift = lift::<T>(shape);
+        let codes = eight!(|j| s.sub8(s.shl16(codes[j], lift), s.splat8(shape.codes.centre() << lift)));
         eight!(|j| {
             let at = 2 * g * layout.piece + j / layout.columns * layout.factors + j % layout.columns * 4;
             let vector = if Neon::<T>::MATRIX { s.zip32(codes[j & !1], codes[j | 1])[j % 2] } else { codes[j] };
@@ -157,6 +162,19 @@ impl<T: Arm, const V: usize> Quad<'_, T, V> {
                 self.store_factors(layout.biases + at, biases[half]);
             }
         }
+    }
+
+    /// Turns the stored multiples into the factors of totals that [run on](runs_on).
+    #[inline(always)]
+    fn take_differences(&mut self, shape: Shape) {
+        let (s, layout) = (self.isa.floats(), Strip::new::<T>(V, shape));
+        let mut next = s.splat(0.0);
+        for at in (layout.scales..layout.unit).step_by(layout.factors).rev() {
+            let multiples = s.to_floats(s.load_ints(&self.strip[at..]));
+            s.store(s.sub(multiples, next), &mut self.strip[at..]);
+            next = multiples;
+        }
+        s.store(s.mul(next, s.splat(-FLOAT_ZERO)), &mut self.strip[layout.start..]);
     }
 
     /// Stores four decoded rows that have been transposed.

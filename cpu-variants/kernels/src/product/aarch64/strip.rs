@@ -10,6 +10,29 @@ use ggml_fat_simd::Neon;
 /// The strips in a panel.
 pub const STRIPS: usize = 4;
 
+/// A total that starts at this float's bits needs no converting: whole numbers are all the floats near it.
+pub const FLOAT_ZERO: f32 = 12_582_912.0;
+
+/// Whether a tile's totals run on through a span, and are read as floats after each group. A group's factor is then its
+/// multiple less the next one's. That spares `mla`, which is slow on the cores that have `sdot` and no `smmla`.
+#[inline(always)]
+pub const fn runs_on<T: Arm>(shape: Shape) -> bool {
+    Neon::<T>::DOT && !Neon::<T>::MATRIX && shape.factored
+}
+
+/// How far codes are shifted up, to fill a signed byte. The sums of totals that run on round by about one unit, which
+/// this makes a hundredth of the activations' own rounding. A span's total still stays below 2^22.
+#[inline(always)]
+pub const fn lift<T: Arm>(shape: Shape) -> i32 {
+    match shape.codes.centre() {
+        _ if !runs_on::<T>(shape) => 0,
+        // Of the factored shapes with no centre, that in halves has two bits, and the other four.
+        0 if shape.halves => 5,
+        0 => 3,
+        centre => centre.leading_zeros() as i32,
+    }
+}
+
 /// A strip's shape, and where its parts start, in 32-bit words. The codes come first.
 #[derive(Clone, Copy)]
 pub struct Strip {
@@ -20,10 +43,12 @@ pub struct Strip {
     pub piece: usize,
     /// The words of one factor for every row.
     pub factors: usize,
-    /// The factors of each group in turn: floats, or if the shape is factored, its multiples.
+    /// The factors of each group in turn: floats, or if the shape is factored and does not run on, its multiples.
     pub scales: usize,
     /// A float, if the shape is factored.
     pub unit: usize,
+    /// If it [runs on](runs_on), the float that takes [`FLOAT_ZERO`] out of the sums.
+    pub start: usize,
     /// A float for each group in turn, if the shape is biased.
     pub biases: usize,
     pub len: usize,
@@ -37,8 +62,15 @@ impl Strip {
         let (rows, of_groups) = (factors / columns, factors * if shape.halves { 16 } else { 8 });
         let scales = rows * SPAN / 4;
         let unit = scales + of_groups;
-        let biases = if shape.factored { unit + factors } else { unit };
+        let start = unit + factors;
+        let biases = if runs_on::<T>(shape) {
+            start + factors
+        } else if shape.factored {
+            start
+        } else {
+            unit
+        };
         let len = if shape.biased { biases + of_groups } else { biases };
-        Self { rows, columns, piece: 4 * rows, factors, scales, unit, biases, len }
+        Self { rows, columns, piece: 4 * rows, factors, scales, unit, start, biases, len }
     }
 }

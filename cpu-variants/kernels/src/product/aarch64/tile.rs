@@ -1,14 +1,15 @@
 //! The tile form for quantised weights.
 //!
 //! A tile's integer totals start afresh with each group, and are then scaled into a second set of sums: floats, or for
-//! a factored shape, integers that become floats once for the span. Both sets stay in registers.
+//! a factored shape, integers that become floats once for the span. Or they [run on](runs_on).
+//! All the sums stay in registers, and the totals of two vectors of rows at a time.
 
 use super::columns::{COLUMNS, Columns};
-use super::strip::{STRIPS, Strip};
+use super::strip::{FLOAT_ZERO, STRIPS, Strip, runs_on};
 use super::{Arm, F, I, record};
-use crate::enter;
 use crate::product::{BLOCK_PANELS, Block, Lookahead};
-use crate::weights::{Codes, Shape};
+use crate::weights::{Codes, Shape, four};
+use crate::{enter, inlined};
 use bytemuck::cast;
 use ggml_fat_simd::{Floats, Ints, Neon};
 
@@ -18,8 +19,6 @@ const FACTORED: u8 = 2;
 /// No code's magnitude is above 32, which matters only without `sdot`.
 const SMALL: u8 = 4;
 
-/// A total that starts at this float's bits needs no converting: whole numbers are all the floats near it.
-const FLOAT_ZERO: f32 = 12_582_912.0;
 static STARTS: [[u32; 8]; 2] = [[FLOAT_ZERO.to_bits(); 8], [0; 8]];
 
 pub fn multiply<T: Arm, const V: usize, const N: usize>(isa: T, shape: Shape, block: Block, sums: &mut [f32]) {
@@ -49,6 +48,7 @@ fn columns<T: Arm, const V: usize, const N: usize, const KIND: u8>(
     block: Block,
     sums: &mut [f32],
 ) {
+    const { assert!(V == 2 || (Neon::<T>::MATRIX && matches!(V, 4 | 6 | 8))) };
     const { assert!(N * Tile::<T, V, N, KIND>::LAYOUT.columns <= COLUMNS) };
     let (mut block, mut sums, layout, mut x) = (block, sums, Strip::new::<T>(V, shape), Columns::new());
     let mut records = block.records.as_chunks().0;
@@ -57,7 +57,7 @@ fn columns<T: Arm, const V: usize, const N: usize, const KIND: u8>(
         let width = if vectors >= N { N } else { vectors.min(2) };
         let (these, later) = records.split_at(records.len().min(width * layout.columns));
         let (these_sums, later_sums) = sums.split_at_mut(these.len() * Tile::<T, V, N, KIND>::STRIDE);
-        x.merge(isa, these, shape.biased);
+        x.merge(isa, these, shape);
         let (block, x) = (&mut block, &x);
         match width {
             1 => enter!(isa, Tile::<T, V, 1, KIND>::cover(isa, layout.len, block, x, these_sums)),
@@ -66,6 +66,14 @@ fn columns<T: Arm, const V: usize, const N: usize, const KIND: u8>(
         }
         (records, sums) = (later, later_sums);
     }
+}
+
+/// A group, with what every pair of row vectors needs of the columns. The optimiser would load that anew for each.
+struct Group<T: Arm, const N: usize> {
+    index: usize,
+    /// For each 16 elements, if the tier has `smmla`. Other tiles have one pair, and load codes as they go.
+    codes: [[I<T>; COLUMNS]; 2],
+    steps: [F<T>; N],
 }
 
 /// A strip, `N` vectors of columns, and how to multiply them.
@@ -80,9 +88,10 @@ impl<T: Arm, const V: usize, const N: usize, const KIND: u8> Tile<'_, T, V, N, K
     const FACTORED: bool = KIND & FACTORED != 0;
     /// The groups in 32 weights.
     const GROUPS: usize = if KIND & HALVES == 0 { 1 } else { 2 };
+    const SHAPE: Shape = Shape { halves: Self::GROUPS == 2, factored: Self::FACTORED, ..Shape::WIDE };
+    const RUNNING: bool = runs_on::<T>(Self::SHAPE);
     /// That of a strip with no biases.
-    const LAYOUT: Strip =
-        Strip::new::<T>(V, Shape { halves: Self::GROUPS == 2, factored: Self::FACTORED, ..Shape::WIDE });
+    const LAYOUT: Strip = Strip::new::<T>(V, Self::SHAPE);
     const STRIDE: usize = BLOCK_PANELS * STRIPS * Self::LAYOUT.rows;
 
     /// Multiplies every strip of a block by the same columns.
@@ -108,43 +117,81 @@ impl<T: Arm, const V: usize, const N: usize, const KIND: u8> Tile<'_, T, V, N, K
     #[inline(always)]
     fn products(&self, count: usize) -> [[F<T>; V]; N] {
         let s = self.s;
-        let mut kept = [[s.splat(0.0); V]; N];
+        let (mut kept, mut totals) = ([[s.splat(0.0); V]; N], [[cast(s.splat(FLOAT_ZERO)); 2]; N]);
+        for v in 0..if Self::RUNNING { V } else { 0 } {
+            for kept in &mut kept {
+                kept[v] = s.load(&self.strip[Self::LAYOUT.start + 4 * v..]);
+            }
+        }
         for group in 0..count * Self::GROUPS {
-            self.add_group(&mut kept, group);
+            let x = self.group(group);
+            four!(|pair| if pair < V / 2 {
+                if !Self::RUNNING {
+                    totals = self.fresh_totals();
+                }
+                self.add_group(&mut kept, &mut totals, &x, 2 * pair);
+            });
         }
         for n in 0..if Self::FACTORED { N } else { 0 } {
             for v in 0..V {
                 let unit = s.mul(s.load(&self.strip[Self::LAYOUT.unit + 4 * v..]), self.x.factor(s, record::STEPS, n));
-                kept[n][v] = s.mul(s.to_floats(cast(kept[n][v])), unit);
+                kept[n][v] = s.mul(if Self::RUNNING { kept[n][v] } else { s.to_floats(cast(kept[n][v])) }, unit);
             }
         }
         kept
     }
 
-    /// Adds one group of 32 or 16 elements. If the shape is factored, `kept` holds the bits of integers.
     #[inline(always)]
-    fn add_group(&self, kept: &mut [[F<T>; V]; N], group: usize) {
-        let s = self.s;
-        let mut totals = [[s.splat32(0); V]; N];
+    fn group(&self, index: usize) -> Group<T, N> {
+        let mut group = Group { index, codes: [[self.s.splat32(0); COLUMNS]; 2], steps: [self.s.splat(0.0); N] };
+        let pieces = 2 / Self::GROUPS;
+        for piece in 0..if Self::MATRIX { pieces } else { 0 } {
+            group.codes[piece] = four!(|n| self.x.codes(self.s, index * pieces + piece, n));
+        }
+        for n in 0..if Self::FACTORED { 0 } else { N } {
+            group.steps[n] = self.x.factor(self.s, record::STEPS + index / Self::GROUPS, n);
+        }
+        group
+    }
+
+    #[inline(always)]
+    fn fresh_totals(&self) -> [[I<T>; 2]; N] {
+        let mut totals = [[self.s.splat32(0); 2]; N];
         // Loads are what bounds `smmla`, and its cores clear a register for nothing.
         for n in 0..if Self::MATRIX && Self::FACTORED { 0 } else { N } {
-            for pair in totals[n].as_chunks_mut().0 {
-                *pair = s.reload(&STARTS[usize::from(Self::FACTORED)]);
-            }
+            totals[n] = self.s.reload(&STARTS[usize::from(Self::FACTORED)]);
         }
-        self.add_piece(&mut totals, group * (2 / Self::GROUPS));
+        totals
+    }
+
+    /// Adds one group of 32 or 16 elements, for two vectors of rows from `first` on. If the shape is factored and does
+    /// not run on, `kept` holds the bits of integers.
+    #[inline(always)]
+    fn add_group(&self, kept: &mut [[F<T>; V]; N], totals: &mut [[I<T>; 2]; N], x: &Group<T, N>, first: usize) {
+        let (s, group) = (self.s, x.index);
+        self.add_piece(totals, group * (2 / Self::GROUPS), x.codes[0], first);
         if Self::GROUPS == 1 {
-            self.add_piece(&mut totals, 2 * group + 1);
+            self.add_piece(totals, 2 * group + 1, x.codes[1], first);
         }
         let scales = &self.strip[Self::LAYOUT.scales + group * Self::LAYOUT.factors..];
         for n in 0..N {
-            for v in 0..V {
-                let (total, scale, sum) = (totals[n][v], s.load(&scales[4 * v..]), kept[n][v]);
-                kept[n][v] = if Self::FACTORED {
+            // A loaded offset saves an instruction of the vector pipes. With `smmla`, there are not loads enough for all.
+            let is_offset = !Self::FACTORED && (!Self::MATRIX || n + 1 < N);
+            let offsets = if is_offset { self.x.offsets(s, group / Self::GROUPS, n) } else { [s.splat(0.0); 2] };
+            for v in first..first + 2 {
+                let (total, scale, sum) = (totals[n][v - first], s.load(&scales[4 * v..]), kept[n][v]);
+                kept[n][v] = if Self::RUNNING {
+                    s.mul_add(cast(total), scale, sum)
+                } else if Self::FACTORED {
                     cast(s.pin(s.mul_add32(total, cast(scale), cast(sum))))
                 } else {
-                    let step = self.x.factor(s, record::STEPS + group / Self::GROUPS, n);
-                    s.mul_add(s.mul(s.sub(cast(total), s.splat(FLOAT_ZERO)), scale), step, sum)
+                    let stepped = if is_offset {
+                        s.mul_add(cast(total), x.steps[n], offsets[v - first])
+                    } else {
+                        s.mul(s.sub(cast(total), s.splat(FLOAT_ZERO)), x.steps[n])
+                    };
+                    let sum = s.mul_add(stepped, scale, sum);
+                    if V > 2 { s.settle(sum) } else { sum }
                 };
             }
         }
@@ -152,24 +199,29 @@ impl<T: Arm, const V: usize, const N: usize, const KIND: u8> Tile<'_, T, V, N, K
 
     /// Adds the products of the 16 elements from `16 * piece` on.
     #[inline(always)]
-    fn add_piece(&self, totals: &mut [[I<T>; V]; N], piece: usize) {
+    fn add_piece(&self, totals: &mut [[I<T>; 2]; N], piece: usize, x: [I<T>; COLUMNS], first: usize) {
         let (s, codes) = (self.s, &self.strip[piece * Self::LAYOUT.piece..][..Self::LAYOUT.piece]);
-        let mut weights = [[s.splat32(0); V]; 4];
-        for j in 0..4 / Self::LAYOUT.columns {
-            for v in 0..V {
-                weights[j][v] = s.load_ints(&codes[4 * (j * V + v)..]);
-            }
-        }
-        for j in 0..Self::LAYOUT.columns {
-            for n in 0..N {
-                let x = self.x.codes(s, piece, n * Self::LAYOUT.columns + j);
-                if const { Self::MATRIX } {
-                    for v in 0..V {
-                        totals[n][v] = s.add_matrices(totals[n][v], x, weights[j][v]);
+        let load = inlined!(|j: usize| [
+            s.load_ints(&codes[4 * (j * V + first)..]),
+            s.load_ints(&codes[4 * (j * V + first + 1)..])
+        ]);
+        if const { Self::MATRIX } {
+            for j in 0..2 {
+                let weights = load(j);
+                for n in 0..N {
+                    for v in 0..2 {
+                        totals[n][v] = s.add_matrices(totals[n][v], x[2 * n + j], weights[v]);
                     }
-                } else {
-                    totals[n] = s.add_by_lanes(totals[n], weights, x, KIND & SMALL != 0);
                 }
+                // Otherwise more weights would be loaded ahead than there are registers for.
+                for total in totals.as_flattened_mut() {
+                    *total = if Self::FACTORED { *total } else { cast(s.settle(cast(*total))) };
+                }
+            }
+        } else {
+            let weights = four!(|j| load(j));
+            for n in 0..N {
+                totals[n] = s.add_by_lanes(totals[n], weights, self.x.codes(s, piece, n), KIND & SMALL != 0);
             }
         }
     }
