@@ -1,6 +1,6 @@
 """Reads the CSV of "test-backend-ops support", and prints filters for a sample that an emulator can run.
 
-The sample has a small case of each operator with each set of types, and for a product, one of each form.
+The sample has a small case of each operator with each set of types, and for MUL_MAT, one of each form.
 """
 
 import csv
@@ -10,16 +10,21 @@ import sys
 
 # Linux takes no longer argument than 128 KiB.
 LINE = 120_000
+# Quantising an expert's weight costs the emulator about as much as multiplying it by this many columns.
+QUANTISING = 100
 
 
 def size(params: str) -> int:
     """A guess at the work in a case."""
+    if re.search(r"\bn_mats=.*\bn_used=.*\bm=.*\bn=.*\bk=", params):
+        sizes = {name: int(number) for name, number in re.findall(r"(\w+)=(\d+)", params)}
+        return sizes["m"] * sizes["k"] * (QUANTISING * sizes["n_mats"] + sizes["n"] * sizes["n_used"])
     return math.prod(max(1, int(number)) for number in re.findall(r"(?<=[=\[,])\d+\b(?!\.)", params))
 
 
 def kind(operator: str, params: str) -> tuple[object, ...]:
     types = re.findall(r"\btype\w*=(\w+)", params)
-    is_tile = operator.startswith("MUL_MAT") and not re.search(r"\bn=[1-8],", params)
+    is_tile = operator == "MUL_MAT" and not re.search(r"\bn=[1-8],", params)
     return operator, is_tile, *types
 
 
