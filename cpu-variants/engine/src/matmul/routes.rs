@@ -43,7 +43,9 @@ impl Routes {
             words.sort_unstable();
         } else {
             let (mut next, mut sorted, mut start) = (zeros(experts)?, zeros(count)?, 0);
-            words.iter().for_each(|word| next[word >> expert_bit] += 1);
+            for word in &*words {
+                next[word >> expert_bit] += 1;
+            }
             for next in &mut next {
                 start += std::mem::replace(next, start);
             }
