@@ -10,7 +10,9 @@ use ggml_fat_tiers::{Arch, Feature, Features, Tier};
 /// CPUs that are alike in every feature that a tier needs: their names, a tier, and what they have beyond it. The
 /// names are LLVM's, with upstream's and QEMU's where those differ.
 const MODELS: &[(&[&str], &Tier, &[Feature])] = {
-    use Feature::{AmxInt8, AmxTile, Avx512Bf16, Avx512Cd, Avx512F, Avx512Vbmi, AvxVnni, Fma, Sse3, Sse41, Ssse3};
+    use Feature::{
+        AmxBf16, AmxInt8, AmxTile, Avx512Bf16, Avx512Cd, Avx512F, Avx512Vbmi, AvxVnni, Fma, Sse3, Sse41, Ssse3,
+    };
     use Feature::{Sme, Sve, Sve2};
     &[
         (&["x86-64", "x64", "k8"], X64_TIER, &[]),
@@ -32,7 +34,7 @@ const MODELS: &[(&[&str], &Tier, &[Feature])] = {
         (&["icelake", "icelake-client", "icelake-server", "tigerlake", "rocketlake"], ICELAKE_TIER, &[]),
         (&["znver4", "zen4"], ZEN4_TIER, &[]),
         (&["znver5", "zen5"], ZEN4_TIER, &[AvxVnni]),
-        (&["sapphirerapids", "emeraldrapids", "graniterapids"], ZEN4_TIER, &[AvxVnni, AmxTile, AmxInt8]),
+        (&["sapphirerapids", "emeraldrapids", "graniterapids"], ZEN4_TIER, &[AvxVnni, AmxTile, AmxInt8, AmxBf16]),
         (&["cortex-a53", "cortex-a57", "cortex-a72", "cortex-a73", "graviton1"], ARMV80_TIER, &[]),
         (
             &["cortex-a55", "cortex-a76", "cortex-a78", "neoverse-n1", "graviton2", "altra", "apple-m1"],

@@ -27,21 +27,31 @@ pub trait Kernels:
 {
     /// The tier's name.
     fn tier(&self) -> &'static str;
+    /// Whether products of many columns go to a matrix unit.
+    fn has_matrix_unit(&self) -> bool;
 }
 
-/// Implements the kernel traits for a tier.
-struct Tiered<T>(T);
+/// Implements the kernel traits for a tier, with the micro-kernel of any matrix unit.
+struct Tiered<T>(T, Option<&'static dyn product::TileKernel>);
 
 impl<T: Equipped> Kernels for Tiered<T> {
     fn tier(&self) -> &'static str {
         T::NAME
     }
+
+    fn has_matrix_unit(&self) -> bool {
+        self.1.is_some()
+    }
 }
 
-/// The kernels of the tier that `token` proves.
+/// The kernels of the tier that `token` proves. They are never freed.
 pub fn for_tier<T: Equipped>(token: T) -> &'static dyn Kernels {
-    // A token has no size, so nothing is allocated.
-    Box::leak(Box::new(Tiered(token)))
+    Box::leak(Box::new(Tiered(token, token.matrix_kernel())))
+}
+
+/// The same, as they are on a CPU with no matrix unit.
+pub fn for_vectors_of<T: Equipped>(token: T) -> &'static dyn Kernels {
+    Box::leak(Box::new(Tiered(token, None)))
 }
 
 /// Evaluates an expression inside a tier.

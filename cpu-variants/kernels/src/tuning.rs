@@ -16,6 +16,8 @@ pub struct Tuning {
     pub integer_dot_columns: [usize; 3],
     /// The same for float weights.
     pub float_dot_columns: [usize; 3],
+    /// The fewest columns for which `F16`, `BF16` and quantised weights go to a matrix unit. Tuned on Emerald Rapids.
+    pub matrix_columns: [usize; 3],
     /// Up to this many columns, and no more than a panel has rows, the tile form waits for memory:
     /// it takes one panel at a time, and prefetches the next
     /// one's rows whole, in the order of their addresses.
@@ -35,6 +37,7 @@ const AMD: Tuning = Tuning {
     dot_bytes: 64 << 10,
     integer_dot_columns: [8, 12, 4],
     float_dot_columns: [6, 24, 12],
+    matrix_columns: [56, 13, 40],
     streamed_columns: 32,
     part_columns: 288,
     block_bytes: [40 << 10, 128 << 10],

@@ -5,6 +5,7 @@
 mod aarch64;
 mod indices;
 mod isa;
+mod matrix;
 mod portable;
 mod traits;
 #[cfg(target_arch = "x86_64")]
@@ -14,6 +15,7 @@ mod x86_64;
 pub use aarch64::{Neon, Pair, prefetch, prefetch_far};
 pub use indices::Indices;
 pub use isa::{Isa, PortableTier};
+pub use matrix::{MatrixRegisters, MatrixUnit, PortableMatrices, SIDE};
 pub use portable::Portable;
 pub use traits::{Eight, Floats, Ints, Multiply, Sixteen};
 #[cfg(target_arch = "x86_64")]

@@ -147,6 +147,10 @@ impl Sixteen for Portable<16> {
 
     define! {
         shr_quads(a: Self::I, bits: [u32; 4]) -> Self::I = from_fn(|i| a[i] >> bits[i / 4]);
+        place8(into: Self::I, from: Self::I, sources: [Option<u8>; 4]) -> Self::I = from_fn(|i| {
+            let (into, from) = (into[i].to_le_bytes(), from[i].to_le_bytes());
+            u32::from_le_bytes(from_fn(|byte| sources[byte].map_or(into[byte], |source| from[usize::from(source)])))
+        });
         flags8(bits: u64) -> Self::I = cast::<[i8; 64], _>(from_fn(|i| -i8::from(bits >> i & 1 == 1)));
     }
     fn half(self) -> Portable<8> {

@@ -318,6 +318,8 @@ pub trait Sixteen: Ints {
     fn shr_quads(self, a: Self::I, bits: [u32; 4]) -> Self::I;
     /// Byte `i` is all ones if bit `i` is set, else zero.
     fn flags8(self, bits: u64) -> Self::I;
+    /// In each 32-bit lane, byte `i` is byte `sources[i]` of `from`, or if that is `None`, stays what it is in `into`.
+    fn place8(self, into: Self::I, from: Self::I, sources: [Option<u8>; 4]) -> Self::I;
     /// The IEEE half that starts each of eight blocks of `BLOCK` bytes, widened: those of the first four in both of the
     /// first two quads, and the others' in the last two. `BLOCK` is even, and no multiple of 16.
     fn block_halves<const BLOCK: usize>(self, from: &[u8]) -> Self::F;

@@ -56,6 +56,7 @@ features! {
         Avx512Bf16 "avx512bf16" Avx512;
         AmxTile "amx-tile" Amx;
         AmxInt8 "amx-int8" Amx;
+        AmxBf16 "amx-bf16" Amx;
     }
     Aarch64 {
         Neon "neon" Sse;
@@ -73,7 +74,7 @@ impl Feature {
     pub const ALL: &[Self] = Self::of(Arch::HOST);
 
     /// Names that stand for a whole group, with the feature that every member needs.
-    pub(crate) const GROUPS: &[(&str, Self)] = &[("avx512", Self::Avx512F)];
+    pub(crate) const GROUPS: &[(&str, Self)] = &[("avx512", Self::Avx512F), ("amx", Self::AmxTile)];
 
     /// Finds a feature of this architecture by name. Case and punctuation do not matter, so `AVX512_VNNI` and `sse4_2`
     /// are found too.

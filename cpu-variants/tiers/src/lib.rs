@@ -23,6 +23,8 @@ pub use ggml_fat_platform::target::Arch;
 pub use overrides::{Exclusion, OverrideError, Overrides};
 pub use tier::{OURS, Tier, Token, UPSTREAM_ONLY};
 pub use x86_64::State;
+#[cfg(target_arch = "x86_64")]
+pub use x86_64::amx::Amx;
 
 /// Every architecture's tiers, and the tokens of this one's.
 pub mod table {

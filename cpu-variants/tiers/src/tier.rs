@@ -1,7 +1,7 @@
 //! What a tier is, and the token that proves one can run.
 
 use crate::aarch64::table::{AARCH64_OURS, AARCH64_UPSTREAM_ONLY, AARCH64_WEIGHTS};
-use crate::x86_64::table::{X86_64_OURS, X86_64_UPSTREAM_ONLY, X86_64_WEIGHTS};
+use crate::x86_64::table::{X86_64_OURS, X86_64_UPSTREAM_ONLY, X86_64_WEIGHTS, ZEN4_TIER, ZEN4_WITH_AMX};
 use crate::{Arch, Feature, Features};
 use ggml_fat_platform::names;
 use std::fmt;
@@ -71,6 +71,11 @@ impl Tier {
     /// The features that upstream's variant of this name needs. It has no tier with i8mm that does without SVE.
     pub const fn upstream_features(&self) -> Features {
         if self.features.has(Feature::I8mm) { self.features.with(Feature::Sve) } else { self.features }
+    }
+
+    /// The tier with the matrix unit that our variant of it uses too, where that is granted. Most have none.
+    pub fn extended(&self) -> &Self {
+        if self == ZEN4_TIER { ZEN4_WITH_AMX } else { self }
     }
 
     /// The tier's rank, on upstream's scale, so that a folder of ours and upstream's sorts by capability.

@@ -63,7 +63,11 @@ fn report(notes: &mut Notes, check: Check, what: &str, functions: &[String]) {
 
 /// Checks anyone's variant: all of it stays within its tier, and what runs on every CPU stays within the baseline.
 pub fn check_variant(notes: &mut Notes, code: &Code, tier: &'static Tier, is_ours: bool) {
-    let beyond = Limit { tier, with_companions: !is_ours }.exceeded_by(code, |_, function| !is_guarded(function));
+    let within = |tier, extended: bool| {
+        let include = |_, function: &Function| !is_guarded(function) && extended == (is_ours && may_extend(function));
+        Limit { tier, with_companions: !is_ours }.exceeded_by(code, include)
+    };
+    let beyond = [within(tier, false), within(tier.extended(), true)].concat();
     report(notes, Check::BeyondTier, &format!("has instructions beyond {tier}"), &beyond);
     if tier == Tier::baseline(code.arch) {
         return;
@@ -84,6 +88,11 @@ pub fn check_variant(notes: &mut Notes, code: &Code, tier: &'static Tier, is_our
 
 fn is_entry(function: &Function) -> bool {
     function.name.contains("tier_entry")
+}
+
+/// Whether a function of ours is entered only once a matrix unit is granted, as far as its name can tell.
+fn may_extend(function: &Function) -> bool {
+    function.name.contains("extended_tier_entry") || function.name.is_empty()
 }
 
 /// An intrinsic has a body of its own only if some caller was compiled without its features.

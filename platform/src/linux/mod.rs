@@ -8,6 +8,8 @@ pub mod library;
 pub mod quota;
 pub mod ram;
 pub mod redirect;
+#[cfg(target_arch = "x86_64")]
+pub mod registers;
 pub mod say;
 pub mod this_process;
 pub mod thread;

@@ -6,6 +6,7 @@ pub mod library;
 pub mod quota;
 pub mod ram;
 pub mod redirect;
+pub mod registers;
 pub mod say;
 pub mod this_process;
 pub mod thread;

@@ -4,7 +4,7 @@
 
 #![forbid(unsafe_code)]
 
-use ggml_fat_kernels::{Kernels, PortableTier, for_tier};
+use ggml_fat_kernels::{Kernels, PortableTier, for_tier, for_vectors_of};
 use ggml_fat_tiers::{Token, table, with_every_token};
 use std::io::Write;
 use std::sync::LazyLock;
@@ -31,12 +31,14 @@ fn skip(name: &str, reason: &str) {
     drop(writeln!(std::io::stderr(), "skipped: {name}, {reason}"));
 }
 
-static TIERS: LazyLock<Vec<&'static dyn Kernels>> = LazyLock::new(|| {
+/// Each tier without any matrix unit, and as it runs here.
+static TIERS: LazyLock<Vec<[&'static dyn Kernels; 2]>> = LazyLock::new(|| {
     let mut tiers = Vec::new();
     macro_rules! add {
         ($name:expr, $token:expr) => {
             if const { is_wanted($name) } {
-                $token.map_or_else(|| skip($name, "which this CPU cannot run"), |token| tiers.push(for_tier(token)));
+                let both = |token| [for_vectors_of(token), for_tier(token)];
+                $token.map_or_else(|| skip($name, "which this CPU cannot run"), |token| tiers.push(both(token)));
             } else {
                 skip($name, "which GGML_FAT_TEST_TIER leaves out");
             }
@@ -49,9 +51,19 @@ static TIERS: LazyLock<Vec<&'static dyn Kernels>> = LazyLock::new(|| {
     tiers
 });
 
-/// The portable tier, which has the widest tiles, then every tier that this CPU runs. The others are named once, as
-/// skipped.
+/// The portable tier, which has the widest tiles, then every tier that this CPU runs, with no matrix unit. The others are
+/// named once, as skipped.
 #[inline(never)]
 pub fn tiers() -> Vec<&'static dyn Kernels> {
-    TIERS.clone()
+    TIERS.iter().map(|[vectors, _]| *vectors).collect()
+}
+
+/// Those of them that have a matrix unit here, with it. The portable tier's is plain Rust.
+#[inline(never)]
+pub fn matrix_tiers() -> Vec<&'static dyn Kernels> {
+    let tiers: Vec<_> = TIERS.iter().map(|[_, whole]| *whole).filter(|tier| tier.has_matrix_unit()).collect();
+    if cfg!(target_arch = "x86_64") && tiers.iter().all(|tier| tier.tier() != "zen4") {
+        skip("AMX", "which needs the zen4 tier on a CPU that has it");
+    }
+    tiers
 }

@@ -77,7 +77,7 @@ impl Device {
             get_proc_address: services::get_proc_address,
             context: 0,
             device: OnceLock::new(),
-            features: services::Features::of(tier),
+            features: services::Features::of(if kernels.has_matrix_unit() { tier.extended() } else { tier }),
         }));
         let name = std::env::var(NAME_VARIABLE).ok().filter(|name| !name.is_empty());
         registry.device.get_or_init(|| {

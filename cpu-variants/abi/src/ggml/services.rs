@@ -53,6 +53,7 @@ impl Features {
             (Feature::Avx512Vbmi, c"AVX512_VBMI"),
             (Feature::Avx512Vnni, c"AVX512_VNNI"),
             (Feature::Avx512Bf16, c"AVX512_BF16"),
+            (Feature::AmxBf16, c"AMX_BF16"),
             (Feature::Neon, c"NEON"),
             (Feature::Neon, c"ARM_FMA"),
             (Feature::Fp16, c"FP16_VA"),

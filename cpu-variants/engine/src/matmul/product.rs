@@ -89,8 +89,9 @@ impl Part<'_> {
         match self.recipe.form {
             Form::Tile(_) if self.is_streamed() => 1,
             Form::Tile(_) => {
-                let room = tuning.block_bytes[usize::from(!layout.rounds)].min(Caches::current().l2 / 4);
-                (room / (4 * layout.panel_len)).clamp(1, layout.panels)
+                let tuned =
+                    if layout.large_blocks { usize::MAX } else { tuning.block_bytes[usize::from(!layout.rounds)] };
+                (tuned.min(Caches::current().l2 / 4) / (4 * layout.panel_len)).clamp(1, layout.panels)
             }
             // A row's sum takes four bytes, however short the row.
             Form::Dot(_) => tuning.dot_bytes.div_ceil(layout.rows * self.target.row_bytes().max(4)),

@@ -3,7 +3,7 @@
 use ggml_fat_engine::{Engine, Kernels, NoHost, Node, Op, Pool, PoolOptions, Result, Tensor};
 use ggml_fat_reference::{Case, Operand};
 
-pub use ggml_fat_every_tier::tiers;
+pub use ggml_fat_every_tier::{matrix_tiers, tiers};
 
 /// The result's bytes, for a case that overwrites no source.
 pub fn compute(case: &Case, inputs: &[Vec<u8>], kernels: &'static dyn Kernels, threads: usize) -> Result<Vec<u8>> {
@@ -27,8 +27,13 @@ pub fn compute(case: &Case, inputs: &[Vec<u8>], kernels: &'static dyn Kernels, t
 
 /// Asserts that every tier's normalised mean squared error is within `limit`, and that threads change no bit.
 pub fn check(case: &Case, inputs: &[Vec<u8>], limit: f64) {
+    check_on(&tiers(), case, inputs, limit);
+}
+
+/// The same for some tiers.
+pub fn check_on(tiers: &[&'static dyn Kernels], case: &Case, inputs: &[Vec<u8>], limit: f64) {
     let expected = case.expect(inputs);
-    for kernels in tiers() {
+    for &kernels in tiers {
         let name = format!("{}({}) on {}", case.op, case.describe(), kernels.tier());
         let [one, many] =
             [1, 5].map(|n| compute(case, inputs, kernels, n).unwrap_or_else(|why| panic!("{name}: {why}")));

@@ -4,6 +4,7 @@ mod attention;
 mod conv;
 mod harness;
 mod long_rows;
+mod matrices;
 mod nodes;
 mod operators;
 mod plans;

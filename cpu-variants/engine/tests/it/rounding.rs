@@ -1,13 +1,17 @@
 //! The forms of a product round activations in different ways, so results depend on the batch. None may round more
 //! coarsely than upstream does.
 
-use crate::harness::{compute, inputs, tiers};
+use crate::harness::{compute, inputs, matrix_tiers};
 use ggml_fat_engine::Kernels;
 use ggml_fat_reference::{Case, DType, Random};
 
 const ROWS: usize = 8;
 const COLUMNS: usize = 512;
 const DEPTH: usize = 256;
+
+fn tiers() -> Vec<&'static dyn Kernels> {
+    [crate::harness::tiers(), matrix_tiers()].concat()
+}
 
 /// Bell-shaped values, of which one channel in `apart` is twenty times as large.
 fn activations(apart: usize) -> Vec<f32> {
@@ -38,8 +42,8 @@ fn squared_error(exact: &[f64], got: impl IntoIterator<Item = f64>) -> f64 {
     exact.iter().zip(got).map(|(exact, got)| (exact - got).powi(2)).sum()
 }
 
-/// Enough rows and columns for float weights to be rounded to integers, on the tiers that do that.
-const ROUNDED: [usize; 2] = [100, 33];
+/// Enough rows and columns for float weights to be rounded to integers, or to go to a matrix unit.
+const ROUNDED: [usize; 2] = [100, 57];
 
 fn float_product(dtype: DType, weights: &[f32], x: &[f32], kernels: &'static dyn Kernels) -> Vec<f64> {
     let (case, mut stored) = (Case::mul_mat(dtype, ROUNDED[0], ROUNDED[1], DEPTH), vec![0; 2 * weights.len()]);
@@ -70,7 +74,7 @@ fn float_weights_of_any_size_lose_less_than_upstreams_rounding_does() {
 fn equal_float_weights_do_not_overflow_whatever_their_size() {
     // Each row's size is a little more than the last one's, so some have the finest step that there is.
     let weights: Vec<f32> = (0..ROUNDED[0] * DEPTH).map(|i| 1.0 + (i / DEPTH) as f32 / 99.5).collect();
-    let x: Vec<f32> = (0..ROUNDED[1] * DEPTH).map(|i| if i / DEPTH % 2 == 0 { 3.0 } else { -3.0 }).collect();
+    let x: Vec<f32> = (0..ROUNDED[1] * DEPTH).map(|i| if (i / DEPTH).is_multiple_of(2) { 3.0 } else { -3.0 }).collect();
     for (dtype, kernels) in [DType::F16, DType::BF16].into_iter().flat_map(|d| tiers().into_iter().map(move |k| (d, k)))
     {
         let exact = exact_product(&as_upstream_rounds(dtype, &weights), &x);

@@ -8,7 +8,7 @@ mod x86_64;
 use crate::product::float::{Bf16Tiles, FloatDots, FloatTiles};
 use crate::product::integer::{IntegerDots, IntegerTiles, RoundedTiles, SharedDots, WideDots};
 use crate::product::{DotKernel, TileKernel};
-use ggml_fat_simd::{Isa, PortableTier};
+use ggml_fat_simd::{Isa, PortableMatrices, PortableTier};
 
 /// A tier with its micro-kernels. Of each form, a product takes the first that serves it.
 pub trait Equipped: Isa {
@@ -16,11 +16,16 @@ pub trait Equipped: Isa {
     fn dot_kernels(self) -> impl IntoIterator<Item = &'static dyn DotKernel>;
     /// Those of the tile form. The last must take any type, and leave the activations as they are.
     fn tile_kernels(self) -> impl IntoIterator<Item = &'static dyn TileKernel>;
+    /// One that goes before them, if this process may use the matrix unit that it needs.
+    fn matrix_kernel(self) -> Option<&'static dyn TileKernel> {
+        None
+    }
 }
 
-/// Implements [`Equipped`] from rows of the form `Tier: [dot kernels] [tile kernels];`.
+/// Implements [`Equipped`] from rows of the form `Tier: [dot kernels] [tile kernels];`. A matrix unit, as an
+/// `Option`, may follow after `with`.
 macro_rules! equip {
-    ($($tier:ident: [$($dot:ident),+] [$($tile:ident<$($size:literal),+>),+];)+) => {$(
+    ($($tier:ident: [$($dot:ident),+] [$($tile:ident<$($size:literal),+>),+] $(with $unit:expr)?;)+) => {$(
         // A micro-kernel holds only the token, so nothing is allocated. Being inline, only the variant that asks for a
         // tier compiles its loops.
         impl $crate::Equipped for $tier {
@@ -33,6 +38,13 @@ macro_rules! equip {
             fn tile_kernels(self) -> impl IntoIterator<Item = &'static dyn TileKernel> {
                 [$(Box::leak(Box::new($tile::<_, $($size),+>(self))) as &dyn TileKernel),+]
             }
+
+            $(
+                #[inline(always)]
+                fn matrix_kernel(self) -> Option<&'static dyn TileKernel> {
+                    Some(Box::leak(Box::new($crate::product::matrix::MatrixTiles(self, $unit?))))
+                }
+            )?
         }
     )+};
 }
@@ -41,5 +53,5 @@ use equip;
 
 equip! {
     PortableTier: [WideDots, SharedDots, IntegerDots, FloatDots]
-        [IntegerTiles<3, 4>, Bf16Tiles<3, 8>, RoundedTiles<3, 4>, FloatTiles<3, 8>];
+        [IntegerTiles<3, 4>, Bf16Tiles<3, 8>, RoundedTiles<3, 4>, FloatTiles<3, 8>] with Some(PortableMatrices);
 }

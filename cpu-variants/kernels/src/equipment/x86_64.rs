@@ -4,6 +4,7 @@ use super::equip;
 use crate::product::float::{Bf16Tiles, FloatDots, FloatTiles};
 use crate::product::integer::{IntegerDots, IntegerTiles, RoundedTiles, SharedDots, WideDots};
 use crate::product::{DotKernel, TileKernel};
+use ggml_fat_tiers::Amx;
 use ggml_fat_tiers::table::{
     AlderLake, CascadeLake, Haswell, IceLake, IvyBridge, SandyBridge, SkylakeX, Sse42, X64, Zen4,
 };
@@ -24,5 +25,5 @@ equip! {
     IceLake: [WideDots, SharedDots, IntegerDots, FloatDots]
         [IntegerTiles<3, 4>, RoundedTiles<3, 4>, FloatTiles<3, 8>];
     Zen4: [WideDots, SharedDots, IntegerDots, FloatDots]
-        [IntegerTiles<3, 4>, Bf16Tiles<3, 8>, RoundedTiles<3, 4>, FloatTiles<3, 8>];
+        [IntegerTiles<3, 4>, Bf16Tiles<3, 8>, RoundedTiles<3, 4>, FloatTiles<3, 8>] with Amx::detect();
 }

@@ -27,6 +27,8 @@ pub struct Layout {
     pub record_len: usize,
     /// The most panels in a block.
     pub panels: usize,
+    /// Whether a block is sized for the level 2 cache, whatever the [tuning](crate::tuning) says.
+    pub large_blocks: bool,
     /// The length of a panel.
     pub panel_len: usize,
     /// The room that it takes to fill a panel.
@@ -69,6 +71,7 @@ impl Layout {
             depth: SPAN,
             record_len,
             panels: BLOCK_PANELS,
+            large_blocks: false,
             panel_len: rows * row_len,
             staging_len: rows * staging_len,
             units: [Lookahead::FILL_UNITS, Lookahead::COLUMN_UNITS],

@@ -15,6 +15,7 @@ mod block;
 pub(crate) mod float;
 pub(crate) mod integer;
 mod lookahead;
+pub(crate) mod matrix;
 mod micro;
 mod rows;
 
@@ -91,7 +92,7 @@ impl<T: Equipped> ProductKernels for Tiered<T> {
     }
 
     fn tile_recipe(&self, dtype: DType, exact: bool, columns: usize) -> Recipe {
-        first_serving(self.0.tile_kernels(), Form::Tile, dtype, exact, columns)
+        first_serving(self.1.into_iter().chain(self.0.tile_kernels()), Form::Tile, dtype, exact, columns)
             .expect("a tier's last tile kernel takes any type")
     }
 

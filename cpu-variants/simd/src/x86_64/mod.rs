@@ -3,6 +3,7 @@
 //! A value of [`Xmm`], [`Ymm`] or [`Zmm`] holds a tier's token, so its methods are safe. Where a tier lacks the
 //! instruction for a primitive, a constant condition picks an equivalent that it has.
 
+mod amx;
 mod prefetch;
 mod twice;
 mod xmm;

@@ -168,6 +168,16 @@ impl<T: Avx2> Sixteen for Zmm<T> {
         fn shr_quads(self, a: __m512i, bits: [u32; 4]) -> __m512i {
             _mm512_srlv_epi32(a, cast([[bits[0]; 4], [bits[1]; 4], [bits[2]; 4], [bits[3]; 4]]))
         }
+        fn place8(self, into: __m512i, from: __m512i, sources: [Option<u8>; 4]) -> __m512i {
+            let (mut moved, mut lane) = (0, 0);
+            for byte in 0..4 {
+                moved |= u64::from(sources[byte].is_some()) << byte;
+                lane |= u32::from(sources[byte].unwrap_or(0)) << (8 * byte);
+            }
+            // Pinned, or the optimiser picks a slower shuffle that crosses quads.
+            let index = self.pin(cast([[lane, lane + 0x0404_0404, lane + 0x0808_0808, lane + 0x0c0c_0c0c]; 4]));
+            _mm512_mask_shuffle_epi8(into, moved * 0x1111_1111_1111_1111, from, index)
+        }
         fn flags8(self, bits: u64) -> __m512i { _mm512_movm_epi8(bits) }
     }
     #[inline(always)]

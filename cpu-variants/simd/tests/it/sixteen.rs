@@ -19,6 +19,8 @@ fn check(isa: impl Isa<Ints: Sixteen>) {
         same("join_halves", u.join_halves(&a[32..], &b[1..33]), &|i| if i < 32 { a[32 + i] } else { b[i - 31] });
         let each: [u32; 4] = from_fn(|i| u32::from(b[i] % 32));
         same("shr_quads", u.shr_quads(u.load_ints(a), each), &|i| lane::<u32>(a, i) >> each[i / 4]);
+        let placed = u.place8(u.load_ints(a), u.load_ints(b), [Some(3), None, Some(0), Some(0)]);
+        same("place8", placed, &|i| if i % 4 == 1 { a[i] } else { b[if i % 4 == 0 { i + 3 } else { i / 4 * 4 }] });
         same("flags8", u.flags8(lane(a, 0)), &|i| (a[i / 8] >> (i % 8) & 1) * 0xff);
         block_halves::<U, 18>(u, input);
         block_halves::<U, 24>(u, input);

@@ -32,6 +32,7 @@ impl Cpu {
             (Feature::Avx512Bf16, eax7_sub1, 5),
             (Feature::AmxTile, edx7, 24),
             (Feature::AmxInt8, edx7, 25),
+            (Feature::AmxBf16, edx7, 22),
         ];
         // SAFETY: OSXSAVE says that XGETBV exists and is enabled.
         let xcr0 = if leaf1.ecx & OSXSAVE == 0 { 0 } else { unsafe { _xgetbv(0) } };

@@ -23,6 +23,10 @@ tiers! {
          avx512vbmi,avx512bf16";
 }
 
+/// What the `zen4` tier uses where it is granted AMX.
+pub(crate) const ZEN4_WITH_AMX: &Tier =
+    &Tier { name: ZEN4_TIER.name, features: ZEN4_TIER.features.with(Feature::AmxTile).with(Feature::AmxBf16) };
+
 /// The tiers that only upstream builds.
 pub(crate) const X86_64_UPSTREAM_ONLY: &[&Tier] = {
     use crate::Feature::{AmxInt8, AmxTile, Avx512Bf16, Avx512Vbmi, Fma};

@@ -9,6 +9,7 @@ use crate::{enter, inlined, row, tile};
 use bytemuck::{cast, cast_slice, cast_slice_mut};
 use ggml_fat_formats::DType;
 use ggml_fat_simd::{Floats, Ints, Isa, prefetch};
+use ggml_fat_tiers::Family;
 
 /// Widens any weights to `f32`, and multiplies them by broadcast activations.
 pub struct FloatTiles<T, const MR: usize, const NR: usize>(pub T);
@@ -83,7 +84,9 @@ impl<T: Isa, const MR: usize, const NR: usize> TileKernel for FloatTiles<T, MR, 
 
 impl<T: Isa, const MR: usize, const NR: usize> MicroKernel for Bf16Tiles<T, MR, NR> {
     fn layout(&self, dtype: DType) -> Option<Layout> {
-        (dtype == DType::BF16).then_some(layout(MR * T::Ints::LANES, NR, SPAN / 2, true))
+        // Intel's cores take four times as long over that instruction as over one on floats.
+        let is_fast = !T::Ints::BF16 || Family::current() == Family::Amd;
+        (dtype == DType::BF16 && is_fast).then_some(layout(MR * T::Ints::LANES, NR, SPAN / 2, true))
     }
 
     fn encode(&self, _: DType, x: &[f32], record: &mut [f32]) {

@@ -5,7 +5,7 @@ mod fill;
 mod record;
 mod reduce;
 mod rounded;
-mod scheme;
+pub(super) mod scheme;
 mod shared;
 mod span;
 mod tile;
