@@ -12,8 +12,8 @@ use std::path::Path;
 const LOWEST: &Tier = Tier::baseline(Arch::HOST);
 /// Rows and depth of the weights: small enough for an emulator, with rows left over after any tile.
 const WEIGHTS: (usize, usize) = (67, 512);
-/// One column takes the generation kernel, and many take the tiled one.
-const COLUMNS: [usize; 2] = [1, 35];
+/// One column takes the generation kernel, and many take the tiled one, or any matrix unit.
+const COLUMNS: [usize; 2] = [1, 43];
 const TYPES: [DType; 4] = [DType::Q8_0, DType::Q4_0, DType::Q4_K, DType::Q6_K];
 
 /// A check that passed.

@@ -5,6 +5,8 @@
 
 #![cfg_attr(any(windows, target_arch = "aarch64"), allow(dead_code, unused_imports))]
 
+#[cfg(all(unix, target_arch = "x86_64"))]
+mod amx;
 #[cfg(unix)]
 mod arm;
 #[cfg(unix)]

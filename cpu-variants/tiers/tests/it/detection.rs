@@ -56,3 +56,17 @@ fn registers_that_the_system_does_not_save_rule_a_tier_out() {
     assert_eq!(with(0xe7).check(ZEN4_TIER), Ok(()));
     assert_eq!(with(0xe7).check(ALDERLAKE_TIER), Err(Lack::Absent(Feature::AvxVnni)));
 }
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn amx_needs_its_tier_its_registers_and_the_users_leave() {
+    let wanted = |features, xcr0, disabled| {
+        let overrides = ggml_fat_tiers::Overrides::parse("", "", disabled).unwrap();
+        ggml_fat_tiers::Amx::is_wanted(Cpu { features, xcr0 }, &overrides)
+    };
+    let all = ZEN4_TIER.extended().features;
+    assert!(wanted(all, 0x6_00e7, "amx-int8"));
+    assert!(!wanted(all, 0xe7, "") && !wanted(all, 0x2_00e7, ""));
+    assert!(all.iter().all(|lacking| !wanted(all.without(lacking), 0x6_00e7, "")));
+    assert!(["amx", "AMX_BF16", "amx-tile"].into_iter().all(|disabled| !wanted(all, 0x6_00e7, disabled)));
+}
