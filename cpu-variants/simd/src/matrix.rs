@@ -36,7 +36,7 @@ pub trait MatrixRegisters {
 /// The words from the start of a register's first row to the end of its last.
 #[inline(always)]
 pub(crate) fn extent(height: usize, stride: usize) -> usize {
-    assert!((1..=SIDE).contains(&height) && stride <= u32::MAX as usize);
+    assert!((1..=SIDE).contains(&height) && u32::try_from(stride).is_ok());
     (height - 1) * stride + SIDE
 }
 

@@ -96,7 +96,7 @@ impl MatrixRegisters for Tiles {
         let to = to[..extent(self.heights[I], stride)].as_mut_ptr();
         // SAFETY: the tile is configured with that many rows, and each lies in the slice.
         unsafe {
-            asm!("tilestored [{} + {} * 4], tmm{}", in(reg) to, in(reg) stride, const 2 * I + J, options(nostack))
+            asm!("tilestored [{} + {} * 4], tmm{}", in(reg) to, in(reg) stride, const 2 * I + J, options(nostack));
         };
     }
 
@@ -106,7 +106,7 @@ impl MatrixRegisters for Tiles {
         assert!(self.heights[I] > 0);
         // SAFETY: the three tiles are configured, with shapes that fit together.
         unsafe {
-            asm!("tdpbf16ps tmm{}, tmm{}, tmm{}", const 2 * I + J, const 4 + I, const 6 + J, options(nostack, nomem))
+            asm!("tdpbf16ps tmm{}, tmm{}, tmm{}", const 2 * I + J, const 4 + I, const 6 + J, options(nostack, nomem));
         };
     }
 }
