@@ -4,10 +4,10 @@ use crate::{ROUNDS, seconds};
 use ggml_fat_simd::{Floats, Ints, Isa, Multiply};
 use ggml_fat_tiers::{Tier, Token, table, with_every_token};
 use std::hint::black_box;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Independent sums: enough to hide any latency, in sixteen registers.
 const SUMS: usize = 12;
-/// Enough that the system has time to move new threads to cores of their own.
 const STEPS: usize = 1 << 21;
 /// More than any cache holds.
 pub const UNCACHED_BYTES: usize = 640 << 20;
@@ -88,7 +88,25 @@ fn memory(threads: usize) -> f64 {
     })
 }
 
+/// The threads last through all rounds, and spin between them: the system is slow to give a new one a core of its own.
 fn on_threads(threads: usize, amount: usize, work: &(dyn Fn(usize) + Sync)) -> f64 {
-    let all = || std::thread::scope(|scope| (0..threads).for_each(|thread| drop(scope.spawn(move || work(thread)))));
-    (threads * amount) as f64 / (0..ROUNDS / 2).map(|_| seconds(all)).fold(f64::INFINITY, f64::min)
+    let arrived = AtomicUsize::new(0);
+    let rounds = |thread: usize| {
+        let round = |round: usize| {
+            seconds(|| {
+                work(thread);
+                arrived.fetch_add(1, Relaxed);
+                while arrived.load(Relaxed) < round * threads {
+                    std::hint::spin_loop();
+                }
+            })
+        };
+        (1..=2 * ROUNDS).map(round).collect::<Vec<_>>()
+    };
+    let slowest = std::thread::scope(|scope| {
+        let all: Vec<_> = (0..threads).map(|thread| scope.spawn(move || rounds(thread))).collect();
+        let times = all.into_iter().map(|thread| thread.join().expect("the work does not panic"));
+        times.reduce(|a, b| a.iter().zip(b).map(|(a, b)| a.max(b)).collect())
+    });
+    (threads * amount) as f64 / slowest.into_iter().flatten().fold(f64::INFINITY, f64::min)
 }
