@@ -10,8 +10,9 @@ pub struct Tuning {
     pub stream_ahead: usize,
     /// The same, where a stream is read a whole row at a time.
     pub row_ahead: usize,
-    /// The bytes of weights in a task of the dot form: enough to hide its start, yet little to wait for at the end.
-    pub dot_bytes: usize,
+    /// The bytes of weights in a block of the dot form: if the columns take one pass over it, and if they take more and
+    /// it must stay in a cache. The streams pause between blocks.
+    pub dot_bytes: [usize; 2],
     /// The most columns for which quantised weights take the dot form, with vectors of 128, 256 and 512 bits.
     pub integer_dot_columns: [usize; 3],
     /// The same for float weights.
@@ -34,7 +35,7 @@ pub struct Tuning {
 const AMD: Tuning = Tuning {
     stream_ahead: 768,
     row_ahead: 2048,
-    dot_bytes: 64 << 10,
+    dot_bytes: [64 << 10; 2],
     integer_dot_columns: [8, 12, 4],
     float_dot_columns: [6, 24, 12],
     matrix_columns: [56, 13, 40],
@@ -43,6 +44,9 @@ const AMD: Tuning = Tuning {
     block_bytes: [40 << 10, 128 << 10],
     shared_work: 32 << 10,
 };
+
+/// Tuned on an EPYC, whose memory is further away in bytes than Zen 3's.
+const ZEN5: Tuning = Tuning { stream_ahead: 2048, dot_bytes: [1 << 20, 64 << 10], ..AMD };
 
 /// Tuned on an Ice Lake server.
 const INTEL: Tuning = Tuning {
@@ -64,6 +68,7 @@ impl Tuning {
     pub fn current() -> &'static Self {
         match Family::current() {
             Family::Amd => &AMD,
+            Family::Zen5 => &ZEN5,
             Family::Intel => &INTEL,
             #[cfg(target_arch = "aarch64")]
             Family::Arm => &ARM,

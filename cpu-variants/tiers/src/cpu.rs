@@ -67,8 +67,10 @@ impl Cpu {
 /// The CPUs that one row of tuned numbers serves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Family {
-    /// AMD's, and any that are not Intel's.
+    /// AMD's up to Zen 4, and any that no other row is for.
     Amd,
+    /// AMD's from Zen 5 on.
+    Zen5,
     /// Intel's.
     Intel,
     /// Every Arm core.

@@ -12,6 +12,8 @@ use std::ops::Range;
 
 /// With up to this many rows, most of a panel would be empty.
 const FEW_ROWS: usize = 3;
+/// The most units in a block of the dot form, so that their sums stay in a cache however short the rows are.
+const DOT_UNITS: usize = 512;
 /// Rounding a span of activations to meet float weights pays only if half of it is used, and it meets so many.
 const ROUNDED_WORK: usize = 24 << 10;
 
@@ -93,8 +95,10 @@ impl Part<'_> {
                     if layout.large_blocks { usize::MAX } else { tuning.block_bytes[usize::from(!layout.rounds)] };
                 (tuned.min(Caches::current().l2 / 4) / (4 * layout.panel_len)).clamp(1, layout.panels)
             }
-            // A row's sum takes four bytes, however short the row.
-            Form::Dot(_) => tuning.dot_bytes.div_ceil(layout.rows * self.target.row_bytes().max(4)),
+            Form::Dot(_) => {
+                let bytes = tuning.dot_bytes[usize::from(self.columns.len() > layout.columns)];
+                bytes.div_ceil(layout.rows * self.target.row_bytes().max(1)).min(DOT_UNITS)
+            }
         }
     }
 }

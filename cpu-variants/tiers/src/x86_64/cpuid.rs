@@ -53,12 +53,17 @@ impl Cpu {
 
 impl Family {
     pub(crate) fn read() -> Self {
-        if __cpuid(0).ebx.to_le_bytes() == *b"Genu" { Self::Intel } else { Self::Amd }
+        let signature = __cpuid(1).eax;
+        match &__cpuid(0).ebx.to_le_bytes() {
+            b"Genu" => Self::Intel,
+            b"Auth" if (signature >> 8 & 0xf) + (signature >> 20 & 0xff) >= 0x1a => Self::Zen5,
+            _ => Self::Amd,
+        }
     }
 
     /// AMD's cores have had two that multiply and two more that add since Zen 3, which brought VAES.
     pub(crate) fn has_four_integer_pipes() -> bool {
-        Self::current() == Self::Amd && __cpuid(0).eax >= 7 && __cpuid_count(7, 0).ecx >> 9 & 1 == 1
+        Self::current() != Self::Intel && __cpuid(0).eax >= 7 && __cpuid_count(7, 0).ecx >> 9 & 1 == 1
     }
 }
 

@@ -85,7 +85,7 @@ impl<T: Isa, const MR: usize, const NR: usize> TileKernel for FloatTiles<T, MR, 
 impl<T: Isa, const MR: usize, const NR: usize> MicroKernel for Bf16Tiles<T, MR, NR> {
     fn layout(&self, dtype: DType) -> Option<Layout> {
         // Intel's cores take four times as long over that instruction as over one on floats.
-        let is_fast = !T::Ints::BF16 || Family::current() == Family::Amd;
+        let is_fast = !T::Ints::BF16 || Family::current() != Family::Intel;
         (dtype == DType::BF16 && is_fast).then_some(layout(MR * T::Ints::LANES, NR, SPAN / 2, true))
     }
 
