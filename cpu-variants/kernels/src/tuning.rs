@@ -15,6 +15,8 @@ pub struct Tuning {
     pub dot_bytes: [usize; 2],
     /// The most columns for which quantised weights take the dot form, with vectors of 128, 256 and 512 bits.
     pub integer_dot_columns: [usize; 3],
+    /// The same for those that are decoded in 512-bit vectors. Their records crowd the level 1 cache.
+    pub wide_dot_columns: usize,
     /// The same for float weights.
     pub float_dot_columns: [usize; 3],
     /// The fewest columns for which `F16`, `BF16` and quantised weights go to a matrix unit. Tuned on Emerald Rapids.
@@ -37,6 +39,7 @@ const AMD: Tuning = Tuning {
     row_ahead: 2048,
     dot_bytes: [64 << 10; 2],
     integer_dot_columns: [8, 12, 4],
+    wide_dot_columns: 6,
     float_dot_columns: [6, 24, 12],
     matrix_columns: [56, 13, 40],
     streamed_columns: 32,
@@ -46,7 +49,13 @@ const AMD: Tuning = Tuning {
 };
 
 /// Tuned on an EPYC, whose memory is further away in bytes than Zen 3's.
-const ZEN5: Tuning = Tuning { stream_ahead: 2048, dot_bytes: [1 << 20, 64 << 10], ..AMD };
+const ZEN5: Tuning = Tuning {
+    stream_ahead: 2048,
+    dot_bytes: [1 << 20, 64 << 10],
+    wide_dot_columns: 8,
+    float_dot_columns: [6, 24, 24],
+    ..AMD
+};
 
 /// Tuned on an Ice Lake server.
 const INTEL: Tuning = Tuning {

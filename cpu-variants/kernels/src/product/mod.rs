@@ -29,7 +29,7 @@ use crate::tuning::Tuning;
 use crate::{Equipped, Tiered};
 use block::BLOCK_PANELS;
 use ggml_fat_formats::DType;
-use ggml_fat_simd::Floats;
+use ggml_fat_simd::{Floats, Ints};
 
 /// A micro-kernel, by its form.
 #[derive(Clone, Copy)]
@@ -102,7 +102,9 @@ impl<T: Equipped> ProductKernels for Tiered<T> {
             let own = self.dot_recipe(dtype, false, 1).map_or(0, |recipe| recipe.layout.beats_tiles);
             return tuning.integer_dot_columns[T::Ints::LANES / 8].max(own);
         }
+        // Where pairs of bfloat16s are multiplied, a panel needs no widening.
+        let most = if dtype == DType::BF16 && T::Ints::BF16 { 12 } else { tuning.float_dot_columns[lanes / 8] };
         // Each dot product ends in a sum across the lanes, which weighs on short rows.
-        (depth / (4 * lanes)).max(3).min(tuning.float_dot_columns[lanes / 8])
+        (depth / (4 * lanes)).max(3).min(most)
     }
 }

@@ -15,8 +15,8 @@ use bytemuck::cast;
 use ggml_fat_formats::DType;
 use ggml_fat_simd::{Eight, Isa, Multiply, Sixteen, prefetch};
 
-/// The records of more columns would not stay in the level 1 cache, and tiles would be faster. Tuned on Ice Lake.
-const COLUMNS: usize = 6;
+/// The sums of more columns would not stay in registers.
+const COLUMNS: usize = 8;
 
 /// A record is four vectors of codes, then their steps, then one more. For a biased format, that is the sums of the
 /// activations; for any other, what takes the weights' centre out of the products.
@@ -29,7 +29,8 @@ pub struct WideDots<T>(pub T);
 
 impl<T: Isa<Ints: Sixteen>> MicroKernel for WideDots<T> {
     fn layout(&self, dtype: DType) -> Option<Layout> {
-        let layout = Layout { by_pass: true, beats_tiles: COLUMNS, ..Layout::dot(COLUMNS, RECORD, true) };
+        let beats_tiles = Tuning::current().wide_dot_columns;
+        let layout = Layout { by_pass: true, beats_tiles, ..Layout::dot(COLUMNS, RECORD, true) };
         with_wide!(dtype, _F => Some(layout), None)
     }
 
