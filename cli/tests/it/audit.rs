@@ -41,6 +41,24 @@ pub fn is_clean(sandbox: &Sandbox, flags: &str) {
 }
 
 #[test]
+fn only_the_standard_librarys_guarded_routines_may_exceed_the_tier() {
+    let sandbox = Sandbox::new();
+    let with = |symbol: &str| ours("nop", &function(&format!("static void {symbol}"), AVX2));
+    sandbox.cc(
+        "p/libggml-cpu-x64.so",
+        &with("_RNvMNtNtNtNtC6memchr4arch6x86_644avx210packedpairNtB2_6Finder4find"),
+        "",
+    );
+    is_clean(&sandbox, "");
+    sandbox.cc(
+        "p/libggml-cpu-x64.so",
+        &with("_RNvMNtNtNtNtC6memchr4arch6x86_644sse210packedpairNtB2_6Finder4find"),
+        "",
+    );
+    finds(&sandbox, "error", "beyond-tier", "<memchr::arch::x86_64::sse2::packedpair::Finder>::find");
+}
+
+#[test]
 fn the_real_variants_pass_strictly() {
     let report = Outcome::of(Sandbox::new().command("audit --strict --json").arg(variants())).succeeds().json();
     assert_eq!(report["tiers"].as_array().unwrap().len(), ggml_fat_tiers::OURS.len());

@@ -101,9 +101,13 @@ fn is_stray_intrinsic(function: &Function) -> bool {
         && function.uses.iter().any(|&used| !Limit::baseline(used.instruction.arch()).allows(used))
 }
 
-/// A runtime's own routines, such as Rust's for `fma`, which run only after it has asked the CPU.
+/// A runtime's own routines, which run only after it has asked the CPU. Rust's are those for `fma` and, since MinGW's
+/// linker keeps all of the standard library, its search for bytes.
 fn is_guarded(function: &Function) -> bool {
-    function.dispatches || function.name.starts_with("compiler_builtins::") && function.name.contains("_with_fma")
+    let name = function.name.trim_start_matches('<');
+    function.dispatches
+        || name.starts_with("compiler_builtins::") && name.contains("_with_fma")
+        || name.starts_with("memchr::arch::x86_64::avx2::")
 }
 
 fn check_ours(notes: &mut Notes, code: &Code, tier: &'static Tier, reported: &BTreeSet<u64>) {
