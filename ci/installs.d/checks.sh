@@ -20,7 +20,8 @@ is_as_it_was() {
   state | diff "$scratch/state" -
 }
 
-completion=(-no-cnv -p 'The capital of France is' -n 24 -c 256 --temp 0)
+# A host asks each of its own variants for a score, which a profile counts against us. The work must dwarf that.
+completion=(-no-cnv -p 'The capital of France is' -n 128 --ignore-eos -c 256 --temp 0)
 
 # profile WORD COMMAND...: the command must print WORD. Prints the share of its CPU backend's time that was in ours.
 profile() {
@@ -30,8 +31,13 @@ profile() {
   perf script --input "$scratch/perf" --fields ip,dso | awk -v kit="$kit" '
     !/libggml-cpu|libggml-blas|libmkl|libopenblas/ { next }
     { all++ }
-    index($0, "/.ggml-fat/variants/") || index($0, kit "/") { ours++ }
-    END { if (all < 20) exit 1; print int(100 * ours / all) }' || fail "perf saw no CPU backend at work" >&2
+    index($0, "/.ggml-fat/variants/") || index($0, kit "/") { ours++; next }
+    { others[$2]++ }
+    END {
+      for (file in others) print others[file] " of " all " samples were in " file >"/dev/stderr"
+      if (all < 20) exit 1
+      print int(100 * ours / all)
+    }' || fail "perf saw no CPU backend at work" >&2
 }
 
 # whole_cycle TARGET MODEL WORD COMMAND...
@@ -70,7 +76,7 @@ check_debian_llama() {
 
 check_debian_whisper() {
   debian_root
-  whole_cycle whisper-cli "$speech_model" 'very nice' whisper-cli -m "$speech_model" -t "$(nproc)" "$speech"
+  whole_cycle whisper-cli "$speech_model" 'very nice' whisper-cli -m "$speech_model" -t "$(nproc)" "$speech"{,,}
 }
 
 check_flat() {
