@@ -245,6 +245,9 @@ pub trait Ints: Floats {
 
 /// Vectors of exactly 32 bytes, in two quads, with what it takes to decode and encode quantised blocks.
 pub trait Eight: Ints {
+    /// Whether a vector is a single register.
+    const IS_WHOLE: bool = false;
+
     /// All ones where equal, else zero.
     fn equal8(self, a: Self::I, b: Self::I) -> Self::I;
     /// All ones where signed `a` is greater, else zero.

@@ -186,6 +186,8 @@ const EVEN_BYTES: [u8; 16] = [0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26,
 const TRANSPOSED: [u8; 16] = [0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15];
 
 impl<T: Avx2> Eight for Ymm<T> {
+    const IS_WHOLE: bool = true;
+
     binary!(__m256i: equal8 = _mm256_cmpeq_epi8, greater8 = _mm256_cmpgt_epi8);
     binary!(__m256i: times_sign8 = _mm256_sign_epi8, mul16 = _mm256_mullo_epi16);
     methods! {

@@ -8,8 +8,10 @@ use crate::product::{Rows, SPAN, Streams};
 use crate::tuning::Tuning;
 use crate::weights::{Format, Spare, eight, four, span_at, with_format};
 use crate::{enter, inlined};
+use bytemuck::cast;
 use ggml_fat_formats::DType;
 use ggml_fat_simd::{Eight, Isa, prefetch};
+use std::hint::black_box;
 
 pub fn multiply<T: Isa>(isa: T, dtype: DType, rows: Rows, streams: Streams, records: &[f32], out: &mut [f32]) {
     with_format!(dtype, F => enter!(isa, one_column::<_, F>(isa.eight(), rows, streams, records, out)), unreachable!());
@@ -55,6 +57,24 @@ pub fn begin<E: Eight, F: Format>(
     }
 }
 
+/// Streams that wait for memory get instructions of their own: with loads that hop between the streams, Zen 5 reads at
+/// half the speed. For those that wait for arithmetic, a loop is faster.
+const fn turns_are_written_out<E: Eight, F: Format>() -> bool {
+    E::IS_WHOLE && F::BYTES > SPAN / 2
+}
+
+/// Calls `turn` for each stream.
+#[inline(always)]
+pub fn take_turns<E: Eight, F: Format>(mut turn: impl FnMut(usize)) {
+    if const { turns_are_written_out::<E, F>() } {
+        four!(|i| turn(i));
+    } else {
+        for i in 0..Streams::COUNT {
+            turn(i);
+        }
+    }
+}
+
 /// The streams take turns by the span. With all but the densest formats, this waits for memory, not for arithmetic.
 #[inline(always)]
 fn one_column<E: Eight, F: Format>(e: E, rows: Rows, streams: Streams, records: &[f32], out: &mut [f32]) {
@@ -69,13 +89,22 @@ fn one_column<E: Eight, F: Format>(e: E, rows: Rows, streams: Streams, records: 
         let mut waiting = Totals::<E>::nothing(e);
         while let Some((record, later)) = rest.split_at_checked(span::scheme::<E, F>().record_len()) {
             begin::<E, F>(e, &rows, at, &mut early);
-            for i in 0..Streams::COUNT {
+            take_turns::<E, F>(inlined!(|i: usize| {
+                // Otherwise the optimiser loads the record once for all turns, and spills it.
+                let record =
+                    if const { turns_are_written_out::<E, F>() } { &black_box(record)[..record.len()] } else { record };
                 let (factors, codes) = decode::<E, F>(e, span_at::<F>(rows[i], at, &mut spare), &early[i], ahead);
                 let products = eight!(|v| e.pin(span::products::<E, F>(e, codes[v], record, v)));
                 sums[i] = waiting.add_to::<F>(e, sums[i]);
+                if const { turns_are_written_out::<E, F>() } {
+                    sums[i] = cast(e.pin(cast(sums[i])));
+                }
                 let factors = factors.masked::<F>(e, &masks[usize::from(later.is_empty())]);
                 waiting = Totals::new::<F>(e, &factors, span::by_groups::<E, F>(e, products), record);
-            }
+                if const { turns_are_written_out::<E, F>() } {
+                    waiting.pin::<F>(e);
+                }
+            }));
             (rest, at) = (later, at + F::BYTES);
         }
         // Each sum was added to in the turn of the stream after its own.

@@ -2,7 +2,7 @@
 //!
 //! A span's codes are decoded and transposed once, so that each group has a lane, and no column has to shuffle its sums.
 
-use super::dot::{begin, decode, group_masks, rows_of};
+use super::dot::{begin, decode, group_masks, rows_of, take_turns};
 use super::reduce;
 use super::scheme::record;
 use super::span::{self, Factors, Totals};
@@ -71,7 +71,7 @@ fn columns<E: Eight, F: Format>(e: E, rows: Rows, streams: Streams, count: usize
         let (mut rest, mut at) = (records, 0);
         while let Some((records, later)) = rest.split_at_checked(count.max(1) * len) {
             begin::<E, F>(e, &rows, at, &mut early);
-            for i in 0..Streams::COUNT {
+            take_turns::<E, F>(inlined!(|i: usize| {
                 let (factors, codes) = decode::<E, F>(e, span_at::<F>(rows[i], at, &mut spare), &early[i], ahead);
                 kept[i] = factors.masked::<F>(e, &masks[usize::from(later.is_empty())]);
                 let codes = groups_to_lanes(e, F::SHAPE, codes);
@@ -81,7 +81,7 @@ fn columns<E: Eight, F: Format>(e: E, rows: Rows, streams: Streams, count: usize
                         integers[half][i] = groups[half];
                     }
                 }
-            }
+            }));
             for ((record, [first, second]), sums) in records.chunks_exact(len).zip(&*integers).zip(&mut *sums) {
                 let totals = inlined!(|i: usize| Totals::new::<F>(e, &kept[i], [first[i], second[i]], record));
                 *sums = four!(|i| totals(i).add_to::<F>(e, sums[i]));

@@ -120,6 +120,18 @@ impl<E: Eight> Totals<E> {
         new
     }
 
+    /// Has them computed by this point, so that what they are made of need not be kept.
+    #[inline(always)]
+    pub fn pin<F: Format>(&mut self, e: E) {
+        for half in 0..=usize::from(F::SHAPE.halves) {
+            self.integers[half] = e.pin(self.integers[half]);
+            self.scales[half] = cast(e.pin(cast(self.scales[half])));
+        }
+        if F::SHAPE.biased {
+            self.biased = cast(e.pin(cast(self.biased)));
+        }
+    }
+
     #[inline(always)]
     pub fn add_to<F: Format>(&self, e: E, mut sum: E::F) -> E::F {
         if F::SHAPE.biased {
