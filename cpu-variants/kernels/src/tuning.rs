@@ -19,6 +19,8 @@ pub struct Tuning {
     pub wide_dot_columns: usize,
     /// The same for float weights.
     pub float_dot_columns: [usize; 3],
+    /// The same for `BF16` weights where pairs of them are multiplied, since a panel then needs no widening.
+    pub paired_dot_columns: usize,
     /// The fewest columns for which `F16`, `BF16` and quantised weights go to a matrix unit. Tuned on Emerald Rapids.
     pub matrix_columns: [usize; 3],
     /// Up to this many columns, and no more than a panel has rows, the tile form waits for memory:
@@ -41,6 +43,7 @@ const AMD: Tuning = Tuning {
     integer_dot_columns: [8, 12, 4],
     wide_dot_columns: 6,
     float_dot_columns: [6, 24, 12],
+    paired_dot_columns: 12,
     matrix_columns: [56, 13, 40],
     streamed_columns: 32,
     part_columns: 288,

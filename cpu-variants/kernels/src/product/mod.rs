@@ -102,8 +102,8 @@ impl<T: Equipped> ProductKernels for Tiered<T> {
             let own = self.dot_recipe(dtype, false, 1).map_or(0, |recipe| recipe.layout.beats_tiles);
             return tuning.integer_dot_columns[T::Ints::LANES / 8].max(own);
         }
-        // Where pairs of bfloat16s are multiplied, a panel needs no widening.
-        let most = if dtype == DType::BF16 && T::Ints::BF16 { 12 } else { tuning.float_dot_columns[lanes / 8] };
+        let is_paired = dtype == DType::BF16 && T::Ints::BF16;
+        let most = if is_paired { tuning.paired_dot_columns } else { tuning.float_dot_columns[lanes / 8] };
         // Each dot product ends in a sum across the lanes, which weighs on short rows.
         (depth / (4 * lanes)).max(3).min(most)
     }
