@@ -201,11 +201,13 @@ impl Builder {
     }
 }
 
-/// The ggml-fat workspace that Cargo is running this program from, or in whose target folder the program lies.
+/// The ggml-fat workspace that Cargo is running this program from, or that built it where it lies.
 pub fn source_dir() -> Option<PathBuf> {
     let package = env::var_os("CARGO_MANIFEST_DIR").map(PathBuf::from).unwrap_or_default();
     let program = env::current_exe().unwrap_or_default();
-    let target = program.ancestors().find(|folder| folder.join(".rustc_info.json").is_file());
+    // Cargo locks each profile's folder. A package unpacked elsewhere in the target folder is not its build.
+    let mut from_profile = program.ancestors().skip_while(|folder| !folder.join(".cargo-lock").is_file());
+    let target = from_profile.find(|folder| folder.join(".rustc_info.json").is_file());
     let mut folders = package.ancestors().chain(target.and_then(Path::parent));
     folders.find(|folder| folder.is_absolute() && is_workspace(folder)).map(PathBuf::from)
 }
