@@ -18,8 +18,6 @@ pub mod trial;
 #[cfg(feature = "tools")]
 pub mod child;
 #[cfg(feature = "tools")]
-pub mod container;
-#[cfg(feature = "tools")]
 pub(crate) mod disk;
 #[cfg(feature = "tools")]
 pub mod in_use;
@@ -35,6 +33,8 @@ pub mod ownership;
 pub mod toolchain;
 #[cfg(feature = "tools")]
 pub mod usage;
+
+mod cgroup;
 
 /// The variable that lists the folders in which libraries are looked for.
 pub(crate) const LIBRARY_PATH_VARIABLE: &str = "LD_LIBRARY_PATH";

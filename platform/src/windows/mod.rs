@@ -15,8 +15,6 @@ pub mod trial;
 #[cfg(feature = "tools")]
 pub mod child;
 #[cfg(feature = "tools")]
-pub mod container;
-#[cfg(feature = "tools")]
 pub(crate) mod disk;
 #[cfg(feature = "tools")]
 pub mod in_use;

@@ -1,7 +1,7 @@
 //! The flags of `ggml-fat ops`.
 
 use crate::files::numbering::Version;
-use ggml_fat_platform::{container, files, ram};
+use ggml_fat_platform::{files, ram};
 use ggml_fat_reference::Profile;
 use ggml_fat_tiers::Tier;
 use regex_lite::Regex;
@@ -113,7 +113,7 @@ impl OpsArgs {
     }
 
     pub(crate) fn memory(&self) -> usize {
-        self.memory.unwrap_or_else(|| container::memory_limit().unwrap_or(usize::MAX).min(ram::total()) / 2)
+        self.memory.unwrap_or_else(|| ram::total() / 2)
     }
 
     pub(crate) fn cache(&self) -> Option<PathBuf> {

@@ -144,10 +144,9 @@ extern "C" fn get_description(device: &Device) -> *const c_char {
     device.description.as_ptr()
 }
 
-/// Hosts expect a CPU to call all of its memory free.
 unsafe extern "C" fn get_memory(_: &Device, free: *mut usize, total: *mut usize) {
     // SAFETY: the host passes two places to write.
-    unsafe { (*free, *total) = (ram::total(), ram::total()) };
+    unsafe { (*free, *total) = (ram::called_free(), ram::total()) };
 }
 
 extern "C" fn get_type(_: &Device) -> c_int {
@@ -159,7 +158,7 @@ unsafe extern "C" fn get_props(device: &Device, properties: Handle) {
         // SAFETY: the host has cleared the properties, and they have this size.
         let properties = unsafe { &mut *properties.cast::<OllamaProps>() };
         (properties.name, properties.description) = (device.name.as_ptr(), device.description.as_ptr());
-        (properties.memory_free, properties.memory_total, properties.kind) = (ram::total(), ram::total(), CPU);
+        (properties.memory_free, properties.memory_total, properties.kind) = (ram::called_free(), ram::total(), CPU);
         properties.capabilities = [false, false, true, false];
         return;
     }
@@ -167,7 +166,7 @@ unsafe extern "C" fn get_props(device: &Device, properties: Handle) {
     // leaves the padding clear, where a later host may have more capabilities.
     let properties = unsafe { &mut *properties.cast::<DeviceProps>() };
     (properties.name, properties.description) = (device.name.as_ptr(), device.description.as_ptr());
-    (properties.memory_free, properties.memory_total) = (ram::total(), ram::total());
+    (properties.memory_free, properties.memory_total) = (ram::called_free(), ram::total());
     (properties.kind, properties.device_id) = (CPU, ptr::null());
     properties.capabilities = [false, false, true, false, true, false];
 }

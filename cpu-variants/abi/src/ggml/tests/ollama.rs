@@ -24,7 +24,8 @@ fn the_tables_are_the_forks() {
     assert_eq!((word::<usize>(session.device, 15), word::<Handle>(session.device, 16)), (0, session.registry));
     let mut properties = [0_usize; 11];
     word::<extern "C" fn(Handle, &mut [usize; 11])>(session.device, 4)(session.device, &mut properties);
-    assert_eq!(properties[2..], [ram::total(), 0, ram::total(), 0, 0, 1 << 16, 0, 0, 0]);
+    assert!((1..=ram::total()).contains(&properties[2]));
+    assert_eq!(properties[3..], [0, ram::total(), 0, 0, 1 << 16, 0, 0, 0]);
 }
 
 #[test]
