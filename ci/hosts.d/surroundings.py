@@ -130,6 +130,16 @@ class Surroundings(unittest.TestCase):
             self.assertEqual(program.threads(make())[0], 2)
         self.assertEqual(program.caps(), [])
 
+    @needs_two
+    @apart
+    def test_a_backend_has_the_cpus_that_are_allowed_when_it_computes(self) -> None:
+        os.sched_setaffinity(0, CPUS[:1])
+        program = Program()
+        backend = program.variant.backend(2)
+        for cpus in (CPUS[:2], CPUS[:1], CPUS[:2]):
+            os.sched_setaffinity(0, cpus)
+            self.assertEqual(program.threads(backend)[0], len(cpus))
+
     @apart
     def test_a_cap_is_one_line_in_the_log(self) -> None:
         os.sched_setaffinity(0, CPUS[:1])

@@ -103,8 +103,10 @@ impl Team for Machine {
         Ok(())
     }
 
-    fn place(&self, bytes: Range<usize>, home: usize) {
-        self.places.lock().unwrap().insert(bytes.start, (bytes.end, home));
+    fn place(&self, runs: &[&[u8]], home: usize) -> std::io::Result<()> {
+        let runs = runs.iter().map(|run| run.as_ptr_range());
+        self.places.lock().unwrap().extend(runs.map(|run| (run.start.addr(), (run.end.addr(), home))));
+        Ok(())
     }
 
     fn reads(&self, weights: &Tensor, [i2, i3]: [usize; 2], rows: Range<usize>) {

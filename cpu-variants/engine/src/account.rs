@@ -61,8 +61,8 @@ impl Team for Counted<'_> {
         self.team.run(threads, count, task)
     }
 
-    fn place(&self, bytes: Range<usize>, home: usize) {
-        self.team.place(bytes, home);
+    fn place(&self, runs: &[&[u8]], home: usize) -> std::io::Result<()> {
+        self.team.place(runs, home)
     }
 
     fn reads(&self, weights: &Tensor, matrix: [usize; 2], rows: Range<usize>) {

@@ -13,6 +13,9 @@ pub trait Host: Sync {
     /// Hears that a graph gets fewer threads than were asked for, unless the engine's last graph had the same cap.
     fn capped(&self, _cap: Cap) {}
 
+    /// Hears why some weights could not be moved to their threads' node. An engine says so once.
+    fn unplaced(&self, _cause: &std::io::Error) {}
+
     /// Quantises with the host's own search, so that the choices match its; false if it has none for `dtype`.
     fn quantize(&self, _dtype: DType, _values: &[f32], _bytes: &mut [u8]) -> bool {
         false

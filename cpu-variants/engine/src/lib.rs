@@ -33,7 +33,7 @@ pub use host::{Host, NoHost};
 pub use node::{MAX_SOURCES, Node, PARAMS};
 pub use op::Op;
 pub use plan::{Plan, Revision, Stage};
-pub use pool::{Cap, Limit, Pool, PoolOptions, tree};
+pub use pool::{Cap, Limit, Numa, Pool, PoolOptions, tree};
 pub use scratch::Scratch;
 pub use team::{Task, Team, share};
 pub use tensor::Tensor;

@@ -1,16 +1,21 @@
 //! On a machine of several nodes, moving each row of the weights to the node whose threads multiply it.
 
-use crate::{Context, Node, Result, Tensor, share};
+use crate::{Context, Node, Result, Team, Tensor, share};
 use std::collections::BTreeSet;
+use std::io;
+use std::sync::OnceLock;
 
 /// A node's rows of one matrix are moved only if they fill a few pages.
 const LEAST_BYTES: usize = 16 << 10;
+/// About so much moves at once. Each move interrupts every CPU, but several threads can move memory side by side.
+const BATCH_BYTES: usize = 256 << 20;
 
 /// The weights that have been seen.
 #[derive(Default)]
 pub(crate) struct Pages {
     homes: usize,
     seen: BTreeSet<[usize; 2]>,
+    refusal: OnceLock<io::Error>,
 }
 
 impl Pages {
@@ -21,32 +26,49 @@ impl Pages {
             return Ok(());
         }
         if homes != self.homes {
-            *self = Self { homes, seen: BTreeSet::new() };
+            self.homes = homes;
+            self.seen.clear();
         }
-        for weights in nodes.iter().filter(|node| crate::matmul::is_product(node)).filter_map(|node| node.optional(0)) {
-            if weights.is_contiguous()
+        let sources = nodes.iter().filter(|node| crate::matmul::is_product(node)).filter_map(|node| node.optional(0));
+        let is_new = |weights: &&Tensor| {
+            weights.is_contiguous()
                 && weights.ne[1].saturating_mul(weights.nb[1]) >= homes * LEAST_BYTES
                 && self.seen.insert([weights.address(), weights.extent()])
                 && !nodes.iter().any(|node| node.dst.overlaps(weights))
-            {
-                place(weights, context)?;
+        };
+        let batches = batches(&sources.filter(is_new).collect::<Vec<_>>(), context.team);
+        let was_refused = self.refusal.get().is_some();
+        context.tasks(batches.len(), |index, _| {
+            let (runs, home) = &batches[index];
+            if let Err(cause) = context.team.place(runs, *home) {
+                self.refusal.get_or_init(|| cause);
             }
-        }
+            Ok(())
+        })?;
+        self.refusal.get().filter(|_| !was_refused).inspect(|cause| context.host.unplaced(cause));
         Ok(())
     }
 }
 
-fn place(weights: &Tensor, context: &Context) -> Result {
-    let (team, [depth, rows, ne2, ne3]) = (context.team, weights.ne);
-    let (homes, matrices) = (team.homes(), ne2 * ne3);
-    context.tasks(homes.len() * matrices, |task, _| {
-        let (home, matrix) = (task / matrices, task % matrices);
-        let threads = [homes[home], homes.get(home + 1).copied().unwrap_or(team.threads())];
-        let [start, end] = threads.map(|thread| {
-            weights.address()
-                + weights.dtype.row_bytes(depth) * (matrix * rows + share(rows, thread, team.threads()).start)
-        });
-        team.place(start..end, home);
-        Ok(())
-    })
+/// Each node's rows of every matrix, gathered into batches, each with its node.
+fn batches<'a>(weights: &[&'a Tensor], team: &dyn Team) -> Vec<(Vec<&'a [u8]>, usize)> {
+    let (homes, mut batches) = (team.homes(), Vec::<(Vec<_>, _)>::new());
+    for (home, &first) in homes.iter().enumerate() {
+        let (threads, mut room) = ([first, homes.get(home + 1).copied().unwrap_or(team.threads())], 0);
+        for weights in weights {
+            let [depth, rows, ne2, ne3] = weights.ne;
+            let row = weights.dtype.row_bytes(depth);
+            let [start, end] = threads.map(|thread| share(rows, thread, team.threads()).start);
+            for run in (0..ne2 * ne3).map(|matrix| weights.bytes(row * (matrix * rows + start), row * (end - start))) {
+                if let Some((runs, _)) = batches.last_mut().filter(|_| room > 0) {
+                    runs.push(run);
+                } else {
+                    batches.push((vec![run], home));
+                    room = BATCH_BYTES;
+                }
+                room = room.saturating_sub(run.len());
+            }
+        }
+    }
+    batches
 }

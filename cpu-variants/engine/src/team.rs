@@ -1,6 +1,7 @@
 //! The threads that compute one graph, as operators see them.
 
 use crate::{Result, Scratch, Tensor};
+use std::io;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
@@ -26,8 +27,10 @@ pub trait Team: Sync {
     /// ended, with the error of any that failed. A task must not start tasks.
     fn run(&self, threads: usize, count: usize, task: &Task) -> Result;
 
-    /// Moves the memory at some addresses to a node, if it can.
-    fn place(&self, _bytes: Range<usize>, _home: usize) {}
+    /// Moves some memory to a node, unless the user wants it left. A call is costly, however little it moves.
+    fn place(&self, _runs: &[&[u8]], _home: usize) -> io::Result<()> {
+        Ok(())
+    }
 
     /// Hears, on a task's thread, which rows of a matrix it multiplies.
     fn reads(&self, _weights: &Tensor, _matrix: [usize; 2], _rows: Range<usize>) {}

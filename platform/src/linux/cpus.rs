@@ -3,12 +3,15 @@
 use crate::grouping;
 use crate::library::Library;
 use std::ffi::c_int;
-use std::ops::Range;
 
 pub use grouping::Core;
 
+/// A core is of the next faster one's kind if it has more than this much of its rating. Favoured cores, and the dies
+/// of one chip, differ by up to a tenth, and only while few are busy.
+const SAME_KIND: f64 = 0.85;
+
 /// A set of CPUs, as the system takes it. Using one allocates nothing.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Mask([libc::c_ulong; Mask::WORDS]);
 
 impl Mask {
@@ -73,6 +76,11 @@ pub fn given() -> Vec<usize> {
     cpus
 }
 
+/// Changes when [`given`] does, and takes only one call of the system.
+pub fn allowance() -> Mask {
+    Mask::of_caller()
+}
+
 /// The places, and how many CPUs the program had.
 fn openmp_places(library: &Library) -> Option<(Vec<Vec<usize>>, usize)> {
     // SAFETY: these are the signatures of OpenMP 4.5, the library is open, and each list has the room that it needs.
@@ -119,36 +127,39 @@ pub fn cores(cpus: &[usize]) -> Vec<Core> {
     cores_from(cpus, read)
 }
 
-/// The kernel rates the fastest core at 1024. Older ones rate all x86 cores so, and list the slow kind apart.
+/// Efficiency cores are listed apart, and are slower than their clock says. Among the others, and among those, the
+/// kernel's rating tells fast from slow, or where it rates all alike, the highest clock does.
 fn cores_from(cpus: &[usize], read: impl Fn(&str) -> String) -> Vec<Core> {
-    let slow = parse_ranges(&read("cpu_atom/cpus"));
-    let core = |&cpu: &usize| {
-        let siblings = parse_ranges(&read(&format!("system/cpu/cpu{cpu}/topology/thread_siblings_list")));
-        let rating = read(&format!("system/cpu/cpu{cpu}/cpu_capacity")).trim().parse().unwrap_or(1024_u16);
-        let speed = if slow.contains(&cpu) { grouping::SLOW } else { f64::from(rating.max(1)) / 1024.0 };
-        Core { id: siblings.first().copied().unwrap_or(cpu), speed }
+    let of_cpu = |cpu: usize, name: &str| read(&format!("system/cpu/cpu{cpu}/{name}"));
+    let uneven = |name: &str| {
+        let numbers = cpus.iter().map(|&cpu| of_cpu(cpu, name).trim().parse().ok().filter(|&number| number > 0.0));
+        numbers.collect::<Option<Vec<f64>>>().filter(|numbers| numbers.iter().any(|&number| number != numbers[0]))
     };
-    cpus.iter().map(core).collect()
+    let ratings = uneven("cpu_capacity").or_else(|| uneven("cpufreq/cpuinfo_max_freq"));
+    let ratings = ratings.unwrap_or_else(|| vec![1.0; cpus.len()]);
+    let efficient = parse_ranges(&read("cpu_atom/cpus"));
+    let core = |&cpu: &usize| {
+        let siblings = parse_ranges(&of_cpu(cpu, "topology/thread_siblings_list"));
+        Core { id: siblings.first().copied().unwrap_or(cpu), speed: 1.0 }
+    };
+    let mut cores: Vec<_> = cpus.iter().map(core).collect();
+    let (slow, fast): (Vec<_>, _) = (0..cpus.len()).partition(|&index| efficient.contains(&cpus[index]));
+    for (mut family, mut speed) in [(fast, 1.0), (slow, grouping::SLOW)] {
+        family.sort_by(|&a, &b| ratings[b].total_cmp(&ratings[a]));
+        let mut best_before = None;
+        for kind in family.chunk_by(|&a, &b| ratings[b] > SAME_KIND * ratings[a]) {
+            speed *= best_before.replace(ratings[kind[0]]).map_or(1.0, |before| ratings[kind[0]] / before);
+            for &index in kind {
+                cores[index].speed = speed;
+            }
+        }
+    }
+    cores
 }
 
-/// Moves the pages that lie wholly among some addresses to one of the [`numa_nodes`], and says how many are now there.
-/// Those that are not in memory, or that another process maps too, stay as they are.
-pub fn move_pages(bytes: Range<usize>, node: usize) -> usize {
-    const ONLY_OURS: c_int = 2;
-    let Some(node) = read_set("node/online").get(node).map(|&node| node as c_int) else { return 0 };
-    // SAFETY: it only reads.
-    let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
-    let (first, end) = (bytes.start.div_ceil(page), bytes.end / page);
-    let batch = |first: usize| {
-        let pages: [usize; 512] = std::array::from_fn(|index| (first + index) * page);
-        let (count, nodes, mut found) = (pages.len().min(end - first), [node; 512], [-1; 512]);
-        // SAFETY: each list has `count` entries, and no contents or addresses change.
-        unsafe {
-            libc::syscall(libc::SYS_move_pages, 0, count, pages.as_ptr(), nodes.as_ptr(), found.as_mut_ptr(), ONLY_OURS)
-        };
-        found.into_iter().filter(|&found: &c_int| found == node).count()
-    };
-    (first..end).step_by(512).map(batch).sum()
+/// The system's number for one of the [`numa_nodes`].
+pub(super) fn node_number(node: usize) -> Option<usize> {
+    read_set("node/online").get(node).copied()
 }
 
 fn read(name: &str) -> String {
@@ -170,31 +181,47 @@ fn parse_ranges(text: &str) -> Vec<usize> {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Write;
+    /// Each CPU's core and its speed in hundredths, on a machine whose cores are listed in runs of alike ones: how many,
+    /// their CPUs each, their rating, and their highest clock in MHz.
+    fn cores(runs: &[[usize; 4]], efficient: &str) -> Vec<(usize, u32)> {
+        let mut files = std::collections::BTreeMap::from([("cpu_atom/cpus".to_owned(), efficient.to_owned())]);
+        let mut cpus = 0;
+        for [_, width, rating, clock] in runs.iter().flat_map(|run| vec![*run; run[0]]) {
+            for cpu in cpus..cpus + width {
+                let mut add = |name, text| files.insert(format!("system/cpu/cpu{cpu}/{name}"), text + "\n");
+                add("topology/thread_siblings_list", format!("{cpus}-{}", cpus + width - 1));
+                add("cpu_capacity", rating.to_string());
+                add("cpufreq/cpuinfo_max_freq", (clock * 1000).to_string());
+            }
+            cpus += width;
+        }
+        let read = |name: &str| files.get(name).cloned().unwrap_or_default();
+        let cores = super::cores_from(&(0..cpus).collect::<Vec<_>>(), read);
+        cores.iter().map(|core| (core.id, (100.0 * core.speed).round() as u32)).collect()
+    }
 
-    #[test]
-    fn siblings_and_slow_cores_are_found() {
-        let read = |name: &str| match name {
-            "cpu_atom/cpus" => "2\n".to_owned(),
-            "system/cpu/cpu1/topology/thread_siblings_list" => "0-1\n".to_owned(),
-            "system/cpu/cpu3/cpu_capacity" => "256\n".to_owned(),
-            _ => String::new(),
-        };
-        let cores = super::cores_from(&[0, 1, 2, 3], read).into_iter().map(|core| (core.id, core.speed));
-        assert_eq!(cores.collect::<Vec<_>>(), [(0, 1.0), (0, 1.0), (2, 0.5), (3, 0.25)]);
+    /// How many CPUs in a row have each speed.
+    fn speeds(runs: &[[usize; 4]], efficient: &str) -> Vec<(usize, u32)> {
+        cores(runs, efficient).chunk_by(|a, b| a.1 == b.1).map(|run| (run.len(), run[0].1)).collect()
     }
 
     #[test]
-    fn pages_move_to_a_node_and_keep_their_contents() {
-        let memory = vec![7_u8; 5 << 20];
-        let start = memory.as_ptr().addr().next_multiple_of(1 << 20);
-        let [one, four] = [1, 4].map(|megabytes| super::move_pages(start..start + (megabytes << 20), 0));
-        if one == 0 {
-            // The test harness would swallow `eprintln!`.
-            writeln!(std::io::stderr(), "skipped: this system does not let pages be moved").unwrap();
-        }
-        assert_eq!((four, super::move_pages(start..start + (1 << 20), 9999)), (4 * one, 0));
-        assert!(memory.iter().all(|&byte| byte == 7));
+    fn siblings_share_a_core_even_where_no_clock_is_known() {
+        assert_eq!(cores(&[[2, 2, 1024, 0], [1, 1, 1024, 0]], "4"), [(0, 100), (0, 100), (2, 100), (2, 100), (4, 50)]);
+    }
+
+    #[test]
+    fn each_kind_of_core_has_one_speed() {
+        let lunar_lake = [[2, 1, 1005, 4700], [2, 1, 1024, 4800], [4, 1, 676, 3700]];
+        assert_eq!(speeds(&lunar_lake, "4-7"), [(4, 100), (4, 50)]);
+        let core_ultra_155h = [[4, 2, 1024, 4500], [2, 2, 1024, 4800], [8, 1, 1024, 3800], [2, 1, 1024, 2500]];
+        assert_eq!(speeds(&core_ultra_155h, "12-21"), [(12, 100), (8, 50), (2, 33)]);
+        let ryzen_ai_hx_370 = [[4, 2, 1024, 5157], [8, 2, 1024, 3289]];
+        assert_eq!(speeds(&ryzen_ai_hx_370, ""), [(8, 100), (16, 64)]);
+        let ryzen_7950x3d = [[8, 2, 1024, 5250], [8, 2, 1024, 5759]];
+        assert_eq!(speeds(&ryzen_7950x3d, ""), [(32, 100)]);
+        let phone = [[3, 1, 280, 2016], [4, 1, 855, 2803], [1, 1, 1024, 3187]];
+        assert_eq!(speeds(&phone, ""), [(3, 27), (4, 83), (1, 100)]);
     }
 
     #[test]

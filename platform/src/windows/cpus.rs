@@ -3,7 +3,6 @@
 use super::job;
 use super::topology::{GROUP, Topology, cpus_in};
 use crate::grouping;
-use std::ops::Range;
 use std::ptr;
 use windows_sys::Win32::Foundation::HANDLE;
 use windows_sys::Win32::System::JobObjects::JobObjectGroupInformationEx;
@@ -20,7 +19,7 @@ pub use grouping::Core;
 const GROUPS: usize = 64;
 
 /// A set of CPUs, as the system takes it. Using one allocates nothing.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Mask([usize; GROUPS]);
 
 impl Mask {
@@ -90,6 +89,15 @@ pub fn given() -> Vec<usize> {
     if cpus.is_empty() { Mask::of_caller().cpus() } else { cpus }
 }
 
+/// Changes when [`given`] does, and takes only two calls of the system.
+pub fn allowance() -> Mask {
+    let (mut groups, mut all) = ([0; GROUPS], 0);
+    let own = &mut groups[usize::from(callers_affinity().Group) % GROUPS];
+    // SAFETY: the answers are writable.
+    unsafe { GetProcessAffinityMask(GetCurrentProcess(), own, &raw mut all) };
+    Mask(groups)
+}
+
 /// Those of `cpus` that the system lets a thread ask for. They may lie outside the calling thread's mask.
 pub fn granted(cpus: &[usize]) -> Vec<usize> {
     given().into_iter().filter(|cpu| cpus.contains(cpu)).collect()
@@ -103,9 +111,10 @@ pub fn current() -> usize {
     usize::from(cpu.Group) * GROUP + usize::from(cpu.Number)
 }
 
-/// Each NUMA node's CPUs.
+/// Each NUMA node's CPUs. A thread has one processor group, so a node that spans several counts as several.
 pub fn numa_nodes() -> Vec<Vec<usize>> {
-    Topology::find().nodes
+    let nodes = Topology::find().nodes;
+    nodes.iter().flat_map(|node| node.chunk_by(|a, b| a / GROUP == b / GROUP)).map(Vec::from).collect()
 }
 
 /// Splits `cpus` into the groups that share a processor group, a node and a level 3 cache. A node's groups are
@@ -116,24 +125,34 @@ pub fn groups(cpus: &[usize]) -> Vec<Vec<usize>> {
 
 /// The core of each of `cpus`.
 pub fn cores(cpus: &[usize]) -> Vec<Core> {
-    let cores = Topology::find().cores;
+    cores_in(cpus, &Topology::find())
+}
+
+/// Windows gives both kinds of efficiency core one class. The slower kind has no level 3 cache.
+fn cores_in(cpus: &[usize], Topology { cores, caches, .. }: &Topology) -> Vec<Core> {
+    const FRUGAL: f64 = grouping::SLOW * 2.0 / 3.0;
     let fastest = cores.iter().map(|(class, _)| *class).max();
+    let is_cached = |cpus: &[usize]| caches.iter().any(|cache| cache.contains(&cpus[0]));
+    let slow_are_cached = cores.iter().any(|(class, cpus)| Some(*class) != fastest && is_cached(cpus));
     let core = |cpu: &usize| match cores.iter().find(|(_, cpus)| cpus.contains(cpu)) {
-        Some((class, cpus)) => Core { id: cpus[0], speed: if Some(*class) == fastest { 1.0 } else { grouping::SLOW } },
+        Some((class, cpus)) if Some(*class) == fastest => Core { id: cpus[0], speed: 1.0 },
+        Some((_, cpus)) if slow_are_cached && !is_cached(cpus) => Core { id: cpus[0], speed: FRUGAL },
+        Some((_, cpus)) => Core { id: cpus[0], speed: grouping::SLOW },
         None => Core { id: *cpu, speed: 1.0 },
     };
     cpus.iter().map(core).collect()
 }
 
-/// Windows cannot move pages, so this moves none. A page stays on the node that first read it.
-pub fn move_pages(_bytes: Range<usize>, _node: usize) -> usize {
-    0
-}
-
 fn split(cpus: &[usize], topology: &Topology) -> Vec<Vec<usize>> {
     grouping::split(cpus, &topology.nodes, |cpu| {
-        let cache = topology.caches.iter().find(|cache| cache.contains(&cpu)).map_or(cpus, Vec::as_slice);
-        cache.iter().copied().filter(|other| other / GROUP == cpu / GROUP).collect()
+        let uncached = || cpus.iter().filter(|cpu| !topology.caches.iter().any(|cache| cache.contains(cpu))).copied();
+        let cache = topology.caches.iter().find(|cache| cache.contains(&cpu)).cloned();
+        cache
+            .unwrap_or_else(|| uncached().collect())
+            .iter()
+            .copied()
+            .filter(|other| other / GROUP == cpu / GROUP)
+            .collect()
     })
 }
 
@@ -150,6 +169,14 @@ mod tests {
             [Mask::of(&[0, 64]).group(1), Mask::of(&[0, 64]).group(0), Mask::of(&[0, 64, 65]).group(0)],
             [1, 0, 1]
         );
+    }
+
+    #[test]
+    fn efficiency_cores_with_no_cache_are_the_slowest() {
+        let cores = vec![(1, vec![0, 1]), (0, vec![2]), (0, vec![3])];
+        let topology = Topology { cores, caches: vec![vec![0, 1, 2]], ..Topology::default() };
+        let found = cores_in(&[1, 2, 3], &topology).into_iter().map(|core| (core.id, (100.0 * core.speed) as u32));
+        assert_eq!(found.collect::<Vec<_>>(), [(0, 100), (2, 50), (3, 33)]);
     }
 
     #[test]

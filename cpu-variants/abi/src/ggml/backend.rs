@@ -94,7 +94,7 @@ impl Backend {
             let Settings { threads, pool, abort, reference } = self.settings().clone();
             let (abort, shared) = (abort.or(self.context.abort()), pool.upgrade());
             let pool = shared.as_deref().unwrap_or(&self.own_pool);
-            let threads = threads.unwrap_or(DEFAULT_THREADS.min(pool.capacity()));
+            let threads = threads.unwrap_or_else(|| DEFAULT_THREADS.min(pool.capacity()));
             let setup = Setup { host: &self.device.host, pool, threads, abort, reference, recorder: Recorder::get() };
             work(&mut self.engine.lock().unwrap_or_else(PoisonError::into_inner), &setup)
         })

@@ -33,6 +33,10 @@ impl engine::Host for Setup<'_> {
         self.host.log_once(Level::Warning, &format!("{asked} threads asked for, {used} used: {limit}"));
     }
 
+    fn unplaced(&self, cause: &std::io::Error) {
+        self.host.log_once(Level::Warning, &format!("some weights cannot move to their threads' NUMA node: {cause}"));
+    }
+
     fn listener(&self) -> Option<&dyn Fn(&Account)> {
         crate::plans::listener()
     }

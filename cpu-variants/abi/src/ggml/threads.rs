@@ -1,58 +1,59 @@
 //! Thread pools as hosts ask for them, and NUMA placement.
 
 use super::types::PoolParams;
-use ggml_fat_engine::{Pool, PoolOptions};
+use ggml_fat_engine::{Numa, Pool, PoolOptions};
 use ggml_fat_platform::cpus;
 use std::ffi::c_int;
 use std::sync::OnceLock;
 
 /// What `ggml_backend_cpu_numa_init` chose. As in ggml, the first call stands for the life of the process.
-static NUMA: OnceLock<Numa> = OnceLock::new();
+static STRATEGY: OnceLock<Strategy> = OnceLock::new();
 
-/// Where threads go when the host gives no mask.
+/// Where threads and memory go.
 #[derive(Debug, Default, PartialEq, Eq)]
-struct Numa {
+struct Strategy {
     several_nodes: bool,
+    /// The CPUs of a pool that names none.
     cpus: Vec<usize>,
-    strict: bool,
+    numa: Numa,
 }
 
-impl Numa {
+impl Strategy {
     const DISTRIBUTE: c_int = 1;
     const ISOLATE: c_int = 2;
+    const NUMACTL: c_int = 3;
 
-    /// Chooses among the `allowed` CPUs of `nodes`. The other strategies leave the threads where `numactl` put them.
-    fn choose(strategy: c_int, mut nodes: Vec<Vec<usize>>, allowed: &[usize], current: usize) -> Self {
-        if nodes.len() < 2 {
-            return Self::default();
-        }
-        for cpus in &mut nodes {
-            cpus.retain(|cpu| allowed.contains(cpu));
-        }
-        let cpus = match strategy {
-            Self::DISTRIBUTE => {
-                let in_turn = |rank| nodes.iter().filter_map(move |cpus| cpus.get(rank).copied());
-                (0..allowed.len()).flat_map(in_turn).collect()
+    /// Chooses among the `allowed` CPUs of `nodes`.
+    fn choose(strategy: c_int, nodes: &[Vec<usize>], allowed: &[usize], current: usize) -> Self {
+        let several = Self { several_nodes: true, ..Self::default() };
+        match strategy {
+            _ if nodes.len() < 2 => Self::default(),
+            Self::DISTRIBUTE => Self { numa: Numa::Distribute, ..several },
+            Self::ISOLATE => {
+                let own = nodes.iter().filter(|cpus| cpus.contains(&current)).flatten();
+                Self { cpus: own.copied().filter(|cpu| allowed.contains(cpu)).collect(), ..several }
             }
-            Self::ISOLATE => nodes.into_iter().find(|cpus| cpus.contains(&current)).unwrap_or_default(),
-            _ => Vec::new(),
-        };
-        Self { several_nodes: true, cpus, strict: strategy == Self::DISTRIBUTE }
+            Self::NUMACTL => Self { numa: Numa::KeepMemory, ..several },
+            _ => several,
+        }
     }
 }
 
 pub(super) fn init_numa(strategy: c_int) {
-    NUMA.get_or_init(|| Numa::choose(strategy, cpus::numa_nodes(), &cpus::given(), cpus::current()));
+    STRATEGY.get_or_init(|| Strategy::choose(strategy, &cpus::numa_nodes(), &cpus::given(), cpus::current()));
 }
 
 pub(super) fn is_numa() -> bool {
-    NUMA.get().is_some_and(|numa| numa.several_nodes)
+    STRATEGY.get().is_some_and(|strategy| strategy.several_nodes)
 }
 
-/// A pool whose threads go where the NUMA strategy says, unless the options name CPUs.
+/// A pool that follows the NUMA strategy, within the CPUs that the options name.
 pub(super) fn pool(mut options: PoolOptions) -> Pool {
-    if let Some(numa) = NUMA.get().filter(|_| options.cpus.is_empty()) {
-        options = PoolOptions { cpus: numa.cpus.clone(), strict: numa.strict, ..options };
+    if let Some(Strategy { cpus, numa, .. }) = STRATEGY.get() {
+        options.numa = *numa;
+        if options.cpus.is_empty() {
+            (options.cpus, options.strict) = (cpus.clone(), false);
+        }
     }
     Pool::new(options)
 }
@@ -65,6 +66,7 @@ pub(super) fn pool_from(params: &PoolParams) -> Pool {
         strict: params.strict,
         priority: params.priority,
         poll: params.poll,
+        numa: Numa::default(),
     })
 }
 
@@ -73,11 +75,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn numa_strategies_place_threads_on_allowed_cpus() {
-        let choose = |strategy| Numa::choose(strategy, vec![vec![0, 1, 2], vec![4, 5, 6]], &[0, 1, 2, 5, 6], 6);
-        assert_eq!(choose(Numa::DISTRIBUTE), Numa { several_nodes: true, cpus: vec![0, 5, 1, 6, 2], strict: true });
-        assert_eq!(choose(Numa::ISOLATE), Numa { several_nodes: true, cpus: vec![5, 6], strict: false });
-        assert_eq!(choose(3), Numa { several_nodes: true, ..Numa::default() });
-        assert_eq!(Numa::choose(Numa::DISTRIBUTE, vec![vec![0, 1]], &[0, 1], 0), Numa::default());
+    fn numa_strategies_pin_no_thread_to_one_cpu() {
+        let choose = |strategy| {
+            let Strategy { cpus, numa, .. } =
+                Strategy::choose(strategy, &[vec![0, 1], vec![4, 5, 6]], &[0, 1, 5, 6], 6);
+            (cpus, numa)
+        };
+        assert_eq!(choose(Strategy::DISTRIBUTE), (vec![], Numa::Distribute));
+        assert_eq!(choose(Strategy::ISOLATE), (vec![5, 6], Numa::Spread));
+        assert_eq!(choose(Strategy::NUMACTL), (vec![], Numa::KeepMemory));
+        assert_eq!(Strategy::choose(Strategy::DISTRIBUTE, &[vec![0, 1]], &[0, 1], 0), Strategy::default());
     }
 }

@@ -1,14 +1,16 @@
 //! A pool's threads in one process.
 
-use super::placement::{Layout, Placement};
+use super::layout::Layout;
+use super::placement::Placement;
 use super::relay::{Job, Seat};
-use super::{PoolOptions, pace, sync};
+use super::{Numa, PoolOptions, pace, sync};
 use crate::{Error, Result, Scratch, Task, Team};
 use ggml_fat_platform::cpus::{self, Core, Mask};
+use ggml_fat_platform::numa;
 use ggml_fat_platform::thread::{self, Thread};
 use std::cell::UnsafeCell;
 use std::ffi::CString;
-use std::ops::Range;
+use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
@@ -31,6 +33,7 @@ pub struct Crew {
     seats: Arc<[Seat]>,
     desks: Arc<[Desk]>,
     workers: Vec<Thread>,
+    placement: Placement,
     /// For the present team, which may leave the last workers out.
     layout: Layout,
     /// The CPU on which each thread last finished a job. They seldom change, so they may share cache lines.
@@ -48,6 +51,7 @@ impl Crew {
             seats: (0..capacity).map(|_| Seat::default()).collect(),
             desks: (0..capacity).map(|_| Desk::default()).collect(),
             workers: Vec::with_capacity(capacity),
+            placement: Placement::default(),
             layout: Layout::default(),
             whereabouts: (0..capacity).map(|_| AtomicU32::new(u32::MAX)).collect(),
             cores: Vec::new(),
@@ -57,8 +61,16 @@ impl Crew {
         }
     }
 
+    /// Takes other CPUs, with seats for `capacity` threads. The next muster puts the workers there.
+    pub fn move_to(&mut self, placement: Placement, capacity: usize) {
+        if capacity > self.seats.len() {
+            *self = Self::new(capacity);
+        }
+        (self.placement, self.layout) = (placement, Layout::default());
+    }
+
     /// Makes the team `threads` large, or as large as the system allows.
-    pub fn muster(&mut self, threads: usize, options: &PoolOptions, placement: &Placement, paused: &Arc<AtomicBool>) {
+    pub fn muster(&mut self, threads: usize, options: &PoolOptions, paused: &Arc<AtomicBool>) {
         for index in self.workers.len() + 1..threads {
             let (seats, paused, priority) = (self.seats.clone(), paused.clone(), options.priority);
             let (whereabouts, limit) = (self.whereabouts.clone(), SPIN_PER_POLL * options.poll.min(100));
@@ -80,7 +92,9 @@ impl Crew {
         }
         let threads = threads.min(self.workers.len() + 1);
         if threads != self.threads() {
-            self.layout = placement.layout(threads);
+            self.layout = self.placement.layout(threads);
+            self.cores.clear();
+            self.stakes.clear();
             for (worker, cpus) in self.workers.iter().zip(&self.layout.cpus[1..]) {
                 worker.confine(&Mask::of(cpus));
             }
@@ -88,7 +102,8 @@ impl Crew {
     }
 
     /// Weighs the threads by the cores that they were last seen on.
-    pub fn weigh(&mut self, placement: &Placement) {
+    pub fn weigh(&mut self) {
+        let placement = &self.placement;
         if self.threads() == 1 || placement.is_even() {
             return;
         }
@@ -127,8 +142,11 @@ impl Team for Crew {
         self.stakes.get(thread).copied().unwrap_or_else(|| thread as f64 / self.threads() as f64)
     }
 
-    fn place(&self, bytes: Range<usize>, home: usize) {
-        cpus::move_pages(bytes, self.layout.nodes[home]);
+    fn place(&self, runs: &[&[u8]], home: usize) -> io::Result<()> {
+        if self.placement.numa == Numa::KeepMemory {
+            return Ok(());
+        }
+        numa::move_pages(runs, self.layout.nodes[home]).map(drop)
     }
 
     fn run(&self, threads: usize, count: usize, task: &Task) -> Result {

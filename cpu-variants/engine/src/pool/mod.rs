@@ -1,7 +1,8 @@
-//! A persistent pool of threads: [`placement`] says how many and where, [`crew`] starts them, [`pace`] weighs
-//! them, and [`relay`] hands them their tasks.
+//! A persistent pool of threads: [`placement`] says how many, [`layout`] says where, [`crew`] starts them, [`pace`]
+//! weighs them, and [`relay`] hands them their tasks.
 
 mod crew;
+mod layout;
 mod pace;
 mod placement;
 mod relay;
@@ -12,13 +13,13 @@ pub use placement::Limit;
 
 use crate::Team;
 use crew::Crew;
-use ggml_fat_platform::cpus::Mask;
+use ggml_fat_platform::cpus::{self, Mask};
 use ggml_fat_platform::thread;
 use placement::Placement;
 use std::mem::ManuallyDrop;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 /// How a pool's threads behave; the fields are those of ggml's `ggml_threadpool_params`.
 #[derive(Clone, Debug)]
@@ -33,11 +34,25 @@ pub struct PoolOptions {
     pub priority: i32,
     /// How long an idle worker spins before it sleeps, from 0 to 100.
     pub poll: u32,
+    /// What happens on a machine with several nodes.
+    pub numa: Numa,
+}
+
+/// How a team uses several nodes. No weight ever moves against a memory policy that the user has set.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Numa {
+    /// A team that is large enough is spread over the caches or the nodes, and each weight moves to its threads' node.
+    #[default]
+    Spread,
+    /// Every team is spread over the nodes, and each thread may use all of its own.
+    Distribute,
+    /// Threads are spread, but memory stays where it is.
+    KeepMemory,
 }
 
 impl Default for PoolOptions {
     fn default() -> Self {
-        Self { threads: usize::MAX, cpus: Vec::new(), strict: false, priority: 0, poll: 50 }
+        Self { threads: usize::MAX, cpus: Vec::new(), strict: false, priority: 0, poll: 50, numa: Numa::default() }
     }
 }
 
@@ -52,33 +67,42 @@ pub struct Cap {
     pub limit: Limit,
 }
 
-/// One process's crew. A forked child has its parent's memory without its threads, so it leaves that crew and its lock
-/// untouched for ever, and appends its own.
+/// A crew, and what the system allowed when it last computed.
+struct Station {
+    allowance: Option<Mask>,
+    capacity: usize,
+    limit: Limit,
+    crew: Crew,
+}
+
+/// One process's station. A forked child has its parent's memory without its threads, so it leaves that station and
+/// its lock untouched for ever, and appends its own.
 struct Generation {
     process: u32,
-    crew: ManuallyDrop<Mutex<Crew>>,
+    station: ManuallyDrop<Mutex<Station>>,
     child: OnceLock<Box<Self>>,
 }
 
 impl Generation {
-    fn new(capacity: usize) -> Self {
-        let crew = ManuallyDrop::new(Mutex::new(Crew::new(capacity)));
-        Self { process: std::process::id(), crew, child: OnceLock::new() }
+    fn new() -> Self {
+        let station = Station { allowance: None, capacity: 1, limit: Limit::Pool, crew: Crew::new(0) };
+        Self { process: std::process::id(), station: ManuallyDrop::new(station.into()), child: OnceLock::new() }
     }
 
-    fn current(&self, capacity: usize) -> &Mutex<Crew> {
-        if self.child.get().is_none() && self.process == std::process::id() {
-            return &self.crew;
-        }
-        self.child.get_or_init(|| Box::new(Self::new(capacity))).current(capacity)
+    fn is_current(&self) -> bool {
+        self.child.get().is_none() && self.process == std::process::id()
+    }
+
+    fn current(&self) -> &Mutex<Station> {
+        if self.is_current() { &self.station } else { self.child.get_or_init(|| Box::new(Self::new())).current() }
     }
 }
 
 impl Drop for Generation {
     fn drop(&mut self) {
-        if self.child.get().is_none() && self.process == std::process::id() {
+        if self.is_current() {
             // SAFETY: it is not used again.
-            unsafe { ManuallyDrop::drop(&mut self.crew) };
+            unsafe { ManuallyDrop::drop(&mut self.station) };
         }
     }
 }
@@ -86,36 +110,39 @@ impl Drop for Generation {
 /// Threads that start when first needed, and end when the pool is dropped.
 pub struct Pool {
     options: PoolOptions,
-    placement: Placement,
-    capacity: usize,
-    limit: Limit,
+    capped: bool,
     paused: Arc<AtomicBool>,
-    crews: Generation,
+    stations: Generation,
 }
 
 impl Pool {
     /// A pool with no more threads than the process may keep busy.
     pub fn new(options: PoolOptions) -> Self {
-        let placement = Placement::find(&options);
-        let machine = placement.capacity();
-        Self::within(options, placement, machine)
+        Self { options, capped: true, paused: Arc::new(true.into()), stations: Generation::new() }
     }
 
     /// A pool with as many threads as asked for, however few CPUs there are.
     pub fn uncapped(options: PoolOptions) -> Self {
-        let placement = Placement::find(&options);
-        Self::within(options, placement, (usize::MAX, Limit::Pool))
+        Self { capped: false, ..Self::new(options) }
     }
 
-    fn within(options: PoolOptions, placement: Placement, machine: (usize, Limit)) -> Self {
-        let (capacity, limit) =
-            if options.threads < machine.0 { (options.threads.max(1), Limit::Pool) } else { machine };
-        Self { options, placement, capacity, limit, paused: Arc::new(true.into()), crews: Generation::new(capacity) }
+    /// Takes the station. It follows the CPUs that the caller is allowed now, whichever thread made the pool.
+    fn station(&self) -> MutexGuard<'_, Station> {
+        let mut station = self.stations.current().lock().unwrap_or_else(PoisonError::into_inner);
+        let allowance = Some(cpus::allowance());
+        if station.allowance != allowance {
+            let (placement, most) = (Placement::find(&self.options), self.options.threads.max(1));
+            let machine = Some(placement.capacity()).filter(|machine| self.capped && machine.0 <= most);
+            let (capacity, limit) = machine.unwrap_or((most, Limit::Pool));
+            (station.allowance, station.capacity, station.limit) = (allowance, capacity, limit);
+            station.crew.move_to(placement, capacity);
+        }
+        station
     }
 
-    /// The most threads that work at once, counting the caller.
+    /// The most threads that would work at once for this caller, counting it.
     pub fn capacity(&self) -> usize {
-        self.capacity
+        self.station().capacity
     }
 
     /// Sends the workers to sleep at once. The next graph resumes them.
@@ -126,20 +153,38 @@ impl Pool {
     /// Takes the pool for one graph. The caller has its own CPUs back afterwards, so that threads and pools that it
     /// makes later do not inherit one seat's.
     pub(crate) fn with_team<T>(&self, asked: usize, work: impl FnOnce(&dyn Team, Option<Cap>) -> T) -> T {
-        let mut crew = self.crews.current(self.capacity).lock().unwrap_or_else(PoisonError::into_inner);
+        let Station { capacity, limit, crew, .. } = &mut *self.station();
         if self.paused.load(Relaxed) {
             self.paused.store(false, Relaxed);
             thread::set_priority(self.options.priority);
         }
-        crew.muster(asked.clamp(1, self.capacity), &self.options, &self.placement, &self.paused);
+        crew.muster(asked.clamp(1, *capacity), &self.options, &self.paused);
         let used = crew.threads();
-        let limit = if used < self.capacity { Limit::Refused } else { self.limit };
+        let limit = if used < *capacity { Limit::Refused } else { *limit };
         let own = crew.callers_cpus().map(|cpus| (Mask::of_caller(), Mask::of(cpus).confine_caller()));
-        crew.weigh(&self.placement);
+        crew.weigh();
         let outcome = work(&*crew, (used < asked).then_some(Cap { asked, used, limit }));
         if let Some((own, true)) = own {
             own.confine_caller();
         }
         outcome
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[cfg_attr(windows, ignore = "a thread's mask does not limit its program")]
+    fn a_pool_has_the_cpus_that_are_allowed_when_it_computes() {
+        let (wide, usable) = (Mask::of_caller(), Pool::new(PoolOptions::default()).capacity());
+        let narrow = Mask::of(&wide.cpus()[..1]);
+        assert!(narrow.confine_caller());
+        let pool = Pool::new(PoolOptions::default());
+        for (mask, threads) in [(wide, usable), (narrow, 1), (wide, usable)] {
+            assert!(mask.confine_caller());
+            assert_eq!(pool.with_team(usize::MAX, |team, _| team.threads()), threads);
+        }
     }
 }
