@@ -1,5 +1,4 @@
-//! `stage DIR [TIER...]` builds the variants, the stand-in and the `ggml-fat` program into a folder. Then
-//! `stage --whole DIR OUT` builds into `OUT` a program that has those libraries in it.
+//! `stage DIR [TIER...]` builds every library and the `ggml-fat` program into a folder.
 //!
 //! It needs no `ggml-fat` to start from, so a build against a sysroot compiles that program only once.
 //! `GGML_FAT_TARGET` names another target than this machine's.
@@ -13,16 +12,16 @@ fn stage() -> Result<(), Box<dyn std::error::Error>> {
         env::var("GGML_FAT_TARGET").map_or(Ok(Target::HOST), |it| Target::named(&it).ok_or(Error::Target(it)))?;
     let builder = Builder::new().target(target);
     match &env::args().skip(1).collect::<Vec<_>>()[..] {
-        [flag, ready, out] if flag == "--whole" => drop(builder.stage_whole_program(ready, out)?),
         [out, tiers @ ..] if !out.starts_with('-') => {
             let tiers =
                 tiers.iter().map(|name| Tier::named_anywhere(name).ok_or(format!("there is no tier named {name}")));
             let builder = builder.tiers(&tiers.collect::<Result<Vec<_>, _>>()?);
             builder.stage(out)?;
             builder.stage_stand_in(out)?;
+            builder.stage_linkable(out)?;
             builder.stage_program(out)?;
         }
-        _ => return Err("usage: stage DIR [TIER...], or stage --whole DIR OUT".into()),
+        _ => return Err("usage: stage DIR [TIER...]".into()),
     }
     Ok(())
 }

@@ -30,8 +30,8 @@ pub(crate) struct Cargo<'a> {
     pub target: &'static Target,
     pub target_dir: Option<&'a Path>,
     pub sysroot: Option<&'a Path>,
-    /// More variables, for build scripts.
-    pub variables: Vec<(&'static str, OsString)>,
+    /// The features that replace the default ones, if there are any.
+    pub features: Vec<String>,
     pub quiet: bool,
 }
 
@@ -46,6 +46,9 @@ impl Cargo<'_> {
         // A variant catches its panics at the C boundary, whatever the user's Cargo configuration prefers.
         command.args(["--config", "profile.release.panic='unwind'"]);
         command.args(wanted.iter().flat_map(|(package, _)| ["--package", package]));
+        if !self.features.is_empty() {
+            command.args(["--no-default-features", "--features", &self.features.join(",")]);
+        }
         // With no `--target` and no flags, a plain `cargo build --release` shares its work with us.
         if self.target != Target::HOST || !self.target.flags.is_empty() {
             command.args(["--target", self.target.triple]);
@@ -102,7 +105,6 @@ impl Cargo<'_> {
                 command.env("CARGO_BUILD_BUILD_DIR", folder);
             }
         }
-        command.envs(self.variables.iter().cloned());
         command
     }
 

@@ -30,6 +30,14 @@ pub enum Error {
     /// Cargo failed, or did not make what it was asked for.
     #[error("cargo {0}")]
     Cargo(String),
+    /// One of the C compiler's tools failed.
+    #[error("{program} failed: {log}")]
+    Tool {
+        /// Which.
+        program: PathBuf,
+        /// What it said.
+        log: String,
+    },
     /// A function for build scripts was called outside one.
     #[error("{0} is not as Cargo sets it; call this from a build script")]
     NotBuildScript(&'static str),

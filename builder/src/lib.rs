@@ -16,13 +16,14 @@ mod published;
 #[cfg(feature = "build-script")]
 mod script;
 mod sdk;
+mod seal;
+mod single;
 mod stage;
-mod stand_in;
 
 pub use error::Error;
 pub use ggml_fat_platform::target::Target;
 pub use ggml_fat_tiers::Tier;
-pub use stand_in::stand_in_name;
+pub use single::stand_in_name;
 
 use cargo::{Cargo, Source};
 use ggml_fat_platform::target::System;
@@ -130,14 +131,6 @@ impl Builder {
         stage::place(&self.package_files(PROGRAM, &name)?[0], out.as_ref(), &name[0])
     }
 
-    /// As [`Self::stage_program`], with the variants and the stand-in that lie in `ready` embedded in it.
-    pub fn stage_whole_program(&self, ready: impl AsRef<Path>, out: impl AsRef<Path>) -> Result<PathBuf, Error> {
-        let ready = std::path::absolute(&ready).map_err(Error::io("find", ready.as_ref()))?;
-        let cargo =
-            Cargo { variables: vec![("GGML_FAT_EMBED", "1".into()), (PREBUILT, ready.into())], ..self.cargo()? };
-        stage::place(&cargo.build(&[(PROGRAM.into(), self.program_name())])?[0], out.as_ref(), &self.program_name())
-    }
-
     /// The target that it builds for.
     pub fn get_target(&self) -> &'static Target {
         self.target
@@ -165,18 +158,21 @@ impl Builder {
         }
     }
 
-    fn libraries(&self) -> Result<Vec<PathBuf>, Error> {
-        let tiers = self.get_tiers();
-        match tiers.iter().find(|tier| !Tier::ours(self.target.arch).contains(tier)) {
-            Some(tier) if tier.arch() == self.target.arch => return Err(Error::ForeignTier(tier.name)),
-            Some(tier) => return Err(Error::OtherArchitecture(tier, self.target)),
-            None => {}
+    fn check_tiers(&self) -> Result<(), Error> {
+        match self.get_tiers().iter().find(|tier| !Tier::ours(self.target.arch).contains(tier)) {
+            Some(tier) if tier.arch() == self.target.arch => Err(Error::ForeignTier(tier.name)),
+            Some(tier) => Err(Error::OtherArchitecture(tier, self.target)),
+            None => Ok(()),
         }
+    }
+
+    fn libraries(&self) -> Result<Vec<PathBuf>, Error> {
+        self.check_tiers()?;
+        let tiers = self.get_tiers();
         if let Some(folder) = &self.prebuilt {
             return tiers.iter().map(|tier| ready(folder, &self.file_name(tier))).collect();
         }
-        // A package's name can have no dot.
-        let wanted = tiers.iter().map(|tier| tier.name.replace('.', "_"));
+        let wanted = tiers.iter().copied().map(crate_suffix);
         let wanted =
             wanted.map(|name| (format!("ggml-cpu-{name}"), self.target.system.library(&format!("ggml_cpu_{name}"))));
         self.cargo()?.build(&wanted.collect::<Vec<_>>())
@@ -197,7 +193,7 @@ impl Builder {
         };
         let (target, target_dir) = (self.target, self.target_dir.as_deref());
         let sysroot = self.sysroot.as_deref().filter(|_| target.system == System::Linux);
-        Ok(Cargo { source, target, target_dir, sysroot, variables: Vec::new(), quiet: self.quiet })
+        Ok(Cargo { source, target, target_dir, sysroot, features: Vec::new(), quiet: self.quiet })
     }
 }
 
@@ -232,6 +228,11 @@ pub fn fresh_tiers(tiers: &[&'static Tier]) -> Result<PathBuf, Error> {
     let folder = builder.cargo()?.target_dir()?.join("variants").join(name);
     builder.stage(&folder)?;
     Ok(folder)
+}
+
+/// A package's name can have no dot.
+fn crate_suffix(tier: &Tier) -> String {
+    tier.name.replace('.', "_")
 }
 
 fn is_workspace(folder: &Path) -> bool {

@@ -82,7 +82,7 @@ impl Builder {
         list(&builder.stage(variable("OUT_DIR")?)?)
     }
 
-    /// As [`Self::embed`], with the stand-in that `ggml-fat use` needs; or, unless `wanted`, with no file at all.
+    /// As [`Self::embed`], with the other libraries that the command needs; or, unless `wanted`, with no file at all.
     #[doc(hidden)]
     pub fn embed_for_the_command(self, wanted: bool) -> Result<(), Error> {
         if !wanted {
@@ -94,6 +94,10 @@ impl Builder {
         match builder.stage_stand_in(&out) {
             Err(missing @ Error::Missing(_)) => println!("cargo::warning=`use` will not work: {missing}"),
             stand_in => files.push(stand_in?),
+        }
+        match builder.stage_linkable(&out) {
+            Err(missing @ Error::Missing(_)) => println!("cargo::warning=`cmake` will not work: {missing}"),
+            linkable => files.extend(linkable?),
         }
         list(&files)
     }

@@ -1,51 +1,91 @@
-//! The loader for C and C++, laid out as an installation prefix.
+//! What C and C++ programs build with, laid out as an installation prefix.
 
-use crate::{Builder, Error, ready, stage};
+use crate::{Builder, Error, seal, stage};
+use ggml_fat_api::{MAX_SOURCES, NEWEST_GGML, OLDEST_GGML, PARAMS};
 use ggml_fat_platform::target::System;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 const PACKAGE: &str = "ggml-fat-c";
 const LIBRARY: &str = "ggml_fat";
 
-/// Each text file's folder in the prefix, its folder in the workspace, and its name.
-const TEXTS: [(&str, &str, &str); 4] = [
-    ("include", "loader/c/include", "ggml-fat.h"),
-    ("lib/pkgconfig", "loader/c/package", "ggml-fat.pc"),
-    ("lib/cmake/ggml-fat", "loader/c/package", "ggml-fat-config.cmake"),
-    ("lib/cmake/ggml-fat", "loader/c/package", "ggml-fat-config-version.cmake"),
+/// A text file's folder in the prefix, its name, and its content before it is filled in.
+type Text = (&'static str, &'static str, &'static str);
+
+macro_rules! text {
+    ($folder:literal, $name:literal) => {
+        ($folder, $name, include_str!(concat!("../sdk/", $name)))
+    };
+}
+
+const PROJECT_INCLUDE: Text = text!("lib/cmake/ggml-fat", "ggml-fat-project.cmake");
+const TEXTS: [Text; 5] = [
+    text!("include", "ggml-fat.h"),
+    text!("lib/pkgconfig", "ggml-fat.pc"),
+    text!("lib/cmake/ggml-fat", "ggml-fat-config.cmake"),
+    text!("lib/cmake/ggml-fat", "ggml-fat-config-version.cmake"),
+    PROJECT_INCLUDE,
 ];
 
 impl Builder {
-    /// Fills `prefix` with the C header, the static and shared loader, the pkg-config and CMake files, and the
-    /// variants, which go in `lib`. The folder may be moved afterwards. Returns every file.
-    ///
-    /// With no source at hand, the folder of ready files must be the `lib` of another such prefix.
+    /// Fills `prefix` with the C header, the pkg-config and CMake files, and in `lib` the variants, the stand-in and
+    /// the [libraries to link](Self::stage_linkable). The folder may be moved afterwards. Returns every file.
     pub fn stage_sdk(&self, prefix: impl AsRef<Path>) -> Result<Vec<PathBuf>, Error> {
-        let names: Vec<_> = self.target.linkable.iter().map(|name| name.replace("{}", LIBRARY)).collect();
-        let (prefix, built) = (prefix.as_ref(), self.package_files(PACKAGE, &names)?);
-        let read = |(folder, source, name): (&str, &str, &str)| {
-            let path = match (self.workspace(), &self.prebuilt) {
-                (Err(_), Some(lib)) => ready(&lib.join("..").join(folder), name)?,
-                (root, _) => root?.join(source).join(name),
-            };
-            fs::read_to_string(&path).map_err(Error::io("read", &path))
-        };
-        let texts = TEXTS.map(read).into_iter().collect::<Result<Vec<_>, _>>()?;
+        let (prefix, lib) = (prefix.as_ref(), prefix.as_ref().join("lib"));
+        let mut files = self.stage_linkable(&lib)?;
+        files.extend(self.stage(&lib)?);
+        files.push(self.stage_stand_in(&lib)?);
+        for text in TEXTS {
+            files.push(self.stage_text(text, prefix)?);
+        }
+        Ok(files)
+    }
 
-        // What the static library needs.
-        let system = match self.target.system {
+    /// Puts in `out` what programs are linked with: the loader, static and shared, and the static `ggml-cpu`.
+    pub fn stage_linkable(&self, out: impl AsRef<Path>) -> Result<Vec<PathBuf>, Error> {
+        let names: Vec<_> = self.target.linkable.iter().map(|name| name.replace("{}", LIBRARY)).collect();
+        let (out, built) = (out.as_ref(), self.package_files(PACKAGE, &names)?);
+        let place = |(from, name): (&PathBuf, &String)| {
+            let is_archive = *name == self.target.static_library(LIBRARY);
+            if is_archive { self.stage_archive(from, out, name) } else { stage::place(from, out, name) }
+        };
+        std::iter::once(self.stage_static(out)).chain(built.iter().zip(&names).map(place)).collect()
+    }
+
+    /// Puts in `prefix` only the part of the SDK that a ggml project's build needs. Returns the file to give to its
+    /// `CMAKE_PROJECT_INCLUDE`.
+    pub fn stage_project_include(&self, prefix: impl AsRef<Path>) -> Result<PathBuf, Error> {
+        self.stage_static(prefix.as_ref().join("lib"))?;
+        self.stage_text(PROJECT_INCLUDE, prefix.as_ref())
+    }
+
+    /// A static library that lies ready has been sealed already.
+    pub(crate) fn stage_archive(&self, from: &Path, out: &Path, name: &str) -> Result<PathBuf, Error> {
+        let bytes = match self.prebuilt {
+            Some(_) => std::fs::read(from).map_err(Error::io("read", from))?,
+            None => seal::seal(from, self.target)?,
+        };
+        stage::write(&bytes, out, name, 0o644)
+    }
+
+    fn stage_text(&self, (folder, name, text): Text, prefix: &Path) -> Result<PathBuf, Error> {
+        // What the static libraries need.
+        let libraries = match self.target.system {
             System::Linux => "-lpthread -ldl -lm -lrt -lutil",
             System::Windows => "-lntdll -luserenv -lws2_32 -ldbghelp",
         };
-        let mut files = self.stage(prefix.join("lib"))?;
-        for (from, name) in built.iter().zip(&names) {
-            files.push(stage::place(from, &prefix.join("lib"), name)?);
-        }
-        for ((folder, _, name), text) in TEXTS.into_iter().zip(texts) {
-            let text = text.replace("@VERSION@", env!("CARGO_PKG_VERSION")).replace("@SYSTEM_LIBRARIES@", system);
-            files.push(stage::write(text.as_bytes(), &prefix.join(folder), name, 0o644)?);
-        }
-        Ok(files)
+        let toolchain = self.target.triple.rsplit('-').next().unwrap_or_default();
+        let values = [
+            ("@VERSION@", env!("CARGO_PKG_VERSION")),
+            ("@SYSTEM_LIBRARIES@", libraries),
+            ("@PLATFORM@", &format!("{} {toolchain}", self.target.platform.replace('-', " "))),
+            ("@ARCHIVE@", &self.target.static_library("ggml-cpu")),
+            ("@OBJECT@", seal::OBJECT),
+            ("@OLDEST_GGML@", OLDEST_GGML),
+            ("@NEWEST_GGML@", NEWEST_GGML),
+            ("@MAX_SOURCES@", &MAX_SOURCES.to_string()),
+            ("@PARAMETER_BYTES@", &(4 * PARAMS).to_string()),
+        ];
+        let text = values.iter().fold(text.to_owned(), |text, (key, value)| text.replace(key, value));
+        stage::write(text.as_bytes(), &prefix.join(folder), name, 0o644)
     }
 }

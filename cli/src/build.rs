@@ -21,7 +21,7 @@ pub struct Args {
     /// Link against the glibc in this folder [env: GGML_FAT_SYSROOT]
     #[arg(long, value_name = "DIR")]
     sysroot: Option<PathBuf>,
-    /// Lay DIR out for C and C++: the loader's header, libraries, pkg-config and CMake files, and the variants in lib
+    /// Lay DIR out for C and C++: the header, the pkg-config and CMake files, and every library in lib
     #[arg(long)]
     sdk: bool,
 }

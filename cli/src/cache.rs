@@ -38,11 +38,14 @@ enum Action {
     List,
     /// Hash every file, and report those that are changed, missing or extra
     Verify,
-    /// Remove the packages that are not pinned, recently used or mapped by a running process
+    /// Remove the packages that are not pinned, recently used, running, or the newest from their path or URL
     Prune {
         /// Spare what was used within this many days
         #[arg(long, value_name = "DAYS", default_value_t = 30)]
         keep_days: u32,
+        /// Remove even the newest package from each path or URL
+        #[arg(long)]
+        including_newest: bool,
         /// Only say what would go
         #[arg(long)]
         dry_run: bool,
@@ -88,9 +91,10 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
                 is_damaged |= !damage.is_empty();
             }
         }
-        &Action::Prune { keep_days, dry_run } => {
+        &Action::Prune { keep_days, including_newest, dry_run } => {
             let mut options = PruneOptions::default();
             (options.keep, options.dry_run) = (Duration::from_hours(24 * u64::from(keep_days)), dry_run);
+            options.including_newest = including_newest;
             for pruned in cache.prune(&options)? {
                 let gone = || if dry_run { "would be removed" } else { "removed" }.into();
                 let fate = pruned.spared.map_or_else(gone, |why| format!("kept, {}", String::from(why)));

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The folder of variants [default: GGML_FAT_PATH, beside this program, then ../lib]
+    /// The folder of variants, or a library that holds every tier [default: GGML_FAT_PATH, beside this program, then ../lib]
     dir: Option<PathBuf>,
     /// Fail unless this tier is the one that loads
     #[arg(long, value_name = "TIER")]

@@ -5,6 +5,7 @@ mod bench;
 mod build;
 mod cache;
 mod check;
+mod cmake;
 mod completions;
 mod export_ops;
 mod install;
@@ -39,6 +40,8 @@ enum Command {
     Run(run::Args),
     /// Time a model before and after, changing nothing
     Bench(bench::Args),
+    /// Print the file for -DCMAKE_PROJECT_INCLUDE=, which builds any ggml project with our CPU backend
+    Cmake(cmake::Args),
     /// Stage the variants in a folder under the names that ggml looks for
     Build(build::Args),
     /// Build, audit and archive the variants, with an app if given, and prove that the archive runs
@@ -73,6 +76,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(&args),
         Command::Bench(args) => bench::run(&args),
         Command::Child => serve_child().map(|()| ExitCode::SUCCESS).map_err(Into::into),
+        Command::Cmake(args) => cmake::run(&args),
         Command::Build(args) => build::run(&args),
         Command::Pack(args) => pack::run(&args),
         Command::Audit(args) => audit::run(&args),

@@ -14,7 +14,7 @@ pub struct Args {
     /// What to pack; the other flags replace its keys, or add to its lists of globs [default: ./fat.toml, if there]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// The app, as a folder or an archive; its CPU variants are replaced by ours
+    /// The app, as a build folder, an installed folder or an archive; its CPU backend is replaced by ours
     #[arg(long, value_name = "PATH")]
     from: Option<PathBuf>,
     /// The folder for the archive
@@ -38,7 +38,7 @@ pub struct Args {
     /// The app's name
     #[arg(long)]
     name: Option<String>,
-    /// The app's version
+    /// The app's version [default: what its build, its name or its libraries say]
     #[arg(long, value_name = "VERSION")]
     app_version: Option<String>,
     /// cpu, rocm, cuda or vulkan [default: cpu]
@@ -47,6 +47,9 @@ pub struct Args {
     /// Whose CPU variants to pack: ggml-fat or upstream [default: ggml-fat]
     #[arg(long, value_name = "WHOSE")]
     variants: Option<Origin>,
+    /// Put the ggml-fat program in an app's package, and leave one beside the archive
+    #[arg(long)]
+    program: bool,
     /// An operator or type of the app's ggml that our variants may lack
     #[arg(long, value_name = "GLOB", value_delimiter = ',')]
     accept_missing: Vec<String>,
@@ -76,6 +79,7 @@ fn config(args: &Args) -> anyhow::Result<Config> {
     config.level = args.level.or(config.level);
     config.flavour = args.flavour.unwrap_or(config.flavour);
     config.variants = args.variants.unwrap_or(config.variants);
+    config.program = args.program.then_some(true).or(config.program);
     config.glibc = args.rules.glibc.or(config.glibc);
     config.accept_missing.extend_from_slice(&args.accept_missing);
     config.system_libraries.extend_from_slice(&args.rules.system_library);

@@ -3,6 +3,7 @@
 use anyhow::{Context, ensure};
 use ggml_fat_builder::{Builder, Target, source_dir};
 use ggml_fat_embedded::{Embedded, embedded};
+use ggml_fat_packaging::carried_package;
 use ggml_fat_tiers::{Arch, Tier};
 use std::env;
 use std::path::PathBuf;
@@ -34,12 +35,17 @@ impl Variants {
             return Ok(Self { builder, program: None });
         }
         ensure!(is_native, "{target} needs the source, or GGML_FAT_PREBUILT set to the folder of a package for it");
-        let folder = if EMBEDDED.is_empty() { this.with_file_name("") } else { EMBEDDED.unpack()? };
-        ensure!(
-            folder.join(Tier::baseline(Arch::HOST).file_name()).is_file(),
+        if let Some(package) = carried_package(&this)? {
+            return Ok(Self { builder: builder.prebuilt(package), program: None });
+        }
+        // In the SDK, they are in `lib` and the program is in `bin`.
+        let near = [this.with_file_name(""), this.with_file_name("../lib")];
+        let folders = if EMBEDDED.is_empty() { near.into() } else { vec![EMBEDDED.unpack()?] };
+        let folder = folders.into_iter().find(|folder| folder.join(Tier::baseline(Arch::HOST).file_name()).is_file());
+        let folder = folder.context(
             "this ggml-fat has no variants beside it or in it, and no source; use the one in the package, or set \
-             GGML_FAT_PREBUILT to a folder of variants"
-        );
+             GGML_FAT_PREBUILT to a folder of variants",
+        )?;
         Ok(Self { builder: builder.prebuilt(folder), program: Some(this) })
     }
 }

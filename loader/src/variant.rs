@@ -43,6 +43,25 @@ impl Variant {
         open().map_err(|verdict| Error::Refused { path: path.into(), verdict })
     }
 
+    /// Opens a library that holds every tier, such as the stand-in, as the tier that it chooses. It obeys the
+    /// `GGML_CPU_*` variables.
+    pub fn open_single(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let open = || {
+            binary::check(path).map_err(Verdict::Damaged)?;
+            let whole = std::path::absolute(path).map_err(|cause| Verdict::Unloadable(cause.to_string()))?;
+            let library = open_library(&whole).map_err(|why| Verdict::Unloadable(format!("cannot be loaded: {why}")))?;
+            // SAFETY: that is the entry's type, every version of the table has the tier there, and its text is static.
+            let name = unsafe {
+                let table = library.function::<api::Entry>(c"ggml_fat_api").and_then(|entry| entry(api::VERSION).as_ref());
+                table.and_then(|table| text(table.tier))
+            };
+            let tier = name.as_deref().and_then(Tier::named);
+            Self::map(path, tier.ok_or_else(|| Verdict::Unloadable("offers none of our tiers here".into()))?)
+        };
+        open().map_err(|verdict| Error::Refused { path: path.into(), verdict })
+    }
+
     /// Maps a file that has passed its checks, of a tier that this machine runs.
     pub(crate) fn map(path: &Path, tier: &'static Tier) -> Result<Self, Verdict> {
         // With no slash in the name, the system would search its own folders.

@@ -38,10 +38,13 @@ impl fmt::Display for Checked {
 }
 
 /// Loads the best of our variants in `folder`, or where the loader searches, and compares quantised matrix products
-/// with the f64 reference. With `time`, also times it against the lowest tier.
+/// with the f64 reference. `folder` may be a library that holds every tier instead. With `time`, also times it against the lowest tier.
 pub fn check(folder: Option<&Path>, time: bool) -> Result<Checked> {
     let failed = |cause: ggml_fat_loader::Error| Error::lines(ErrorKind::Check, cause);
-    let variant = folder.into_iter().fold(Loader::new(), Loader::dir).load().map_err(failed)?.variant;
+    let variant = match folder.filter(|path| path.is_file()) {
+        Some(library) => Variant::open_single(library).map_err(failed)?,
+        None => folder.into_iter().fold(Loader::new(), Loader::dir).load().map_err(failed)?.variant,
+    };
     let mut checked = Checked { tier: variant.tier().name.into(), products: 0, error: 0.0, speed_over_x64: None };
     for (dtype, columns) in TYPES.into_iter().flat_map(|dtype| COLUMNS.map(|columns| (dtype, columns))) {
         let case = Case::mul_mat(dtype, WEIGHTS.0, columns, WEIGHTS.1);

@@ -15,6 +15,7 @@
 mod archive;
 mod audit;
 mod cache;
+mod carried;
 mod check;
 mod digest;
 mod error;
@@ -29,6 +30,7 @@ mod tree;
 pub use archive::{Format, Limits};
 pub use audit::{Audit, AuditOptions, Check, Finding, Severity, audit};
 pub use cache::{Cache, Damage, Package, PruneOptions, Pruned, Spared};
+pub use carried::carried_package;
 pub use check::{Checked, check};
 pub use digest::Sha256;
 pub use error::{Error, ErrorKind, Result};

@@ -88,10 +88,11 @@ impl System {
     }
 
     /// For a build script: has the linker record `file` as its shared library's name, where libraries have one, so that
-    /// programs need that name and not the path that they were linked with.
+    /// programs need that name and not the path that they were linked with. Its calls of its own functions stay in it.
     pub fn name_built_library(file: impl FnOnce(Self) -> String) {
         if std::env::var_os("CARGO_CFG_WINDOWS").is_none() {
             println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,{}", file(Self::Linux));
+            println!("cargo::rustc-cdylib-link-arg=-Wl,-Bsymbolic");
         }
     }
 }
@@ -150,7 +151,7 @@ pub struct Target {
     pub arch: Arch,
     /// What the compiler needs so that its output is reproducible, and imports only what the system ships.
     pub flags: &'static [&'static str],
-    /// The files that a library which is both shared and static makes, with `{}` for its name.
+    /// The files that a library which is both shared and static makes, with `{}` for its name. The static one is last.
     pub linkable: &'static [&'static str],
 }
 
@@ -217,7 +218,36 @@ impl Target {
 
     /// The variable from which Cargo takes the command that runs its programs here.
     pub fn runner_variable(&self) -> String {
-        format!("CARGO_TARGET_{}_RUNNER", self.triple.to_ascii_uppercase().replace('-', "_"))
+        self.variable("RUNNER")
+    }
+
+    /// The variable from which Cargo takes one of its settings, such as `LINKER`.
+    pub fn variable(&self, setting: &str) -> String {
+        format!("CARGO_TARGET_{}_{setting}", self.triple.to_ascii_uppercase().replace('-', "_"))
+    }
+
+    /// The file name of the static library `name`.
+    pub fn static_library(&self, name: &str) -> String {
+        self.linkable[self.linkable.len() - 1].replace("{}", name)
+    }
+
+    /// The C compiler that usually links for it here; none for Visual C++, which has no GNU tools.
+    pub fn c_compiler(&self) -> Option<&'static str> {
+        match (self.system, self.arch) {
+            _ if self.triple.ends_with("msvc") => None,
+            (System::Windows, _) => Some("x86_64-w64-mingw32-gcc"),
+            _ if self.is_native() => Some("cc"),
+            (_, Arch::X86_64) => Some("x86_64-linux-gnu-gcc"),
+            (_, Arch::Aarch64) => Some("aarch64-linux-gnu-gcc"),
+        }
+    }
+
+    /// What GNU ld needs to join objects into one that has only what is used, and shares no section with another.
+    pub fn partial_link_flags(&self) -> &'static [&'static str] {
+        match self.system {
+            System::Linux => &["--gc-sections", "--force-group-allocation"],
+            System::Windows => &[],
+        }
     }
 }
 

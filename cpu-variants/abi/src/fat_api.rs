@@ -18,9 +18,9 @@ struct Table {
 static TABLE: OnceLock<Table> = OnceLock::new();
 
 pub(crate) fn table(variant: Variant, version: u32) -> Option<&'static Api> {
-    let kernels = (variant.kernels)().filter(|_| version == c::VERSION)?;
+    let kernels = (variant.0.kernels)().filter(|_| version == c::VERSION)?;
     let table = TABLE.get_or_init(|| {
-        let tier = CString::new(variant.tier.name).unwrap_or_default();
+        let tier = CString::new(variant.0.tier.name).unwrap_or_default();
         let api = Api {
             version,
             size: size_of::<Api>() as u32,

@@ -1,7 +1,8 @@
 //! The C boundary of a variant: ggml's backend interface and `ggml_fat_api`.
 //!
 //! Everything here is compiled once, for the architecture's baseline. A variant's crate is one call of [`variant!`],
-//! which names the three exported functions and instantiates that tier's kernels.
+//! which names the three exported functions and links that tier's kernels. The library of every tier is built on
+//! [`Variant`] and [`Served`].
 
 mod fat_api;
 mod ggml;
@@ -11,15 +12,15 @@ mod score;
 #[cfg(test)]
 mod tests;
 
-use ggml_fat_kernels::{Equipped, Kernels};
 use ggml_fat_platform::{library, say};
-use ggml_fat_tiers::{Tier, Token, with_default_float_mode};
+use ggml_fat_tiers::with_default_float_mode;
 use std::ffi::{c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 
+pub use ggml::Served;
 pub use ggml_fat_api::Api;
-pub use ggml_fat_tiers::table;
+pub use ggml_fat_kernels::compiled::Compiled;
 
 /// The ggml-fat release.
 const RELEASE: &std::ffi::CStr =
@@ -30,11 +31,11 @@ const RELEASE: &std::ffi::CStr =
 
 const NO_GGML: &str = "ggml_backend_init was called, but no library in the process exports ggml's functions";
 
-/// Makes the crate the variant of the tier whose token in [`table`] is named.
+/// Makes the crate the variant of the tier whose crate of kernels is named.
 #[macro_export]
 macro_rules! variant {
-    ($token:ident) => {
-        const VARIANT: $crate::Variant = $crate::Variant::of::<$crate::table::$token>();
+    ($tier:ident) => {
+        static VARIANT: $crate::Variant = $crate::Variant(&$tier::KERNELS);
 
         /// The tier's rank, or 0 if this library must not be used here.
         #[unsafe(no_mangle)]
@@ -58,37 +59,42 @@ macro_rules! variant {
 
 /// All that differs between variants. A library has one: the first to be initialised is kept.
 #[derive(Clone, Copy)]
-pub struct Variant {
-    tier: &'static Tier,
-    /// The kernels, if this CPU runs them.
-    kernels: fn() -> Option<&'static dyn Kernels>,
-}
+pub struct Variant(pub &'static Compiled);
 
 impl Variant {
-    /// The variant of a tier.
-    pub const fn of<T: Token + Equipped>() -> Self {
-        Self { tier: T::TIER, kernels: || T::detect().map(ggml_fat_kernels::for_tier) }
-    }
-
     /// Implements `ggml_backend_score`.
     pub fn score(self) -> c_int {
-        guarded(0, || score::score(self.tier))
+        guarded(0, || score::score(self.0.tier))
     }
 
     /// Implements `ggml_backend_init`.
     pub fn init(self) -> *mut c_void {
+        self.serve_asking().map_or(ptr::null_mut(), Served::registry)
+    }
+
+    /// Serves the ggml that is asking, among the libraries in the process, or says why it cannot.
+    pub fn serve_asking(self) -> Option<Served> {
+        self.serve(|| ggml::Host::asking()?.ok_or_else(|| NO_GGML.to_owned()))
+    }
+
+    /// Serves the ggml that this code is linked with, or says why it cannot. Only a crate that calls this needs ggml's
+    /// functions when it is linked.
+    #[inline(always)]
+    pub fn serve_linked(self) -> Option<Served> {
+        self.serve(|| ggml::Host::new(ggml::Linked))
+    }
+
+    fn serve(self, find: fn() -> Result<ggml::Host, String>) -> Option<Served> {
         guarded(None, || {
-            let kernels = (self.kernels)()?;
-            let host = ggml::Host::asking().and_then(|host| host.ok_or_else(|| NO_GGML.to_owned()));
-            let host = host.inspect_err(|refusal| say::once(refusal)).ok()?;
+            let kernels = (self.0.kernels)()?;
+            let host = find().inspect_err(|refusal| say::once(refusal)).ok()?;
             if let Some(warning) = host.warning() {
                 say::once(&warning);
             }
             // A host may close the variant while its threads run.
             library::stay_loaded();
-            Some(ggml::register(host, self.tier, kernels))
+            Some(Served::new(host, self.0.tier, kernels))
         })
-        .unwrap_or(ptr::null_mut())
     }
 
     /// Implements `ggml_fat_api`.

@@ -1,17 +1,17 @@
 //! The three exported functions, in a process that has no ggml.
 
-#[cfg(target_arch = "aarch64")]
-use crate::table::Armv86 as Widest;
-use crate::table::Baseline;
-#[cfg(target_arch = "x86_64")]
-use crate::table::Zen4 as Widest;
-use crate::{Api, Variant};
+use crate::{Api, Compiled, Variant};
 use ggml_fat_api::{MAX_SOURCES, Node, Status, Tensor, VERSION, status};
 use ggml_fat_tiers::Token;
+#[cfg(target_arch = "aarch64")]
+use ggml_fat_tiers::table::Armv86 as Widest;
+use ggml_fat_tiers::table::Baseline;
+#[cfg(target_arch = "x86_64")]
+use ggml_fat_tiers::table::Zen4 as Widest;
 use std::ffi::CStr;
 use std::ptr;
 
-const BASELINE: Variant = Variant::of::<Baseline>();
+const BASELINE: Variant = Variant(const { &Compiled::of::<Baseline>() });
 
 fn api() -> &'static Api {
     // SAFETY: the table is static.
@@ -48,7 +48,7 @@ fn compute(nodes: &[Node]) -> (Status, String) {
 
 #[test]
 fn with_no_ggml_the_cpu_alone_decides_and_there_is_no_backend() {
-    let widest = Variant::of::<Widest>();
+    let widest = Variant(const { &Compiled::of::<Widest>() });
     assert_eq!(BASELINE.score(), 1);
     assert_eq!(widest.score() > 0, Widest::detect().is_some());
     assert!(BASELINE.init().is_null());

@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 pub mod attention;
+pub mod compiled;
 pub mod conv;
 mod equipment;
 mod math;

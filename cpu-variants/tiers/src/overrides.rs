@@ -112,7 +112,7 @@ impl fmt::Display for OverrideError {
         match self {
             Self::Unknown { variable, value } => {
                 write!(f, "{variable} names {value:?}, which is unknown; the tiers are ")?;
-                f.write_str(&list(Tier::all().map(|tier| tier.name)))?;
+                f.write_str(&list(OURS.iter().map(|tier| tier.name)))?;
                 if *variable == Overrides::DISABLE {
                     write!(f, "; the features are {}", list(Feature::ALL.iter().map(|feature| feature.name())))?;
                 }

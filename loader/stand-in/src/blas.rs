@@ -1,11 +1,10 @@
-//! Keeping a BLAS backend from taking the large products, which the variants compute faster.
+//! Keeping a BLAS backend from taking the large products, which we compute faster.
 //!
 //! A host gives those to any BLAS device that it knows, so it is handed a BLAS registry that has none.
 
-use crate::Handle;
-use crate::host::Chosen;
 use ggml_fat_loader::stand_in;
 use ggml_fat_platform::library;
+use ggml_fat_single::Handle;
 use std::ffi::{c_char, c_int};
 use std::ptr;
 use std::sync::OnceLock;
@@ -37,9 +36,9 @@ pub(crate) fn registry() -> Handle {
     extern "C" fn get_device(_: Handle, _: usize) -> Handle {
         ptr::null_mut()
     }
-    let Some(cpu) = Chosen::get().map(Chosen::registry).filter(|cpu| !cpu.is_null()) else { return ptr::null_mut() };
+    let Some(cpu) = ggml_fat_single::asking() else { return ptr::null_mut() };
     // SAFETY: every registry starts with the version that its host expects.
-    let api_version = unsafe { *cpu.cast() };
+    let api_version = unsafe { *cpu.registry().cast() };
     let empty = || Registry { api_version, get_name, get_device_count, get_device, get_proc_address: 0, context: 0 };
     ptr::from_ref(REGISTRY.get_or_init(empty)).cast_mut().cast()
 }

@@ -22,7 +22,7 @@ pub fn run(command: &mut Command) -> String {
 /// Compiles a file of `tests/c`.
 pub fn compile(source: &str, output: &Path, flags: &[&str]) {
     let mut cc = Command::new("cc");
-    cc.current_dir(env!("CARGO_MANIFEST_DIR")).args(["-Ic/include", &format!("tests/c/{source}"), "-o"]);
+    cc.current_dir(env!("CARGO_MANIFEST_DIR")).args(["-I../builder/sdk", &format!("tests/c/{source}"), "-o"]);
     run(cc.arg(output).args(flags).args(["-ldl", "-lpthread"]));
 }
 

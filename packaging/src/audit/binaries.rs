@@ -1,5 +1,6 @@
 //! The binaries in a folder, and the part that each plays.
 
+use super::built_in::BuiltIn;
 use super::{elf, pe};
 use crate::{Glibc, Result, tree};
 use ggml_fat_platform::target::System;
@@ -29,6 +30,10 @@ pub fn is_cpu_backend(path: &str) -> bool {
     library_name(path).strip_prefix("ggml-cpu").is_some_and(|rest| rest.is_empty() || rest.starts_with(['-', '.']))
 }
 
+fn is_other_backend(path: &str) -> bool {
+    library_name(path).starts_with("ggml-") && !is_cpu_backend(path) && library_name(path) != "ggml-fat-stand-in"
+}
+
 /// Whether these first four bytes are a program's or a library's.
 pub fn starts_a_binary(start: &[u8], system: System) -> bool {
     match system {
@@ -52,6 +57,7 @@ pub struct Binary {
     pub greatest_page: Option<u64>,
     /// Its exports. Of a file that is no backend, only ggml's names are kept.
     pub exports: BTreeSet<String>,
+    pub built_in: BuiltIn,
 }
 
 pub enum Kind {
@@ -66,7 +72,12 @@ pub enum Kind {
 }
 
 impl Binary {
-    /// Whether it is one of our variants.
+    /// Whether it is our library of several tiers, and nothing else.
+    pub fn is_single(&self) -> bool {
+        self.is_ours() && self.exports.contains("ggml_backend_cpu_reg") && !self.exports.contains("ggml_init")
+    }
+
+    /// Whether it is one of our variants, or has our library in it.
     pub fn is_ours(&self) -> bool {
         self.exports.contains("ggml_fat_api")
     }
@@ -120,7 +131,13 @@ impl Binaries {
                 System::Windows => pe::classify(&full)?,
             };
             match kind {
-                Kind::Binary(binary) => drop(found.files.insert(path, binary)),
+                Kind::Binary(mut binary) => {
+                    // A GPU's backend can be gigabytes.
+                    if variant_tier(&path).is_none() && !is_other_backend(&path) {
+                        binary.built_in = BuiltIn::read(&full, arch)?;
+                    }
+                    found.files.insert(path, binary);
+                }
                 Kind::Other if variant(&path).is_none_or(|(its, _)| its != system) => {}
                 kind => drop(found.rejects.insert(path, kind)),
             }
@@ -158,8 +175,7 @@ impl Binaries {
 
     /// The binaries that the CPU path uses: all but the other backends, and what only they need.
     pub fn required(&self) -> BTreeSet<&String> {
-        let is_optional = |path: &str| library_name(path).starts_with("ggml-") && !is_cpu_backend(path);
-        let is_required = |path: &&String| !is_optional(path) || self.files[*path].exports.contains("ggml_init");
+        let is_required = |path: &&String| !is_other_backend(path) || self.files[*path].exports.contains("ggml_init");
         let (mut required, mut pending) = (BTreeSet::new(), self.roots().filter(is_required).collect::<Vec<_>>());
         while let Some(path) = pending.pop() {
             if required.insert(path) {
@@ -167,6 +183,17 @@ impl Binaries {
             }
         }
         required
+    }
+
+    /// The tiers of the variants, or if there are none, those that are built into other files; lowest first.
+    pub fn tiers(&self) -> Vec<&'static Tier> {
+        let mut tiers: Vec<_> = self.files.keys().filter_map(|path| variant_tier(path)).collect();
+        if tiers.is_empty() {
+            tiers.extend(self.files.values().flat_map(|binary| &binary.built_in.tiers));
+        }
+        tiers.sort_by_key(|tier| tier.score());
+        tiers.dedup();
+        tiers
     }
 
     /// The oldest glibc that runs the CPU path.

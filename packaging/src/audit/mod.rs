@@ -4,6 +4,7 @@
 
 mod aarch64;
 mod binaries;
+mod built_in;
 mod code;
 mod elf;
 mod pe;
@@ -105,7 +106,8 @@ fn check_code(notes: &mut Notes, path: &Path, binary: &Binary, system: System) -
             notes.error(Check::Damaged, format!("is not for {}", tier.arch()));
         }
         (Ok(code), Some(tier)) => rules::check_variant(notes, &code, tier, binary.is_ours()),
-        (Ok(code), None) => rules::check_app(notes, &code),
+        (Ok(code), None) if binary.is_single() => rules::check_single(notes, &code),
+        (Ok(code), None) => rules::check_app(notes, code, &binary.built_in),
     }
     Ok(())
 }
@@ -155,7 +157,7 @@ fn check_files(audit: &mut Audit, binaries: &Binaries, glibc: Option<Glibc>) {
             audit.about(&baseline).error(Check::BaselineTier, "is missing, so the oldest CPUs have no backend");
         }
     }
-    if folders.is_empty() {
+    if folders.is_empty() && !binaries.tiers().contains(&Tier::baseline(arch)) {
         audit.about(&lowest).error(Check::BaselineTier, "is missing, as is every other CPU variant");
     }
 }

@@ -1,6 +1,6 @@
 //! What the audit found.
 
-use super::{Binaries, variant_tier};
+use super::Binaries;
 use crate::{Glibc, text};
 use serde::Serialize;
 use std::fmt;
@@ -82,10 +82,7 @@ pub enum Check {
 
 impl Audit {
     pub(super) fn new(binaries: &Binaries, strict: bool) -> Self {
-        let mut tiers: Vec<_> = binaries.files.keys().filter_map(|path| variant_tier(path)).collect();
-        tiers.sort_by_key(|tier| tier.score());
-        tiers.dedup();
-        let tiers = tiers.iter().map(|tier| tier.name).collect();
+        let tiers = binaries.tiers().iter().map(|tier| tier.name).collect();
         Self { binaries: binaries.files.len(), tiers, glibc: binaries.glibc_floor(), findings: Vec::new(), strict }
     }
 

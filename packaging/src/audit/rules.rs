@@ -1,5 +1,6 @@
 //! Whether a binary's instructions are ones that its CPUs have.
 
+use super::built_in::{BuiltIn, tier_of_token};
 use super::code::{Code, Function, Instruction, Use};
 use super::{Check, Notes};
 use crate::text;
@@ -82,7 +83,34 @@ pub fn check_variant(notes: &mut Notes, code: &Code, tier: &'static Tier, is_our
         &beyond,
     );
     if is_ours {
-        check_ours(notes, code, tier, &everywhere);
+        check_ours(notes, code, &everywhere);
+        check_gain(notes, code, tier);
+    }
+}
+
+/// Checks our library of several tiers: each one's code stays within it, and the rest within the baseline.
+pub fn check_single(notes: &mut Notes, code: &Code) {
+    check_entries(notes, code);
+    check_ours(notes, code, &BTreeSet::new());
+}
+
+/// The tier that one of our entry points was compiled for, which its name gives.
+fn tier_of_entry(function: &Function, arch: Arch) -> Option<&'static Tier> {
+    if function.name.contains("::extended_tier_entry") {
+        return Tier::ours(arch).iter().find(|tier| tier.extended() != **tier).map(|tier| tier.extended());
+    }
+    tier_of_token(function.name.split_once("::tier_entry")?.0.rsplit("::").next()?.trim_end_matches('>'), arch)
+}
+
+fn check_entries(notes: &mut Notes, code: &Code) {
+    let tier = |function: &Function| tier_of_entry(function, code.arch).unwrap_or(Tier::baseline(code.arch));
+    let mut tiers: Vec<_> = code.functions.values().filter(|function| is_entry(function)).map(tier).collect();
+    tiers.sort_by_key(|tier| (tier.score(), tier.features.iter().count()));
+    tiers.dedup();
+    for its in tiers {
+        let limit = Limit { tier: its, with_companions: false };
+        let beyond = limit.exceeded_by(code, |_, function| is_entry(function) && tier(function) == its);
+        report(notes, Check::BeyondTier, &format!("has instructions beyond {its} in that tier's code"), &beyond);
     }
 }
 
@@ -110,7 +138,7 @@ fn is_guarded(function: &Function) -> bool {
         || name.starts_with("memchr::arch::x86_64::avx2::")
 }
 
-fn check_ours(notes: &mut Notes, code: &Code, tier: &'static Tier, reported: &BTreeSet<u64>) {
+fn check_ours(notes: &mut Notes, code: &Code, reported: &BTreeSet<u64>) {
     if code.functions.values().all(|function| !function.name.contains("::")) && !code.functions.values().any(is_entry) {
         notes.warning(Check::Baseline, "has no names for its tier's entry points, so nothing proves the rest baseline");
     } else {
@@ -132,7 +160,9 @@ fn check_ours(notes: &mut Notes, code: &Code, tier: &'static Tier, reported: &BT
     if !lost.is_empty() {
         notes.warning(Check::LostFeatures, format!("has kernels that lost their features: {}", examples(&lost)));
     }
+}
 
+fn check_gain(notes: &mut Notes, code: &Code, tier: &'static Tier) {
     let below = Tier::ours(code.arch).iter().filter(|lower| **lower != tier && tier.features.contains(lower.features));
     let own: Vec<_> = tier.features.iter().filter(|&new| !below.clone().any(|lower| lower.features.has(new))).collect();
     let mut used = code.functions.values().flat_map(|f| &f.uses).filter_map(|used| used.instruction.feature());
@@ -142,13 +172,34 @@ fn check_ours(notes: &mut Notes, code: &Code, tier: &'static Tier, reported: &BT
     }
 }
 
+/// Whether ggml's products are there by name, and within the baseline. A program may have wider code that it guards.
+fn is_ggml_portable(code: &Code) -> bool {
+    let is_product = |function: &Function| function.name.starts_with("ggml_vec_dot_");
+    code.functions.values().any(is_product)
+        && Limit::baseline(code.arch).exceeded_by(code, |_, function| is_product(function)).is_empty()
+}
+
 /// Checks a binary that every CPU runs. One that asks the CPU for its features may use more, though not on its way in.
-pub fn check_app(notes: &mut Notes, code: &Code) {
+pub fn check_app(notes: &mut Notes, mut code: Code, built_in: &BuiltIn) {
     const ADVICE: &str = "was it built with -march=native? If it is loaded only where it can run, list it under \
                           self-dispatching";
+    let has_nameless_tiers = !built_in.tiers.is_empty() && !code.functions.values().any(is_entry);
+    if !built_in.tiers.is_empty() {
+        check_entries(notes, &code);
+        code.functions.retain(|_, function| !is_entry(function));
+    }
+    let code = &code;
     let beyond = Limit::baseline(code.arch).exceeded_by(code, |_, function| !function.is_garbled);
     if beyond.is_empty() {
         return;
+    }
+    if built_in.upstream && !is_ggml_portable(code) {
+        let what = format!(
+            "has ggml's own CPU backend in it, built for one kind of CPU alone: {}; configure the app's build with \
+             -DCMAKE_PROJECT_INCLUDE=$(ggml-fat cmake)",
+            examples(&beyond)
+        );
+        return notes.error(Check::NativeBuild, what);
     }
     if !code.asks_runtime && !code.functions.values().any(Function::asks_cpu) {
         let what = format!("exceeds the baseline and never asks the CPU: {}; {ADVICE}", examples(&beyond));
@@ -165,7 +216,7 @@ pub fn check_app(notes: &mut Notes, code: &Code) {
             Check::NativeBuild,
             format!("exceeds the baseline as it starts: {}; {ADVICE}", examples(&unguarded)),
         );
-    } else if let Some(sign) = sign {
+    } else if let Some(sign) = sign.filter(|_| !has_nameless_tiers) {
         let what = format!("asks the CPU, but {sign}: {}; {ADVICE}", examples(&beyond));
         notes.warning(Check::NativeBuild, what);
     }

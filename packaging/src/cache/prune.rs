@@ -2,6 +2,7 @@
 
 use super::{Area, Cache, Package};
 use crate::error::IoContext;
+use crate::install::Memo;
 use crate::{Result, Sha256, tree};
 use ggml_fat_platform::in_use;
 use std::fs;
@@ -14,13 +15,15 @@ use std::time::Duration;
 pub struct PruneOptions {
     /// Spare what was used within this time. The default is 30 days.
     pub keep: Duration,
+    /// Remove even the newest package of each source. Without it, a program that is seldom started still starts offline.
+    pub including_newest: bool,
     /// Only report.
     pub dry_run: bool,
 }
 
 impl Default for PruneOptions {
     fn default() -> Self {
-        Self { keep: Duration::from_hours(30 * 24), dry_run: false }
+        Self { keep: Duration::from_hours(30 * 24), including_newest: false, dry_run: false }
     }
 }
 
@@ -48,6 +51,8 @@ pub enum Spared {
     InUse,
     /// It was asked for within [`PruneOptions::keep`].
     RecentlyUsed,
+    /// It is the last that some path or URL gave.
+    NewestOfItsSource,
 }
 
 impl From<Spared> for String {
@@ -57,6 +62,7 @@ impl From<Spared> for String {
             Spared::Pinned => "pinned",
             Spared::InUse => "in use",
             Spared::RecentlyUsed => "recently used",
+            Spared::NewestOfItsSource => "newest of its source",
         }
         .into()
     }
@@ -80,6 +86,8 @@ fn is_mapped(folder: &Path) -> Result<bool> {
 impl Cache {
     /// Removes unused packages with their downloads, and what killed installers left behind.
     pub fn prune(&self, options: &PruneOptions) -> Result<Vec<Pruned>> {
+        let memo = |name: String| self.load::<Memo>(Area::Sources, &name).filter(|_| !options.including_newest);
+        let newest: Vec<_> = self.names(Area::Sources)?.into_iter().filter_map(memo).map(|memo| memo.sha256).collect();
         let mut results = Vec::new();
         for package in self.list()? {
             let lock = self.try_lock(package.sha256)?;
@@ -90,8 +98,10 @@ impl Cache {
                 Some(Spared::Pinned)
             } else if is_mapped(&package.folder)? {
                 Some(Spared::InUse)
+            } else if is_recent(&record, options.keep) {
+                Some(Spared::RecentlyUsed)
             } else {
-                is_recent(&record, options.keep).then_some(Spared::RecentlyUsed)
+                newest.contains(&package.sha256).then_some(Spared::NewestOfItsSource)
             };
             if spared.is_none() && !options.dry_run {
                 // Without its record, a half-removed folder does not count as installed.
@@ -130,7 +140,7 @@ impl Cache {
                     Area::Packages => self.record(&name).is_some() || is_mapped(&path)?,
                     Area::Archives => self.has_installed(key)?,
                     Area::Downloads => is_recent(&path, keep),
-                    Area::Sources => match self.load::<crate::install::Memo>(area, &name) {
+                    Area::Sources => match self.load::<Memo>(area, &name) {
                         Some(memo) => self.has_installed(memo.sha256)?,
                         None => false,
                     },

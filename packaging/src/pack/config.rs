@@ -1,5 +1,6 @@
 //! `fat.toml`: what to pack.
 
+use super::identity::Identity;
 use crate::error::{error, fail};
 use crate::{Error, ErrorKind, Format, Glibc, Result, text};
 use ggml_fat_builder::Target;
@@ -54,7 +55,7 @@ pub struct Config {
     /// Licence files, which go in `licences/`.
     #[serde(alias = "licenses")]
     pub licences: Vec<PathBuf>,
-    /// Whether to include the `ggml-fat` program. By default it is there only when there is no app.
+    /// Whether to include the `ggml-fat` program, and to leave one beside the archive. By default it is there only when there is no app.
     pub program: Option<bool>,
     /// Globs for the needed libraries that may be left to the system.
     pub system_libraries: Vec<String>,
@@ -255,28 +256,29 @@ impl Config {
         }
     }
 
-    /// The name, or else that of the app's folder or archive.
+    /// The same, with what the app says of itself where this says nothing.
+    pub(super) fn with_identity(&self, found: Identity) -> Self {
+        Self { name: self.name.clone().or(found.name), version: self.version.clone().or(found.version), ..self.clone() }
+    }
+
     pub(crate) fn app_name(&self) -> String {
-        let source = self.from.as_ref().or(self.cmake.as_ref().map(|cmake| &cmake.source));
-        let of_source = || {
-            let name = source?.canonicalize().ok()?.file_name()?.to_string_lossy().into_owned();
-            let stem = Format::ALL.iter().find_map(|format| name.strip_suffix(&format!(".{format}")));
-            Some(stem.unwrap_or(&name).to_owned())
-        };
-        self.name.clone().or_else(of_source).unwrap_or_else(|| "ggml-fat".into())
+        self.name.clone().unwrap_or_else(|| "ggml-fat".into())
+    }
+
+    /// An app's version is never taken to be ours.
+    fn known_version(&self) -> Option<&str> {
+        self.version.as_deref().or((!self.has_app()).then_some(super::RELEASE))
     }
 
     pub(crate) fn app_version(&self) -> &str {
-        self.version.as_deref().unwrap_or(super::RELEASE)
+        self.known_version().unwrap_or("unknown")
     }
 
     pub(crate) fn archive_file_name(&self, target: &Target) -> Result<String> {
-        let default = if self.flavour == Flavour::Cpu {
-            "{name}-{version}-{platform}"
-        } else {
-            "{name}-{version}-{platform}-{flavour}"
-        };
-        let (mut rest, mut name) = (self.archive_name.as_deref().unwrap_or(default), String::new());
+        let version = if self.known_version().is_some() { "-{version}" } else { "" };
+        let flavour = if self.flavour == Flavour::Cpu { "" } else { "-{flavour}" };
+        let default = ["{name}", version, "-{platform}", flavour].concat();
+        let (mut rest, mut name) = (self.archive_name.as_deref().unwrap_or(&default), String::new());
         while let Some((before, after)) = rest.split_once('{') {
             let (field, after) = after.split_once('}').unwrap_or((after, ""));
             name += before;

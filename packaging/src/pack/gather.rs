@@ -1,6 +1,7 @@
 //! Copying the app's files into the package, as real files only.
 
-use super::{Config, Origin};
+use super::identity::{CMAKE_CACHE, Identity};
+use super::{Config, Origin, elf};
 use crate::audit::{Binaries, is_cpu_backend, starts_a_binary, variant_tier};
 use crate::error::{IoContext, fail};
 use crate::tree::Globs;
@@ -11,6 +12,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+
+/// What is known of an app once it has been copied.
+#[derive(Default)]
+pub struct App {
+    pub identity: Identity,
+    /// The folders where it had CPU backends.
+    pub backend_folders: BTreeSet<String>,
+}
 
 /// The folder that becomes the archive.
 pub struct Stage {
@@ -56,13 +65,18 @@ impl Stage {
         tree::walk(from)?.keys().try_for_each(|file| self.copy(&from.join(file), &tree::join(path, file)))
     }
 
-    /// Copies what the config keeps of the app at `app`, and nothing under `skipped`. Returns the folders that had CPU
-    /// backends.
-    pub fn copy_app(&self, config: &Config, app: &Path, skipped: &[&Path]) -> Result<BTreeSet<String>> {
+    /// Copies what the config keeps of the app at `app`, and nothing under `skipped`.
+    pub fn copy_app(&self, config: &Config, app: &Path, skipped: &[&Path]) -> Result<App> {
         let (wanted, unwanted) = (Globs::new(&config.files)?, Globs::new(&config.exclude)?);
         let app = app.canonicalize().cannot("find", app)?;
         let mut files: BTreeSet<String> = tree::walk(&app)?.into_keys().collect();
         files.retain(|path| !skipped.iter().any(|folder| *folder != app && app.join(path).starts_with(folder)));
+        let binaries = Binaries::read(&app, self.system, self.arch)?;
+        // Most of a build folder is objects and CMake's own files.
+        if files.contains(CMAKE_CACHE) {
+            files.retain(|path| !path.split('/').any(|part| part == "CMakeFiles"));
+            files.retain(|path| binaries.at(path).is_some() || !config.files.is_empty());
+        }
         for glob in &config.files {
             let one = Globs::new(std::slice::from_ref(glob))?;
             if !files.iter().any(|path| one.matches(path)) {
@@ -70,7 +84,7 @@ impl Stage {
             }
         }
         let folders = files.iter().filter(|path| is_cpu_backend(path) && !unwanted.matches(path));
-        let folders = folders.map(|path| tree::folder(path).to_owned()).collect();
+        let backend_folders = folders.map(|path| tree::folder(path).to_owned()).collect();
         let keeps_tier = |tier| config.tiers.is_empty() || config.tiers.contains(&tier);
         files.retain(|path| {
             let kept = if is_cpu_backend(path) {
@@ -85,9 +99,11 @@ impl Stage {
         if files.is_empty() && config.from.is_none() {
             fail!(Build, "the project built no program or shared library into {}", app.display());
         }
-        drop_spare_names(&mut files, &Binaries::read(&app, self.system, self.arch)?, config);
+        drop_spare_names(&mut files, &binaries, config);
         files.iter().try_for_each(|path| self.copy(&app.join(path), path))?;
-        Ok(folders)
+        elf::relocate(&binaries, &app, &self.root)?;
+        let source = config.from.as_ref().or(config.cmake.as_ref().map(|cmake| &cmake.source)).unwrap_or(&app);
+        Ok(App { identity: Identity::find(source, &app, &binaries), backend_folders })
     }
 }
 

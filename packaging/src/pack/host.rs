@@ -9,11 +9,12 @@ use crate::error::{error, fail};
 use crate::progress::{step, warn};
 use crate::tree::Globs;
 use crate::{Error, ErrorKind, Progress, Result, text, tree};
-use ggml_fat_loader::Loader;
+use ggml_fat_loader::{Loader, Variant};
 use ggml_fat_platform::library::Library;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::ffi::{CStr, CString, c_char, c_int};
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 /// Operators that compute nothing, whose kinds are listed apart, or that ggml itself refuses to put in a graph.
@@ -21,6 +22,7 @@ const STRUCTURAL: &[&str] = &["NONE", "VIEW", "RESHAPE", "PERMUTE", "TRANSPOSE",
 /// The functions that name operators. Every ggml has the first.
 const NAMERS: [&str; 3] = ["ggml_op_name", "ggml_unary_op_name", "ggml_glu_op_name"];
 
+pub const REBUILD: &str = "configure the app's build with -DCMAKE_PROJECT_INCLUDE=$(ggml-fat cmake)";
 const ADVICE: &str = "to pack unchecked, set skip-ggml-check";
 
 #[derive(Serialize, Deserialize)]
@@ -28,6 +30,8 @@ pub struct Question {
     /// The library with the tensors and their tables, then the one with the registry of backends.
     libraries: [PathBuf; 2],
     variants: PathBuf,
+    /// Whether the app is linked to its CPU backend, which `variants` then is.
+    is_linked: bool,
     /// The app's own tiers there, which must not answer for ours.
     kept: String,
 }
@@ -39,7 +43,8 @@ pub struct Answer {
     types: Vec<String>,
 }
 
-/// Returns the version of the app's ggml, if it accepts the variants in `folder` of the package at `root`.
+/// Returns the version of the app's ggml, if it accepts what is at `folder` in the package at `root`: the variants, or
+/// the library of every tier.
 pub fn check(
     config: &Config,
     binaries: &Binaries,
@@ -51,14 +56,15 @@ pub fn check(
 ) -> Result<Option<String>> {
     let Some((base, registry)) = binaries.exporting(NAMERS[0]).zip(binaries.exporting("ggml_backend_load")) else {
         if let Some(path) = binaries.exporting("ggml_init") {
-            fail!(Incompatible, "the ggml in {path} cannot load backends; build it with GGML_BACKEND_DL=ON");
+            fail!(Incompatible, "the ggml in {path} cannot load backends; {REBUILD}");
         }
         warn(progress, "the app has no shared ggml, so nothing shows that it will load the variants");
         return Ok(None);
     };
     step(progress, "host", "Asking the app's ggml whether it accepts the variants");
     let kept = config.keep_tiers.iter().map(|tier| tier.name).collect::<Vec<_>>().join(",");
-    let question = Question { libraries: [root.join(base), root.join(registry)], variants: root.join(folder), kept };
+    let (libraries, variants) = ([root.join(base), root.join(registry)], root.join(folder));
+    let question = Question { libraries, is_linked: variants.is_file(), variants, kept };
     let answer: Answer = Errand::AskHost(question).run(runner, work, &[])?;
 
     let accepted = Globs::new(&config.accept_missing.iter().map(|name| name.to_uppercase()).collect::<Vec<_>>())?;
@@ -87,13 +93,24 @@ pub fn answer(question: &Question) -> Result<Answer> {
             .map_err(|cause| error!(Incompatible, "the app's ggml does not load here ({cause}); {ADVICE}"))
     };
     let base = open(&question.libraries[0])?;
-    open(&question.libraries[1])?;
-    let loaded = Loader::new().dir(&question.variants).disable(&question.kept).register();
-    let variant = loaded
-        .map_err(|cause| {
-            Error::lines(ErrorKind::Incompatible, format_args!("the app's ggml refuses the variants: {cause}"))
-        })?
-        .variant;
+    let registry = open(&question.libraries[1])?;
+    let refusal = |cause: &dyn Display| {
+        Error::lines(ErrorKind::Incompatible, format!("the app's ggml refuses the variants: {cause}"))
+    };
+    let variant = if question.is_linked {
+        // SAFETY: this is the function's type, and the name is a C string.
+        let is_registered = unsafe {
+            let find = registry.function::<unsafe extern "C" fn(*const c_char) -> usize>(c"ggml_backend_reg_by_name");
+            find.is_some_and(|find| find(c"CPU".as_ptr()) != 0)
+        };
+        if !is_registered {
+            return Err(refusal(&"it has no CPU backend with our library in place of its own"));
+        }
+        Variant::open_single(&question.variants)
+    } else {
+        Loader::new().dir(&question.variants).disable(&question.kept).register().map(|loaded| loaded.variant)
+    };
+    let variant = variant.map_err(|cause| refusal(&cause))?;
 
     // ggml exports no counts and checks no index, so its tables are read from its file.
     let tables = Tables::read(&question.libraries[0])?;

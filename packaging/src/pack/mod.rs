@@ -1,9 +1,12 @@
 //! Making an archive: build, gather, audit, write, unpack and prove.
 
+mod backends;
 mod config;
+mod elf;
 mod errand;
 mod gather;
 mod host;
+mod identity;
 mod project;
 mod publish;
 
@@ -11,19 +14,19 @@ pub use config::{CMake, Config, Flavour, Origin};
 pub use errand::serve_errand;
 
 use crate::archive::{self, Extraction, Opened};
-use crate::audit::{Binaries, audit_for, is_cpu_backend, variant_tier};
+use crate::audit::{Binaries, audit_for, variant_tier};
 use crate::error::{IoContext, fail};
 use crate::install::check_against_manifest;
 use crate::progress::{step, warn};
 use crate::signature::Signer;
+use crate::tree::Globs;
 use crate::{
     Audit, AuditOptions, Builder, Checked, Error, ErrorKind, FileEntry, Ggml, Limits, Manifest, Progress, Result,
-    Sha256, VariantEntry, tree,
+    Sha256, VariantEntry, carried, tree,
 };
 use errand::{Errand, Runner};
-use gather::Stage;
+use gather::{App, Stage};
 use ggml_fat_builder::Target;
-use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
@@ -32,6 +35,8 @@ const PROGRAM: &str = "ggml-fat";
 const LICENCE: &str = include_str!("../../LICENSE");
 /// Where our licence goes when the package is an app's.
 const APP_LICENCE: &str = "licences/ggml-fat.txt";
+/// What an ordinary build of llama.cpp or whisper.cpp takes from the system, as upstream's releases do.
+const USUAL_SYSTEM_LIBRARIES: [&str; 4] = ["gomp", "ssl", "crypto", "curl"];
 
 /// How to pack.
 #[derive(Clone, Debug)]
@@ -69,12 +74,12 @@ pub struct Packed {
     pub sha256: Sha256,
     /// Its size.
     pub bytes: u64,
-    /// The `ggml-fat` program beside it.
-    pub program: PathBuf,
+    /// The `ggml-fat` program beside it, if the package has the program.
+    pub program: Option<PathBuf>,
     /// What the audit found.
     pub audit: Audit,
-    /// The check of the unpacked archive; `None` with upstream's variants, which cannot run without ggml, and for a
-    /// target whose programs do not run here.
+    /// The check of the unpacked archive; `None` with upstream's variants, which cannot run without ggml, where ours
+    /// are built into the app, and for a target whose programs do not run here.
     pub check: Option<Checked>,
 }
 
@@ -82,7 +87,7 @@ pub struct Packed {
 pub fn pack(config: &Config, options: &PackOptions, progress: Progress) -> Result<Packed> {
     let target = options.builder.get_target();
     config.validate(target)?;
-    let file_name = config.archive_file_name(target)?;
+    config.archive_file_name(target)?;
     let signer =
         options.sign_key.as_ref().map(|key| Signer::open(key, options.sign_password.as_deref())).transpose()?;
     let (out, scratch) = publish::prepare(&options.out)?;
@@ -98,11 +103,15 @@ pub fn pack(config: &Config, options: &PackOptions, progress: Progress) -> Resul
     }
     let job = Job { config, options, progress, work, stage, target, program, runner };
     job.get_program()?;
-    let folders = job.gather(&out)?;
-    let ggml = job.add_variants(&folders)?;
-    job.add_stand_in()?;
+    let App { identity, backend_folders } = job.gather(&out)?;
+    let mut config = config.with_identity(identity);
+    let file_name = config.archive_file_name(target)?;
+    let backends = job.add_backends(&backend_folders)?;
+    job.add_libraries()?;
+    config.system_libraries.extend(job.usual_system_libraries()?);
+    let job = Job { config: &config, ..job };
     let audit = job.audit()?;
-    let manifest = job.describe(ggml, &audit)?;
+    let manifest = job.describe(backends.ggml, &audit)?;
 
     step(progress, "archive", format!("Writing {file_name}"));
     let (archive, text) = (work.join(&file_name), manifest.to_toml());
@@ -118,13 +127,22 @@ pub fn pack(config: &Config, options: &PackOptions, progress: Progress) -> Resul
         &archive,
         progress,
     )?;
-    let check = job.prove(&archive, &manifest)?;
+    let check = job.prove(&archive, &manifest, backends.place.as_deref())?;
 
     let (sha256, bytes) = (Sha256::of_file(&archive)?, fs::metadata(&archive).cannot("read", &archive)?.len());
     let program = target.system.program(&format!("{PROGRAM}-{RELEASE}-{}", target.platform));
-    tree::rename(&job.program, &work.join(&program))?;
-    publish::publish(work, &[&program, &file_name], signer.as_ref(), &out)?;
-    Ok(Packed { archive: options.out.join(file_name), sha256, bytes, program: options.out.join(program), audit, check })
+    let program = config.has_program().then_some(program);
+    if let Some(name) = &program {
+        // A copy, since a program that has just run may not be writable yet.
+        Stage { root: work.into(), ..job.stage }.copy(&job.program, name)?;
+        if !config.has_app() {
+            carried::append(&archive, &work.join(name))?;
+        }
+    }
+    let names: Vec<_> = program.iter().chain([&file_name]).map(String::as_str).collect();
+    publish::publish(work, &names, signer.as_ref(), &out)?;
+    let program = program.map(|name| options.out.join(name));
+    Ok(Packed { archive: options.out.join(file_name), sha256, bytes, program, audit, check })
 }
 
 struct Job<'a> {
@@ -149,18 +167,18 @@ impl Job<'_> {
         Ok(())
     }
 
-    /// Stages all but our variants. Returns the folders where the app had CPU backends.
-    fn gather(&self, out: &Path) -> Result<BTreeSet<String>> {
+    /// Stages all but our libraries.
+    fn gather(&self, out: &Path) -> Result<App> {
         let (config, stage) = (self.config, &self.stage);
-        let mut folders = BTreeSet::new();
+        let mut app = App::default();
         if let Some(from) = &config.from {
             step(self.progress, "gather", format!("Reading {}", from.display()));
-            let app = Opened::new(from, self.work, self.progress)?;
+            let opened = Opened::new(from, self.work, self.progress)?;
             let skipped = if from.is_dir() { &[self.work.parent().unwrap_or(self.work), out][..] } else { &[] };
-            folders = stage.copy_app(config, &app.root, skipped)?;
+            app = stage.copy_app(config, &opened.root, skipped)?;
         } else if let Some((project, runner)) = config.cmake.as_ref().zip(self.runner.as_ref()) {
             step(self.progress, "build", format!("Building {}", project.source.display()));
-            folders = stage.copy_app(config, &project::build(config, project, runner, self.work)?, &[])?;
+            app = stage.copy_app(config, &project::build(config, project, runner, self.work)?, &[])?;
         }
         for (path, from) in &config.extra_files {
             stage.copy_all(from, path)?;
@@ -187,60 +205,50 @@ impl Job<'_> {
         {
             fail!(Config, "the flavour is {}, but the app has no {backend}", config.flavour.name());
         }
-        Ok(folders)
+        Ok(app)
     }
 
-    fn add_variants(&self, replaced: &BTreeSet<String>) -> Result<Ggml> {
-        let (config, root) = (self.config, &self.stage.root);
-        let present: Vec<_> = tree::walk(root)?.keys().filter_map(|path| variant_tier(path)).collect();
-        let mut kept =
-            config.tiers.iter().chain(&config.keep_tiers).filter(|tier| config.origin(tier) == Origin::Upstream);
-        if let Some(tier) = kept.find(|tier| !present.contains(tier)) {
-            fail!(Config, "the app has no {}", self.options.builder.file_name(tier));
-        }
-        if config.variants == Origin::Upstream {
-            return Ok(Ggml::default());
-        }
-        let binaries = Binaries::read(root, self.target.system, self.target.arch)?;
-        if let Some((path, _)) =
-            binaries.files.iter().find(|(_, file)| file.needed.iter().any(|name| is_cpu_backend(name)))
-        {
-            fail!(Incompatible, "{path} is linked to its own CPU backend; build the app with GGML_BACKEND_DL=ON");
-        }
-        // ggml looks beside the program.
-        let beside_program = binaries.files.iter().find(|(_, binary)| binary.is_program).map(|(path, _)| path);
-        let default = beside_program.or(binaries.exporting("ggml_backend_load")).map_or("", |path| tree::folder(path));
-        let folders = match &config.variants_folder {
-            Some(folder) => vec![gather::inside(folder)?],
-            None if replaced.is_empty() => vec![default.to_owned()],
-            None => replaced.iter().cloned().collect(),
-        };
-        step(self.progress, "build", "Getting the variants");
-        let builder = self.options.builder.clone().tiers(&config.tiers);
-        for folder in &folders {
-            builder.stage(root.join(folder))?;
-        }
-        let runner = self.runner.as_ref().filter(|_| config.has_app() && !config.skip_ggml_check);
-        let app =
-            runner.map(|runner| host::check(config, &binaries, root, &folders[0], runner, self.work, self.progress));
-        let (oldest, newest) = (Some(ggml_fat_api::OLDEST_GGML.into()), Some(ggml_fat_api::NEWEST_GGML.into()));
-        Ok(Ggml { oldest, newest, app: app.transpose()?.flatten() })
+    fn builder(&self) -> Builder {
+        self.options.builder.clone().tiers(&self.config.tiers)
     }
 
-    /// The program's `use` and `run` need it beside them.
-    fn add_stand_in(&self) -> Result<()> {
-        if self.config.has_program() {
-            match self.options.builder.stage_stand_in(&self.stage.root) {
-                Err(ggml_fat_builder::Error::Missing(path)) => {
-                    warn(
-                        self.progress,
-                        format!("there is no {}, so `use` will not work from this package", path.display()),
-                    );
-                }
-                staged => drop(staged?),
+    /// What the program's commands need beside them.
+    fn add_libraries(&self) -> Result<()> {
+        let (builder, root) = (self.builder(), &self.stage.root);
+        let or_warn = |staged: std::result::Result<(), _>, commands: &str| match staged {
+            Err(ggml_fat_builder::Error::Missing(path)) => {
+                warn(
+                    self.progress,
+                    format!("there is no {}, so {commands} will not work from this package", path.display()),
+                );
+                Ok(())
             }
+            other => other,
+        };
+        if self.config.has_program() {
+            or_warn(builder.stage_stand_in(root).map(drop), "`use`")?;
+        }
+        if self.config.has_program() && !self.config.has_app() {
+            or_warn(builder.stage_linkable(root).map(drop), "`cmake` and `build --sdk`")?;
         }
         Ok(())
+    }
+
+    /// Those of the usual ones that a ready app needs and lacks, unless the config lists its own.
+    fn usual_system_libraries(&self) -> Result<Vec<String>> {
+        if self.config.from.is_none() || !self.config.system_libraries.is_empty() {
+            return Ok(Vec::new());
+        }
+        let usual = Globs::new(&USUAL_SYSTEM_LIBRARIES.map(|name| self.target.system.library(name) + ".*"))?;
+        let binaries = Binaries::read(&self.stage.root, self.target.system, self.target.arch)?;
+        let mut names: Vec<_> = binaries.files.values().flat_map(|binary| binary.needed.clone()).collect();
+        names.retain(|name| usual.matches(name) && binaries.named(name).next().is_none());
+        names.sort();
+        names.dedup();
+        if !names.is_empty() {
+            warn(self.progress, format!("the package leaves {} to the system", crate::text::list(&names)));
+        }
+        Ok(names)
     }
 
     fn audit(&self) -> Result<Audit> {
@@ -297,8 +305,8 @@ impl Job<'_> {
         })
     }
 
-    /// Unpacks the archive as an installer would, and computes with its best variant.
-    fn prove(&self, archive: &Path, manifest: &Manifest) -> Result<Option<Checked>> {
+    /// Unpacks the archive as an installer would, and computes with the best tier of what is at `ours`.
+    fn prove(&self, archive: &Path, manifest: &Manifest, ours: Option<&str>) -> Result<Option<Checked>> {
         step(self.progress, "check", "Unpacking it afresh, and running its best variant");
         tree::remove(&self.stage.root)?;
         let folder = self.work.join("unpacked");
@@ -308,9 +316,8 @@ impl Job<'_> {
             Extraction { limits, system: self.target.system, progress: self.progress, accept: &|_| Ok(()) };
         let mut extracted = extraction.run(&File::open(archive).cannot("open", archive)?, &folder)?;
         check_against_manifest(&mut extracted, manifest)?;
-        let ours = manifest.variants.first().filter(|_| self.config.variants == Origin::GgmlFat);
-        let check = |(variant, runner): (&VariantEntry, _)| {
-            let errand = Errand::Check(extracted.root.join(tree::folder(&variant.path)));
+        let check = |(place, runner): (&str, _)| {
+            let errand = Errand::Check(extracted.root.join(place));
             let checked: Checked = errand.run(runner, self.work, &[])?;
             // An emulator's speed says nothing.
             Ok(Checked { speed_over_x64: checked.speed_over_x64.filter(|_| self.target.is_native()), ..checked })

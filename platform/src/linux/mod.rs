@@ -15,6 +15,7 @@ pub mod say;
 pub mod this_process;
 pub mod thread;
 pub mod trial;
+pub mod weak;
 
 #[cfg(feature = "tools")]
 pub mod child;

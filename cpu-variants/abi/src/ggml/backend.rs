@@ -105,14 +105,14 @@ extern "C" fn get_name(backend: &Backend) -> *const c_char {
     backend.device.name.as_ptr()
 }
 
-extern "C" fn free(backend: Box<Backend>) {
+pub(super) extern "C" fn free(backend: Box<Backend>) {
     guarded((), || {
         drop(backend);
         Recorder::flush_all();
     });
 }
 
-unsafe extern "C" fn graph_compute(backend: &Backend, graph: Handle) -> i32 {
+pub(super) unsafe extern "C" fn graph_compute(backend: &Backend, graph: Handle) -> i32 {
     backend.with_setup(|engine, setup| {
         // SAFETY: the host passes its own graph, and waits.
         let (nodes, uses) = unsafe { (setup.host.nodes(graph), setup.host.uses(graph)) };

@@ -26,7 +26,7 @@ pub(super) struct Registry {
     get_device: extern "C" fn(&Self, usize) -> Option<&'static Device>,
     pub get_proc_address: unsafe extern "C" fn(&Self, *const c_char) -> *const (),
     context: usize,
-    device: OnceLock<&'static Device>,
+    pub device: OnceLock<&'static Device>,
     pub features: services::Features,
 }
 

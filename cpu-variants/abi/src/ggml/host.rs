@@ -1,5 +1,6 @@
 //! Finding the ggml that is asking, and deciding whether we can serve it.
 
+use super::imports::{Symbols, imports};
 use super::names::Names;
 use super::self_check;
 use super::types::{Handle, Level, Tensor, TypeTraits, text};
@@ -8,34 +9,8 @@ use super::versions::{self, Dialect, Standing};
 use ggml_fat_api::NEWEST_GGML;
 use ggml_fat_platform::library::Library;
 use std::collections::BTreeSet;
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::ptr::NonNull;
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::sync::{Mutex, PoisonError};
-
-/// Looks a symbol up in the host.
-pub(super) type Symbols<'a> = &'a dyn Fn(&CStr) -> Option<NonNull<c_void>>;
-
-/// Defines a struct of the host's functions. A field is named as its symbol is, without `ggml_`.
-macro_rules! imports {
-    ($struct:ident { $($name:ident: fn($($argument:tt)*) $(-> $output:ty)?;)* }) => {
-        pub(super) struct $struct {
-            $(pub $name: unsafe extern "C" fn($($argument)*) $(-> $output)?,)*
-        }
-
-        impl $struct {
-            pub fn find(symbols: Symbols) -> Result<Self, String> {
-                Ok(Self {$($name: {
-                    const NAME: &str = concat!("ggml_", stringify!($name));
-                    let address = symbols(&::std::ffi::CString::new(NAME).unwrap_or_default());
-                    let address = address.ok_or_else(|| format!("it has no {NAME}"))?;
-                    // SAFETY: the function has had this signature in every version that we serve.
-                    unsafe { ::std::mem::transmute::<*mut c_void, unsafe extern "C" fn($($argument)*) $(-> $output)?>(address.as_ptr()) }
-                },)*})
-            }
-        }
-    };
-}
-pub(super) use imports;
 
 imports!(Identity {
     version: fn() -> *const c_char;
@@ -44,6 +19,7 @@ imports!(Identity {
 
 imports!(Functions {
     log_internal: fn(c_int, *const c_char, ...);
+    new_tensor_2d: fn(Handle, u32, i64, i64) -> *mut Tensor;
     op_name: fn(u32) -> *const c_char;
     op_desc: fn(*const Tensor) -> *const c_char;
     get_type_traits: fn(u32) -> *const TypeTraits;
@@ -55,7 +31,7 @@ imports!(Functions {
     backend_buft_is_host: fn(Handle) -> bool;
 });
 
-imports!(Extensions {
+imports!(optional Extensions {
     ext_op_get: fn(*const Tensor) -> Handle;
 });
 
@@ -88,7 +64,8 @@ impl Host {
             if let Some(caller) = Library::on_the_stack().find(|library| library.address(LANDMARK).is_some()) {
                 found = vec![caller];
             }
-            let builds: BTreeSet<_> = found.iter().map(|library| build_of(&|name| library.address(name))).collect();
+            let builds: BTreeSet<_> =
+                found.iter().map(|library| build_of(&|name: &CStr| library.address(name))).collect();
             if builds.len() > 1 {
                 let versions = builds.into_iter().map(|(version, _)| version).collect::<Vec<_>>().join(" and ");
                 return Err(format!(
@@ -97,15 +74,15 @@ impl Host {
             }
         }
         let Some(library) = found.pop() else { return Ok(None) };
-        let host = Self::new(&|name| library.address(name))?;
+        let host = Self::new(&|name: &CStr| library.address(name))?;
         Ok(Some(Self { library: Some(library), ..host }))
     }
 
-    pub(super) fn new(symbols: Symbols) -> Result<Self, String> {
+    pub fn new(symbols: impl Symbols) -> Result<Self, String> {
         let version = Some(build_of(symbols).0).filter(|version| !version.is_empty());
         let version = version.unwrap_or_else(|| "(unnumbered)".to_owned());
         let refusal = |cause: String| format!("cannot serve ggml {version}: {cause}");
-        let exports = |marker: &CStr| symbols(marker).is_some();
+        let exports = |marker: &CStr| versions::exports(symbols, marker);
         let standing = versions::standing(&version, exports).map_err(refusal)?;
         let call = Functions::find(symbols).map_err(refusal)?;
         let dialect = Dialect::of(exports);
@@ -174,7 +151,7 @@ impl Host {
 }
 
 /// A ggml's version and the size of its tensors. `ggml_version` came after the versions that were numbered 0.0.
-fn build_of(symbols: Symbols) -> (String, usize) {
+fn build_of(symbols: impl Symbols) -> (String, usize) {
     // SAFETY: both functions return constants.
     let read = |call: Identity| unsafe { (text((call.version)()).into_owned(), (call.tensor_overhead)()) };
     Identity::find(symbols).map_or_else(|_| ("0.0".to_owned(), 0), read)

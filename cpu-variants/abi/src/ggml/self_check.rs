@@ -2,7 +2,8 @@
 //!
 //! They run in every host, so a fork that keeps a known version number is caught too.
 
-use super::host::{Functions, Symbols, imports};
+use super::host::Functions;
+use super::imports::{Symbols, imports};
 use super::types::{DeviceProps, Handle, InitParams, OllamaProps, Tensor, text};
 use super::versions::{BackendField, Dialect};
 use super::{device, types};
@@ -14,7 +15,6 @@ imports!(Probes {
     init: fn(InitParams) -> Handle;
     free: fn(Handle);
     tensor_overhead: fn() -> usize;
-    new_tensor_2d: fn(Handle, u32, i64, i64) -> *mut Tensor;
     concat: fn(Handle, *mut Tensor, *mut Tensor, c_int) -> *mut Tensor;
     get_name: fn(*const Tensor) -> *const c_char;
     set_output: fn(*mut Tensor);
@@ -29,7 +29,7 @@ imports!(Probes {
     backend_reg_get_proc_address: fn(Handle, *const c_char) -> usize;
 });
 
-pub(super) fn run(symbols: Symbols, call: &Functions, dialect: Dialect) -> Result<(), String> {
+pub(super) fn run(symbols: impl Symbols, call: &Functions, dialect: Dialect) -> Result<(), String> {
     let probes = Probes::find(symbols)?;
     let differs = |what: &str| format!("its {what} is not laid out as this release expects");
     tensors(&probes, call).and_then(|()| tables(&probes, dialect)).map_err(differs)
@@ -53,8 +53,8 @@ fn tensors(probes: &Probes, call: &Functions) -> Result<(), &'static str> {
         expect(overhead >= size_of::<Tensor>(), "tensor")?;
         let context = (probes.init)(InitParams { size: 8 * overhead, memory: ptr::null_mut(), no_alloc: true });
         expect(!context.is_null(), "context")?;
-        let (a, b) = ((probes.new_tensor_2d)(context, F32, 3, 2), (probes.new_tensor_2d)(context, F32, 3, 5));
-        let blocks = (probes.new_tensor_2d)(context, Q8_0, 32, 1);
+        let (a, b) = ((call.new_tensor_2d)(context, F32, 3, 2), (call.new_tensor_2d)(context, F32, 3, 5));
+        let blocks = (call.new_tensor_2d)(context, Q8_0, 32, 1);
         let node = (probes.concat)(context, a, b, 1);
         (probes.set_output)(node);
 

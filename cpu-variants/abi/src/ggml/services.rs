@@ -25,6 +25,7 @@ pub(super) unsafe extern "C" fn get_proc_address(_: &Registry, name: *const c_ch
         "ggml_backend_cpu_is_numa" => is_numa as _,
         "ggml_threadpool_new" => threadpool_new as _,
         "ggml_threadpool_free" => threadpool_free as _,
+        "ggml_threadpool_get_n_threads" => threadpool_size as _,
         "ggml_threadpool_pause" => threadpool_pause as _,
         "ggml_ext_cpu_parallel_v1" => parallel as _,
         _ => ptr::null(),
@@ -124,6 +125,10 @@ unsafe extern "C" fn threadpool_free(pool: *const Pool) {
         // SAFETY: it came from `threadpool_new`, and the host gives it up.
         guarded((), || drop(unsafe { Arc::from_raw(pool) }));
     }
+}
+
+extern "C" fn threadpool_size(pool: Option<&Pool>) -> c_int {
+    pool.map_or(0, |pool| pool.size() as c_int)
 }
 
 extern "C" fn threadpool_pause(pool: Option<&Pool>) {

@@ -19,6 +19,7 @@ pub(super) mod status {
 #[derive(Clone, Copy)]
 pub(super) enum Level {
     Debug = 1,
+    Info = 2,
     Warning = 3,
     Error = 4,
 }

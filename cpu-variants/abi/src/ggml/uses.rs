@@ -3,10 +3,10 @@
 //! No function gives a count, so the graph is read directly, once a probe has found it laid out as expected. In any
 //! other host, and for a node that was added to its graph by hand, every result counts as wanted.
 
-use super::host::{Symbols, imports};
+use super::imports::{Symbols, imports};
 use super::types::{Handle, InitParams, Tensor};
 use ggml_fat_engine::MAX_SOURCES;
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 use std::{ptr, slice};
 
 /// The start of `struct ggml_cgraph`.
@@ -33,7 +33,7 @@ imports!(Probes {
 });
 
 /// Whether the host counts uses as [`Uses`] reads them.
-pub(super) fn are_counted(symbols: Symbols) -> bool {
+pub(super) fn are_counted(symbols: impl Symbols) -> bool {
     const SIZE: usize = 16 << 10;
     let Ok(probes) = Probes::find(symbols) else { return false };
     // SAFETY: the calls are valid in any ggml, and a pointer in the graph is followed only within the context's memory.

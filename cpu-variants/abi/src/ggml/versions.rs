@@ -11,6 +11,7 @@
 //! | Device capabilities are added | They lie in what was padding |
 //! | Operators gain parameters and sources | 0 or null keeps the old meaning, except for the two in [`Rule`] |
 
+use super::imports::{import, markers};
 use ggml_fat_api::{NEWEST_GGML, OLDEST_GGML};
 use std::ffi::{CStr, c_int};
 
@@ -30,24 +31,30 @@ pub(super) struct Dialect {
     pub ollama: bool,
 }
 
-/// Only ollama's fork has this.
-const OLLAMA: &CStr = c"ggml_backend_sched_get_attempted_buffer_size";
-/// The fork has no version number. It got this in ollama 0.13.5, and stayed the same until 0.24, its last release.
-/// Some earlier ones have the same tables but give a mode of `ROPE` another meaning, which no check would notice.
-const LAST_OLLAMA: &CStr = c"ggml_backend_sched_reserve_size";
+markers! {
+    /// Since 0.9.6.
+    SELECTION = build_forward_select;
+    /// Since 0.10.0.
+    STRIDED_COPIES = backend_tensor_set_2d_async;
+    /// After 0.25.1.
+    SEVERAL_BUFFERS = backend_buft_alloc_buffer_n;
+    /// Only stable-diffusion.cpp's fork has this.
+    DIFFUSION = mul_mat_i8_tensorwise;
+    /// Only ollama's fork has this.
+    OLLAMA = backend_sched_get_attempted_buffer_size;
+    /// The fork has no version number. It got this in ollama 0.13.5, and stayed the same until 0.24, its last release.
+    /// Some earlier ones have the same tables but give a mode of `ROPE` another meaning, which no check would notice.
+    LAST_OLLAMA = backend_sched_reserve_size;
+}
 
 type Change = fn(&mut Dialect);
 
 /// Each change, after its marker.
 const CHANGES: &[(&CStr, Change)] = &[
-    // 0.9.6
-    (c"ggml_build_forward_select", |dialect| dialect.compute_flag = true),
-    // 0.10.0
-    (c"ggml_backend_tensor_set_2d_async", |dialect| dialect.leading_slots = 6),
-    // After 0.25.1
-    (c"ggml_backend_buft_alloc_buffer_n", |dialect| dialect.api_version = 3),
-    // stable-diffusion.cpp's fork
-    (c"ggml_mul_mat_i8_tensorwise", |dialect| dialect.int8_products = true),
+    (SELECTION, |dialect| dialect.compute_flag = true),
+    (STRIDED_COPIES, |dialect| dialect.leading_slots = 6),
+    (SEVERAL_BUFFERS, |dialect| dialect.api_version = 3),
+    (DIFFUSION, |dialect| dialect.int8_products = true),
     (OLLAMA, |dialect| dialect.ollama = true),
 ];
 

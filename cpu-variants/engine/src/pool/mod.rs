@@ -140,6 +140,11 @@ impl Pool {
         station
     }
 
+    /// The threads that it was made for.
+    pub fn size(&self) -> usize {
+        self.options.threads
+    }
+
     /// The most threads that would work at once for this caller, counting it.
     pub fn capacity(&self) -> usize {
         self.station().capacity

@@ -1,4 +1,4 @@
 //! The alderlake CPU backend.
 
 #[cfg(target_arch = "x86_64")]
-ggml_fat_abi::variant!(AlderLake);
+ggml_fat_abi::variant!(ggml_fat_tier_alderlake);

@@ -1,4 +1,4 @@
 //! The armv8.6_1 CPU backend.
 
 #[cfg(target_arch = "aarch64")]
-ggml_fat_abi::variant!(Armv86);
+ggml_fat_abi::variant!(ggml_fat_tier_armv8_6_1);

@@ -1,4 +1,4 @@
 //! The cascadelake CPU backend.
 
 #[cfg(target_arch = "x86_64")]
-ggml_fat_abi::variant!(CascadeLake);
+ggml_fat_abi::variant!(ggml_fat_tier_cascadelake);

@@ -1,4 +1,4 @@
 //! The sandybridge CPU backend.
 
 #[cfg(target_arch = "x86_64")]
-ggml_fat_abi::variant!(SandyBridge);
+ggml_fat_abi::variant!(ggml_fat_tier_sandybridge);

@@ -1,4 +1,4 @@
 //! The sse42 CPU backend.
 
 #[cfg(target_arch = "x86_64")]
-ggml_fat_abi::variant!(Sse42);
+ggml_fat_abi::variant!(ggml_fat_tier_sse42);

@@ -1,4 +1,4 @@
 //! The x64 CPU backend.
 
 #[cfg(target_arch = "x86_64")]
-ggml_fat_abi::variant!(X64);
+ggml_fat_abi::variant!(ggml_fat_tier_x64);

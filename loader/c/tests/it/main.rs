@@ -114,7 +114,7 @@ fn cmake_builds_the_example() {
 #[test]
 fn the_header_is_valid_cpp() {
     if have("c++") {
-        let include = concat!("-I", env!("CARGO_MANIFEST_DIR"), "/include");
+        let include = concat!("-I", env!("CARGO_MANIFEST_DIR"), "/../../builder/sdk");
         let flags = ["-fsyntax-only", "-Wall", "-Werror", include, "-xc++", &format!("{EXAMPLE}/main.c")];
         assert_eq!(run(Command::new("c++").args(flags)), "");
     }

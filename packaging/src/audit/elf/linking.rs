@@ -1,6 +1,6 @@
 //! Whether the dynamic linker will find each needed library, and only where it should.
 
-use crate::audit::{Audit, Binaries, Check};
+use crate::audit::{Audit, Binaries, Check, variant_tier};
 use crate::tree::{self, Globs};
 use ggml_fat_tiers::Arch;
 use std::collections::{BTreeSet, VecDeque};
@@ -45,7 +45,7 @@ pub fn check(audit: &mut Audit, binaries: &Binaries, left_out: &Globs) {
             notes.warning(Check::RunPath, format!("its run path {:?} has {fault}", binary.run_path.join(":")));
         }
         for name in binary.needed.iter().filter(|name| !SYSTEM.contains(&name.as_str())) {
-            if binary.is_ours() {
+            if binary.is_ours() && variant_tier(path).is_some() {
                 notes.error(Check::Needed, format!("needs {name}, but a variant may need only glibc and libgcc_s"));
             } else if name != CXX_RUNTIME && !left_out.matches(name) && binaries.named(name).next().is_none() {
                 notes.missing(name, required.contains(path));

@@ -73,7 +73,7 @@ impl Build {
     /// Makes this the calling thread's ggml.
     pub(super) fn host(self) -> Result<Host, String> {
         BUILD.set(self);
-        Host::new(&|name| if self.markers.contains(&name) { Some(NonNull::dangling()) } else { symbol(name) })
+        Host::new(&|name: &CStr| if self.markers.contains(&name) { Some(NonNull::dangling()) } else { symbol(name) })
     }
 }
 

@@ -1,15 +1,13 @@
 //! Computing a graph with no backend in hand: `ggml_graph_plan` and `ggml_graph_compute`.
 
-use crate::host::Host;
-use crate::{Handle, backend};
-use std::ffi::c_int;
+use crate::{Handle, Served, backend, host};
+use std::ffi::{c_int, c_void};
 use std::ptr;
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::AcqRel;
 
 /// `GGML_DEFAULT_N_THREADS`.
 const DEFAULT_THREADS: c_int = 4;
-/// `GGML_MAX_N_THREADS`.
-const MAX_THREADS: c_int = 512;
 /// `GGML_STATUS_FAILED`.
 const FAILED: c_int = -1;
 
@@ -25,48 +23,49 @@ struct GraphPlan {
     abort_data: Handle,
 }
 
-/// A backend that no call is using. It keeps its threads and its working memory for the next graph.
-struct Idle(Handle);
-
-// SAFETY: any thread may use a backend, one at a time.
-unsafe impl Send for Idle {}
+/// A backend that no call is using, or null. It keeps its threads and its working memory for the next graph. Callers
+/// that overlap make more, and all but one of those end with their graph.
+static SPARE: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
 
 impl GraphPlan {
     /// The backend has its own working memory, so the plan asks for none.
-    fn new(threads: c_int, pool: Handle) -> Self {
+    unsafe fn new(threads: c_int, pool: Handle) -> Self {
         let threads = match threads {
             1.. => threads,
             _ if pool.is_null() => DEFAULT_THREADS,
-            _ => MAX_THREADS,
+            // SAFETY: the caller passes a pool.
+            _ => unsafe { backend::pool_size(pool) },
         };
         let none = ptr::null_mut();
         Self { work_size: 0, work_data: none, threads, pool, abort: none, abort_data: none }
     }
 
     unsafe fn compute(&self, graph: Handle) -> c_int {
-        static IDLE: Mutex<Vec<Idle>> = Mutex::new(Vec::new());
-        let idle = || IDLE.lock().unwrap_or_else(PoisonError::into_inner);
-        let Some(host) = Host::find() else { return FAILED };
-        let spare = idle().pop();
-        let backend = spare.map_or_else(|| host.new_backend(), |Idle(backend)| backend);
+        let Some(served) = host::first() else { return FAILED };
+        let spare = SPARE.swap(ptr::null_mut(), AcqRel);
+        let backend = if spare.is_null() { served.new_backend() } else { spare };
         if backend.is_null() {
             return FAILED;
         }
-        // SAFETY: the backend is ours alone, and the caller vouches for the plan and the graph.
-        let status = unsafe {
+        // SAFETY: a backend that is not in `SPARE` is ours alone, and the caller vouches for the plan and the graph.
+        unsafe {
             backend::set_threads(backend, self.threads);
             backend::set_pool(backend, self.pool);
             backend::set_abort(backend, self.abort, self.abort_data);
-            (host.call.backend_graph_compute)(backend, graph)
-        };
-        idle().push(Idle(backend));
-        status
+            let status = Served::compute(backend, graph);
+            let surplus = SPARE.swap(backend, AcqRel);
+            if !surplus.is_null() {
+                Served::free(surplus);
+            }
+            status
+        }
     }
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn ggml_graph_plan(_graph: Handle, threads: c_int, pool: Handle) -> GraphPlan {
-    GraphPlan::new(threads, pool)
+unsafe extern "C" fn ggml_graph_plan(_graph: Handle, threads: c_int, pool: Handle) -> GraphPlan {
+    // SAFETY: the caller's promise.
+    unsafe { GraphPlan::new(threads, pool) }
 }
 
 #[unsafe(no_mangle)]

@@ -1,15 +1,15 @@
 //! Reading and writing single elements of a tensor.
 
 use crate::Handle;
-use crate::host::{Host, stop};
-use ggml_fat_loader::DType;
-use ggml_fat_loader::api::{MAX_SOURCES, PARAMS};
+use crate::host::{self, stop};
+use ggml_fat_api::{MAX_SOURCES, PARAMS};
+use ggml_fat_formats::DType;
 use std::ffi::c_int;
 use std::slice;
 
 /// The start of `struct ggml_tensor`.
 #[repr(C)]
-pub(crate) struct Tensor {
+struct Tensor {
     dtype: u32,
     buffer: Handle,
     ne: [i64; 4],
@@ -78,7 +78,7 @@ macro_rules! accessors {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $new(context: Handle, value: $type) -> *const Tensor {
             // SAFETY: the caller passes a context, and ggml aborts if that is full.
-            unsafe { (*(Host::get().call.new_tensor_1d)(context, DType::$dtype.number(), 1)).fill(value.into()) }
+            unsafe { (*host::get().new_scalar(context, DType::$dtype).cast::<Tensor>()).fill(value.into()) }
         }
 
         #[unsafe(no_mangle)]

@@ -1,28 +1,20 @@
-//! Converting rows, and the type traits that ggml exposes for its tests. All of this is scalar code: graphs use none.
+//! Converting rows, and the type traits that ggml exposes for its tests. They use the chosen tier's vectors.
 
-use crate::host::Host;
-use ggml_fat_loader::DType;
-use std::ffi::{CStr, c_char, c_int};
+use crate::{choice, host};
+use ggml_fat_formats::DType;
+use ggml_fat_kernels::Kernels;
+use ggml_fat_tiers::with_default_float_mode;
+use std::ffi::{c_int, c_void};
 use std::slice;
 use std::sync::OnceLock;
 
 /// More type numbers than any ggml has.
 const TYPES: usize = 256;
 /// Elements that a product decodes at a time: whole blocks of any type.
-const CHUNK: usize = 256;
+const CHUNK: usize = 1024;
 
-type FromFloat = unsafe extern "C" fn(*const f32, *mut u8, i64);
+type FromFloat = unsafe extern "C" fn(*const f32, *mut c_void, i64);
 type Dot = unsafe extern "C" fn(c_int, *mut f32, usize, *const u8, usize, *const u8, usize, c_int);
-
-/// `struct ggml_type_traits`.
-#[repr(C)]
-pub(crate) struct HostTraits {
-    name: *const c_char,
-    sizes: [i64; 3],
-    is_quantized: bool,
-    to_float: usize,
-    from_float: Option<FromFloat>,
-}
 
 /// `struct ggml_type_traits_cpu`.
 #[repr(C)]
@@ -44,37 +36,44 @@ fn partner(dtype: DType) -> DType {
     }
 }
 
+fn with_kernels<T>(work: impl FnOnce(&dyn Kernels) -> T) -> T {
+    let choice = choice::get().unwrap_or_else(|| host::stop("there is no CPU backend"));
+    with_default_float_mode(|| work(choice.kernels))
+}
+
 unsafe fn encode(dtype: DType, values: *const f32, bytes: *mut u8, len: i64) {
-    if let Ok(len @ 1..) = usize::try_from(len) {
-        // SAFETY: the caller passes rows of `len` elements. They may be the same memory, so the values are copied first.
-        unsafe {
-            let values = slice::from_raw_parts(values, len).to_vec();
-            dtype.quantize(&values, slice::from_raw_parts_mut(bytes, dtype.row_bytes(len)));
-        }
-    }
+    let Ok(len @ 1..) = usize::try_from(len) else { return };
+    let size = dtype.row_bytes(len);
+    let overlap = values.addr() < bytes.addr() + size && bytes.addr() < values.addr() + 4 * len;
+    // SAFETY: the caller passes rows of `len` elements. If they share memory, the values are copied first.
+    with_kernels(|kernels| unsafe {
+        let copy = overlap.then(|| slice::from_raw_parts(values, len).to_vec());
+        let values = copy.as_deref().unwrap_or_else(|| slice::from_raw_parts(values, len));
+        kernels.encode(dtype, values, slice::from_raw_parts_mut(bytes, size));
+    });
 }
 
 unsafe fn decode(dtype: DType, bytes: *const u8, values: *mut f32, len: i64) {
-    if let Ok(len @ 1..) = usize::try_from(len) {
-        // SAFETY: the caller passes two rows of `len` elements.
-        unsafe {
-            dtype
-                .dequantize(slice::from_raw_parts(bytes, dtype.row_bytes(len)), slice::from_raw_parts_mut(values, len));
-        }
-    }
+    let Ok(len @ 1..) = usize::try_from(len) else { return };
+    // SAFETY: the caller passes two rows of `len` elements.
+    let rows = unsafe { (slice::from_raw_parts(bytes, dtype.row_bytes(len)), slice::from_raw_parts_mut(values, len)) };
+    with_kernels(|kernels| kernels.decode(dtype, rows.0, rows.1));
 }
 
 unsafe fn dot(dtype: DType, x: *const u8, y: *const u8, len: usize) -> f32 {
-    let (mut left, mut right, mut sum) = ([0.0; CHUNK], [0.0; CHUNK], 0.0);
-    for start in (0..len).step_by(CHUNK) {
-        let count = CHUNK.min(len - start);
-        for (dtype, row, values) in [(dtype, x, &mut left), (partner(dtype), y, &mut right)] {
-            // SAFETY: the caller passes rows of `len` elements.
-            unsafe { decode(dtype, row.add(dtype.row_bytes(start)), values.as_mut_ptr(), count as i64) };
+    with_kernels(|kernels| {
+        let (mut left, mut right, mut sum) = ([0.0; CHUNK], [0.0; CHUNK], 0.0);
+        for start in (0..len).step_by(CHUNK) {
+            let count = CHUNK.min(len - start);
+            for (dtype, row, values) in [(dtype, x, &mut left), (partner(dtype), y, &mut right)] {
+                // SAFETY: the caller passes rows of `len` elements.
+                let bytes = unsafe { slice::from_raw_parts(row.add(dtype.row_bytes(start)), dtype.row_bytes(count)) };
+                kernels.decode(dtype, bytes, &mut values[..count]);
+            }
+            sum += f64::from(kernels.dot(&left[..count], &right[..count]));
         }
-        sum += left[..count].iter().zip(right).map(|(&a, b)| f64::from(a) * f64::from(b)).sum::<f64>();
-    }
-    sum as f32
+        sum as f32
+    })
 }
 
 /// C's function pointers carry no type, so each type has functions of its own.
@@ -82,9 +81,9 @@ fn functions<const NUMBER: u32>() -> (FromFloat, Dot) {
     const fn dtype(number: u32) -> DType {
         DType::from_number(number).expect("only known types are listed")
     }
-    unsafe extern "C" fn from_float<const NUMBER: u32>(values: *const f32, bytes: *mut u8, len: i64) {
+    unsafe extern "C" fn from_float<const NUMBER: u32>(values: *const f32, bytes: *mut c_void, len: i64) {
         // SAFETY: the caller's promise.
-        unsafe { encode(const { dtype(NUMBER) }, values, bytes, len) }
+        unsafe { encode(const { dtype(NUMBER) }, values, bytes.cast(), len) }
     }
     unsafe extern "C" fn product<const NUMBER: u32>(
         len: c_int,
@@ -116,19 +115,17 @@ fn functions_of(dtype: DType) -> Option<(FromFloat, Dot)> {
 }
 
 impl Traits {
-    /// A type that the variants do not know, or that a fork has renumbered, gets only the host's quantiser.
+    /// A type that we do not know, or that a fork has renumbered, gets only the host's quantiser.
     unsafe fn of(number: u32) -> Self {
-        // SAFETY: the caller passes one of its host's types, whose traits are static.
-        let host = unsafe { &*(Host::get().call.get_type_traits)(number) };
-        // SAFETY: a name is static text.
-        let name = (!host.name.is_null()).then(|| unsafe { CStr::from_ptr(host.name) }.to_bytes());
-        let dtype = DType::from_number(number).filter(|dtype| Some(dtype.name().as_bytes()) == name);
+        // SAFETY: the caller passes one of its host's types.
+        let (dtype, hosts) = unsafe { host::get().type_numbered(number) };
         let Some((dtype, (own, dot))) = dtype.zip(dtype.and_then(functions_of)) else {
-            return Self { from_float: host.from_float, ..Self::default() };
+            return Self { from_float: hosts, ..Self::default() };
         };
         // The host's quantisers for the grid types work only after `ggml_quantize_init`, so upstream lists none.
         let is_grid = dtype.name().starts_with("iq") && !dtype.name().starts_with("iq4");
-        let from_float = (!is_grid).then(|| host.from_float.unwrap_or(own));
+        // Where scales are found by a search, the host's finds better ones. Otherwise ours writes the same bytes.
+        let from_float = (!is_grid).then(|| hosts.filter(|_| dtype.quantizer_is_search()).unwrap_or(own));
         let is_for_weights = !dtype.is_integer() && ![DType::Q8_1, DType::Q8_K].contains(&dtype);
         Self { from_float, dot: is_for_weights.then_some(dot), dot_type: partner(dtype).number(), rows: 1 }
     }

@@ -1,0 +1,50 @@
+//! A `ggml-fat` program that carries its own package, so that one file can do all that the package can.
+//!
+//! The archive follows the program's bytes. Then come its length, in eight bytes with the lowest first, and a mark.
+
+use crate::error::{IoContext, error};
+use crate::{Cache, InstallOptions, Result, Sha256, install};
+use ggml_fat_platform::files;
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+/// It ends in the version of this format.
+const MARK: &[u8; 16] = b"ggml-fat carry 1";
+
+/// Appends an archive to a program.
+pub(crate) fn append(archive: &Path, program: &Path) -> Result<()> {
+    let mut archive = File::open(archive).cannot("read", archive)?;
+    let mut write = || {
+        let mut file = File::options().append(true).open(program)?;
+        let length = io::copy(&mut archive, &mut file)?;
+        file.write_all(&[&length.to_le_bytes()[..], MARK].concat())
+    };
+    write().cannot("write", program)
+}
+
+fn read(program: &Path) -> io::Result<Option<Vec<u8>>> {
+    let (mut file, mut length, mut mark) = (File::open(program)?, [0; 8], [0; MARK.len()]);
+    let end = file.seek(SeekFrom::End(-((length.len() + mark.len()) as i64)))?;
+    file.read_exact(&mut length)?;
+    file.read_exact(&mut mark)?;
+    let length = u64::from_le_bytes(length);
+    let Some(start) = end.checked_sub(length).filter(|_| mark == *MARK) else { return Ok(None) };
+    let mut archive = Vec::new();
+    file.seek(SeekFrom::Start(start))?;
+    file.take(length).read_to_end(&mut archive).map(|_| Some(archive))
+}
+
+/// The folder of the package that `program` carries, if it carries one. That is installed, or repaired, in
+/// `ggml-fat-embedded` in the user's folder for caches.
+pub fn carried_package(program: &Path) -> Result<Option<PathBuf>> {
+    let Some(archive) = read(program).cannot("read", program)? else { return Ok(None) };
+    let home = files::cache_home().ok_or_else(|| error!(Config, "there is no home folder for the libraries"))?;
+    let (folder, sha256) = (home.join("ggml-fat-embedded"), Sha256::of(&archive));
+    fs::create_dir_all(&folder).cannot("create", &folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(&folder).cannot("write in", &folder)?;
+    file.write_all(&archive).cannot("write in", &folder)?;
+    let options = InstallOptions { sha256: Some(sha256), ..InstallOptions::default() };
+    let installed = install(&file.path().to_string_lossy(), &Cache::new(&folder)?, &options, &|_| {})?;
+    Ok(Some(installed.package.folder))
+}
