@@ -112,7 +112,7 @@ prepare_compiler() {
   export CARGO_BUILD_JOBS=${CARGO_BUILD_JOBS:-$((jobs > 0 ? jobs : 1))} CARGO_INCREMENTAL=${CARGO_INCREMENTAL:-0}
 }
 
-# stage_release DIR [TIER...]: builds the variants, the stand-in and the ggml-fat program into DIR.
+# stage_release DIR [TIER...]: builds every library and the ggml-fat program into DIR.
 stage_release() {
   (cd "$root" && cargo run --quiet --package ggml-fat-builder --example stage -- "$@")
 }

@@ -27,13 +27,15 @@ const TEXTS: [Text; 5] = [
 ];
 
 impl Builder {
-    /// Fills `prefix` with the C header, the pkg-config and CMake files, and in `lib` the variants, the stand-in and
-    /// the [libraries to link](Self::stage_linkable). The folder may be moved afterwards. Returns every file.
+    /// Fills `prefix` with the C header, the pkg-config and CMake files, and in `lib` the variants, the stand-in, that
+    /// again as the shared `ggml-cpu`, and the [other libraries to link](Self::stage_linkable).
+    /// The folder may be moved afterwards. Returns every file.
     pub fn stage_sdk(&self, prefix: impl AsRef<Path>) -> Result<Vec<PathBuf>, Error> {
         let (prefix, lib) = (prefix.as_ref(), prefix.as_ref().join("lib"));
         let mut files = self.stage_linkable(&lib)?;
         files.extend(self.stage(&lib)?);
         files.push(self.stage_stand_in(&lib)?);
+        files.push(self.stage_stand_in_as(&lib, &self.target.system.library("ggml-cpu"))?);
         for text in TEXTS {
             files.push(self.stage_text(text, prefix)?);
         }

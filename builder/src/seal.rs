@@ -34,7 +34,9 @@ pub(crate) fn seal(archive: &Path, target: &Target) -> Result<Vec<u8>, Error> {
 
     let link = [target.partial_link_flags(), &["--relocatable", "--strip-debug", "-o", OBJECT]].concat();
     run(&tool("ld")?, &arguments(&link, "--undefined"), Some(archive))?;
-    let copy = ["--remove-section=.llvmbc", "--remove-section=.llvmcmd", OBJECT];
+    // What was left out still names what it needed. Rust's own names stay, for the audit and for profilers.
+    let tidy = ["--wildcard", "--remove-section=.llvm*", "--strip-unneeded", "--keep-symbol=_ZN*", "--keep-symbol=_R*"];
+    let copy = [&tidy[..], &[OBJECT]].concat();
     run(&tool("objcopy")?, &arguments(&copy, "--keep-global-symbol"), None)?;
     run(&tool("ar")?, &["crsD", "sealed", OBJECT].map(String::from), None)?;
     let sealed = work.path().join("sealed");

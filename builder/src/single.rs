@@ -19,6 +19,18 @@ impl Builder {
         stage::place(&self.stand_in()?, out.as_ref(), &self.target.system.library(SHARED))
     }
 
+    /// The same, as the file `name`, which programs that are linked with it then need.
+    pub fn stage_stand_in_as(&self, out: impl AsRef<Path>, name: &str) -> Result<PathBuf, Error> {
+        let built = self.stand_in()?;
+        let mut bytes = std::fs::read(&built).map_err(Error::io("read", &built))?;
+        // Where libraries record their name, the stand-in's build script gives it a long one, to be written over.
+        let long = self.target.system.library(SHARED) + &".0".repeat(name.len());
+        if let Some(start) = memchr::memmem::find(&bytes, long.as_bytes()) {
+            bytes[start..][..=name.len()].copy_from_slice(format!("{name}\0").as_bytes());
+        }
+        stage::write(&bytes, out.as_ref(), name, 0o755)
+    }
+
     /// The stand-in, where it was built or lies ready.
     pub fn stand_in(&self) -> Result<PathBuf, Error> {
         let system = self.target.system;

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs the ggml-fat command, which has its variants in it. It changes no other file.
+# Installs the ggml-fat command, which carries its libraries. It changes no other file.
 #
 #   GGML_FAT_INSTALL_DIR    where it goes (~/.local/bin)
 #   GGML_FAT_DOWNLOAD_URL   the folder to fetch it from, in place of the release's

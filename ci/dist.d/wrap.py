@@ -44,7 +44,7 @@ def record(name: str, content: bytes) -> str:
     return f"{name},sha256={digest},{len(content)}\n"
 
 
-def write_wheel(folder: Path, program: Path, version: str, tag: str) -> None:
+def write_wheel(folder: Path, program: Path, command: str, version: str, tag: str) -> None:
     # A hyphen would end the version in the wheel's name. Python reads 1.0.0rc.1 as Cargo does 1.0.0-rc.1.
     version = version.replace("-", "")
     stem, tag = f"ggml_fat-{version}", f"py3-none-{tag}"
@@ -54,7 +54,7 @@ def write_wheel(folder: Path, program: Path, version: str, tag: str) -> None:
         "WHEEL": f"Wheel-Version: 1.0\nGenerator: ggml-fat\nRoot-Is-Purelib: false\nTag: {tag}\n".encode(),
         "licenses/LICENSE": (ROOT / "LICENSE").read_bytes(),
     }
-    files: Files = {f"{stem}.data/scripts/{program.name}": (program.read_bytes(), 0o755)}
+    files: Files = {f"{stem}.data/scripts/{command}": (program.read_bytes(), 0o755)}
     files |= {f"{info}/{name}": (content, 0o644) for name, content in texts.items()}
     listing = "".join(record(name, content) for name, (content, _) in files.items()) + f"{info}/RECORD,,\n"
     files[f"{info}/RECORD"] = (listing.encode(), 0o644)
@@ -66,9 +66,10 @@ def write_wheel(folder: Path, program: Path, version: str, tag: str) -> None:
 
 
 def main(program: Path, version: str, tag: str, archive: Path) -> None:
+    name = "ggml-fat.exe" if program.suffix == ".exe" else "ggml-fat"
     licence = (ROOT / "LICENSE").read_bytes()
-    write_archive(archive, {program.name: (program.read_bytes(), 0o755), "LICENSE": (licence, 0o644)})
-    write_wheel(archive.parent, program, version, tag)
+    write_archive(archive, {name: (program.read_bytes(), 0o755), "LICENSE": (licence, 0o644)})
+    write_wheel(archive.parent, program, name, version, tag)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # ci/hosts sets the variables, and reads the lists.
 # The host checks. Each runs under "set -e" with "$host" set, and sums up in lines that start with "result: ".
 
-quick_checks=(llama:{text,refusals,duties,surroundings,skipped_archs,plans,core_ops} ggml1:{duties,diffusion,core_ops,two_ggmls,versions})
+quick_checks=(llama:{text,single,refusals,duties,surroundings,skipped_archs,plans,core_ops} ggml1:{duties,diffusion,core_ops,two_ggmls,versions})
 full_checks=(
-  llama:{text,text_types,refusals,duties,missing,whisper,optimiser,thread_safety,one_cpu}
+  llama:{text,single,text_types,refusals,duties,missing,whisper,optimiser,thread_safety,one_cpu}
   llama:{surroundings,plans,rpc,archs,archs_alone,skipped_archs,all_ops}
   ggml1:{duties,diffusion,two_ggmls,versions,missing,all_ops}
   node:node
@@ -58,6 +58,16 @@ says_paris() {
 
 check_text() {
   says_paris Q4_K_M
+}
+
+# The library of every tier, alone in its folder.
+check_single() {
+  local variants=$scratch/single
+  mkdir "$variants"
+  cp "${library%/*}/libggml-fat-stand-in.so" "$variants/libggml-cpu.so"
+  GGML_CPU_MAX=x64 complete Q4_K_M >"$scratch/text" 2>&1
+  grep -q Paris "$scratch/text" || fail "$(<"$scratch/text")"
+  grep -q 'computing with x64 in .*/libggml-cpu.so' "$scratch/text" || fail "the tier is not named: $(<"$scratch/text")"
 }
 
 check_text_types() {

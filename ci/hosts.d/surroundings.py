@@ -10,12 +10,14 @@ import os
 import resource
 import signal
 import sys
+import threading
+import time
 import traceback
 import unittest
 from collections.abc import Callable
 from pathlib import Path
 
-from ggml import SUCCESS, Ggml, Graph, Pointer, PoolParams, Variant
+from ggml import SUCCESS, Ggml, Graph, Pointer, PoolParams, Variant, call
 
 CPUS = sorted(os.sched_getaffinity(0))
 Q4_K = 12
@@ -139,6 +141,29 @@ class Surroundings(unittest.TestCase):
         for cpus in (CPUS[:2], CPUS[:1], CPUS[:2]):
             os.sched_setaffinity(0, cpus)
             self.assertEqual(program.threads(backend)[0], len(cpus))
+
+    @needs_two
+    @apart
+    def test_the_threads_of_callers_that_overlapped_end(self) -> None:
+        program, callers, statuses = Program(), 32, list[int]()
+        single, meeting = c.CDLL(str(Path(sys.argv[2]).with_name("libggml-fat-stand-in.so"))), threading.Barrier(callers)
+        signature = c.CFUNCTYPE(None, c.c_void_p, c.c_void_p, c.c_int, c.c_int, c.c_void_p)
+        meet = signature(lambda _result, _source, thread, _threads, _data: thread or meeting.wait(60))
+
+        def compute(graph: Graph) -> None:
+            statuses.append(call(single.ggml_graph_compute_with_ctx, graph.context, graph.handle, 2, result=c.c_int))
+
+        graphs, backend = [Graph(program.host) for _ in range(callers)], program.variant.backend(1)
+        for graph in graphs:
+            graph.finish(backend, graph.map_custom1(graph.constant([1], [0]), meet, -1, None))
+        threads = [threading.Thread(target=compute, args=[graph]) for graph in graphs]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        time.sleep(0.1)  # A thread that has been joined may be listed a moment longer.
+        names = [path.read_text() for path in Path("/proc/self/task").glob("*/comm")]
+        self.assertEqual((statuses, names.count("ggml-fat-1\n")), ([SUCCESS] * callers, 1))
 
     @apart
     def test_a_cap_is_one_line_in_the_log(self) -> None:

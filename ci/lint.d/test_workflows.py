@@ -1,5 +1,6 @@
 """What actionlint does not know of the workflows and actions."""
 
+import hashlib
 import os
 import re
 import subprocess
@@ -9,7 +10,8 @@ from pathlib import Path
 
 import yaml
 
-GITHUB = Path(__file__).parents[2] / ".github"
+ROOT = Path(__file__).parents[2]
+GITHUB = ROOT / ".github"
 # The first major version of each action that does not need Node 20. Composite actions need none.
 OLDEST = {
     "actions/attest-build-provenance": 3,
@@ -40,7 +42,8 @@ def pack_arguments(**inputs):
     action = load("actions/pack/action.yml")
     values = {name: declared.get("default", "") for name, declared in action["inputs"].items()} | inputs
     step = action["runs"]["steps"][-1]
-    variables = {name: values[re.search(r"inputs\.([\w-]+)", text)[1]] for name, text in step["env"].items()}
+    named = {name: re.search(r"inputs\.([\w-]+)", text) for name, text in step["env"].items()}
+    variables = {name: values[found[1]] for name, found in named.items() if found}
     with tempfile.TemporaryDirectory() as folder:
         top = Path(folder)
         (top / "a/b/c").mkdir(parents=True)
@@ -69,11 +72,27 @@ class Workflows(unittest.TestCase):
         (attest,) = (step for step in steps if "attest" in step.get("uses", ""))
         self.assertIn("repository.private", attest["continue-on-error"])
 
-    def test_a_repacked_release_may_leave_to_the_system_what_upstream_does(self):
+    def test_the_inputs_reach_the_packer_as_they_are(self):
         self.assertEqual(pack_arguments(), ["--out=dist"])
-        self.assertRegex(pack_arguments(**{"from": "a b.zip"})[-1], r"^--system-library=libgomp\.so\.\*,")
         arguments = pack_arguments(**{"from": "a b.zip", "system-libraries": "x*\ny, z\n", "accept-missing": "$(A)"})
         self.assertEqual(arguments, ["--out=dist", "--from=a b.zip", "--accept-missing=$(A)", "--system-library=x*,y,z"])
+
+    def test_a_downloaded_packer_must_have_the_releases_hash_and_gets_the_key(self):
+        with tempfile.TemporaryDirectory() as folder:
+            version = re.search(r'^version = "(.*)"', (ROOT / "Cargo.toml").read_text(), re.MULTILINE)[1]
+            program = Path(folder, f"ggml-fat-{version}-linux-{os.uname().machine}")
+            program.write_text('#!/bin/sh\necho "$1 $2 $3 $(cat "$4")"\n')
+            Path(folder, "SHA256SUMS").write_text(f"{hashlib.sha256(program.read_bytes()).hexdigest()}  {program.name}\n")
+
+            def pack(**variables):
+                variables |= os.environ | {"GGML_FAT_DOWNLOAD_URL": f"file://{folder}", "GGML_FAT_SIGN_KEY": "secret"}
+                command = [ROOT / "ci/pack-app", "--json"]
+                return subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
+
+            self.assertEqual(pack().stdout, "pack --json --sign-key secret\n")
+            self.assertIn("has the SHA-256", pack(GGML_FAT_SHA256="0" * 64).stderr)
+            program.write_text("#!/bin/sh\necho forged\n")
+            self.assertEqual((pack().returncode, pack().stdout), (1, ""))
 
 
 if __name__ == "__main__":

@@ -95,7 +95,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     options.program.clone_from(&variants.program);
     options.strict = args.rules.strict;
     options.sign_key.clone_from(&args.sign_key);
-    options.sign_password = std::env::var("GGML_FAT_SIGN_PASSWORD").ok();
+    options.sign_password = std::env::var("GGML_FAT_SIGN_PASSWORD").ok().filter(|word| !word.is_empty());
 
     let packed = pack(&config, &options, &|event| meter.show(&event))?;
     let glibc = packed.audit.glibc.map(|glibc| format!(", for glibc {glibc} or newer")).unwrap_or_default();

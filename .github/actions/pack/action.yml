@@ -1,10 +1,10 @@
 name: Pack a ggml app
-description: Packs an application with a CPU backend for every x86 tier, audits the archive, and proves that it runs.
+description: Packs an application with a CPU backend for every tier, audits the archive, and proves that it runs.
 inputs:
   config:
     description: The app's fat.toml. By default it is the one in the working directory, if there is one.
   from:
-    description: The app as a folder or an archive, whose CPU variants are replaced.
+    description: The app as a folder or an archive, whose CPU backend is replaced.
   name:
     description: The app's name, if not the config's.
   version:
@@ -21,6 +21,15 @@ inputs:
     description: Globs for the binaries that may exceed the baseline, since they run only where they can.
   keep-tiers:
     description: Tiers that ggml-fat does not build, for which the app's own variant stays.
+  sign-key:
+    description: The text of a minisign secret key, from a secret. The archive then has a .minisig file beside it.
+  sign-password:
+    description: That key's password, if it has one.
+  sha256:
+    description: The SHA-256 that the release's ggml-fat program must have. By default it is the one in SHA256SUMS.
+  build:
+    description: Compile ggml-fat, for a commit that is no release. An action that is used by its path always does.
+    default: "false"
   out:
     description: The folder for the archive.
     default: dist
@@ -31,14 +40,29 @@ outputs:
 runs:
   using: composite
   steps:
-    - uses: dtolnay/rust-toolchain@1.95.0
-    - uses: mamba-org/setup-micromamba@v3
+    - id: source
+      shell: bash
+      env:
+        BUILD: ${{ inputs.build }}
+        REPOSITORY: ${{ github.action_repository }}
+      run: |
+        [[ $BUILD == true || -z $REPOSITORY ]] && exit
+        version=$(bash -c 'source "$0" && version' "$GITHUB_ACTION_PATH/../../../ci/lib.sh")
+        echo "url=$GITHUB_SERVER_URL/$REPOSITORY/releases/download/v$version" >>"$GITHUB_OUTPUT"
+    - if: steps.source.outputs.url == ''
+      uses: dtolnay/rust-toolchain@1.95.0
+    - if: steps.source.outputs.url == ''
+      uses: mamba-org/setup-micromamba@v3
       with:
         init-shell: none
         generate-run-shell: false
     - id: pack
       shell: bash
       env:
+        GGML_FAT_DOWNLOAD_URL: ${{ steps.source.outputs.url }}
+        GGML_FAT_SHA256: ${{ inputs.sha256 }}
+        GGML_FAT_SIGN_KEY: ${{ inputs.sign-key }}
+        GGML_FAT_SIGN_PASSWORD: ${{ inputs.sign-password }}
         CONFIG: ${{ inputs.config }}
         FROM: ${{ inputs.from }}
         NAME: ${{ inputs.name }}
@@ -62,6 +86,6 @@ runs:
         list accept-missing "$MISSING"
         list self-dispatching "$DISPATCHING"
         list keep-tiers "$KEPT"
-        list system-library "${SYSTEM:-${FROM:+libgomp.so.*,libssl.so.*,libcrypto.so.*,libcurl.so.*}}"
+        list system-library "$SYSTEM"
         archive=$("$GITHUB_ACTION_PATH/../../../ci/pack-app" "${flags[@]}")
         echo "archive=$archive" >>"$GITHUB_OUTPUT"

@@ -167,9 +167,10 @@ fn prune_spares_what_is_pinned_recent_or_mapped() {
     process.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
 
     sandbox.run("cache prune").succeeds().says("recently used");
-    sandbox.run("cache prune --keep-days 0 --dry-run").succeeds().says("would be removed");
+    sandbox.run("cache prune --keep-days 0").succeeds().says("kept, newest of its source");
+    sandbox.run("cache prune --keep-days 0 --including-newest --dry-run").succeeds().says("would be removed");
     assert!(idle.exists());
-    sandbox.run("cache prune --keep-days 0").succeeds();
+    sandbox.run("cache prune --keep-days 0 --including-newest").succeeds();
     assert_eq!([&pinned, &running, &idle].map(|folder| folder.exists()), [true, true, false]);
 
     process.wait().unwrap();

@@ -28,6 +28,8 @@ mod pack;
 #[cfg(all(unix, target_arch = "x86_64"))]
 mod probe;
 mod server;
+#[cfg(all(unix, target_arch = "x86_64"))]
+mod single;
 #[cfg(unix)]
 mod switching;
 mod unsafe_archives;

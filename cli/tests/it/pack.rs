@@ -39,7 +39,9 @@ fn the_package_runs_and_its_own_program_packs_it_again() {
 
     let folder = Outcome::of(sandbox.program(sandbox.path("dist").join(stem), "install").arg(&archive)).path();
     let mut files = names(&folder);
-    files.retain(|name| *name != ggml_fat_builder::stand_in_name());
+    // Which other libraries there are depends on the folder of ready files.
+    let others = [&ggml_fat_builder::stand_in_name(), "libggml-cpu.a", "libggml_fat.a", "libggml_fat.so"];
+    files.retain(|name| !others.contains(&name.as_str()));
     assert_eq!(files, ["LICENSE", "ggml-fat", MANIFEST, "libggml-cpu-sse42.so", X64]);
     let manifest = manifest(&folder);
     assert!(manifest.glibc.is_some() && manifest.ggml.oldest.is_some());
@@ -90,6 +92,7 @@ fn an_apps_variants_are_replaced_and_its_links_become_files() {
     );
     let archive = pack(&sandbox, "").path();
     assert_eq!(archive, Path::new("dist/app-2-linux-x86_64-vulkan.zip"));
+    assert_eq!(names(&sandbox.path("dist")).len(), 2, "only the archive and its hash were asked for");
     let mut zip = zip::ZipArchive::new(fs::File::open(sandbox.path(&archive)).unwrap()).unwrap();
     assert!((0..zip.len()).all(|index| !zip.by_index(index).unwrap().is_symlink()));
 

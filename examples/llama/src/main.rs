@@ -1,4 +1,6 @@
-//! Continues a prompt: `cargo run -- MODEL.gguf PROMPT`. Cargo tells the program where llama.cpp's libraries are.
+//! Continues a prompt: `CMAKE_PROJECT_INCLUDE=$(ggml-fat cmake) cargo run -- MODEL.gguf PROMPT`.
+//!
+//! Nothing here names ggml-fat. The variable gives llama.cpp's build our CPU backend.
 
 use llama_cpp_2::context::params::LlamaContextParams;
 use llama_cpp_2::llama_backend::LlamaBackend;
@@ -12,12 +14,7 @@ use std::process::ExitCode;
 const NEW_TOKENS: usize = 16;
 
 fn generate(model: &str, prompt: &str) -> Result<(), Box<dyn Error>> {
-    // This comes first: llama.cpp loads backends by itself if it finds none registered.
-    let loaded = ggml_fat_loader::Loader::new().register()?;
-    eprintln!("running on {}", loaded.variant.path().display());
-
-    let mut backend = LlamaBackend::init()?;
-    backend.void_logs();
+    let backend = LlamaBackend::init()?;
     let model = LlamaModel::load_from_file(&backend, model, &LlamaModelParams::default())?;
     let mut context = model.new_context(&backend, LlamaContextParams::default())?;
     let (vocab, mut sampler) = (model.vocab(), LlamaSampler::greedy());

@@ -1,6 +1,6 @@
 //! Giving the app our CPU backend, in the form that it takes one.
 
-use super::{Job, Origin, elf, gather, host};
+use super::{Job, Origin, gather, host};
 use crate::audit::{Binaries, is_cpu_backend, variant_tier};
 use crate::error::fail;
 use crate::progress::step;
@@ -56,13 +56,8 @@ impl Job<'_> {
             fail!(Incompatible, "the app is linked to {}, which it does not hold", crate::text::list(names));
         };
         step(self.progress, "build", "Getting the library of every tier");
-        let library = self.builder().stand_in()?;
         for path in &paths {
-            self.stage.copy(&library, path)?;
-        }
-        let binaries = Binaries::read(&self.stage.root, self.target.system, self.target.arch)?;
-        for (path, soname) in paths.iter().filter_map(|path| Some((path, binaries.at(path)?.1.soname.as_ref()?))) {
-            elf::replace_name(&self.stage.root.join(path), soname, tree::file_name(path))?;
+            self.builder().stage_stand_in_as(self.stage.root.join(tree::folder(path)), tree::file_name(path))?;
         }
         Ok(first.clone())
     }

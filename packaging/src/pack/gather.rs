@@ -73,7 +73,8 @@ impl Stage {
         files.retain(|path| !skipped.iter().any(|folder| *folder != app && app.join(path).starts_with(folder)));
         let binaries = Binaries::read(&app, self.system, self.arch)?;
         // Most of a build folder is objects and CMake's own files.
-        if files.contains(CMAKE_CACHE) {
+        let is_build = files.contains(CMAKE_CACHE);
+        if is_build {
             files.retain(|path| !path.split('/').any(|part| part == "CMakeFiles"));
             files.retain(|path| binaries.at(path).is_some() || !config.files.is_empty());
         }
@@ -101,7 +102,7 @@ impl Stage {
         }
         drop_spare_names(&mut files, &binaries, config);
         files.iter().try_for_each(|path| self.copy(&app.join(path), path))?;
-        elf::relocate(&binaries, &app, &self.root)?;
+        elf::relocate(&binaries, &app, is_build, &self.root)?;
         let source = config.from.as_ref().or(config.cmake.as_ref().map(|cmake| &cmake.source)).unwrap_or(&app);
         Ok(App { identity: Identity::find(source, &app, &binaries), backend_folders })
     }

@@ -19,6 +19,8 @@ fn project() -> TempDir {
     for name in ["libggml_fat.so", "libggml_fat.a"] {
         std::os::unix::fs::symlink(env::current_exe().unwrap().with_file_name(name), ready.join(name)).unwrap();
     }
+    Builder::new().quiet(true).stage_stand_in(&ready).unwrap();
+    Builder::new().quiet(true).stage_static(&ready).unwrap();
     Builder::new().tiers(&lowest).prebuilt(ready).stage_sdk(root.path().join("staged")).unwrap();
     fs::rename(root.path().join("staged"), root.path().join("sdk")).unwrap();
     root
