@@ -51,7 +51,7 @@ impl Tolerance {
         Self::Quantized((4.0 * step * step / written as f64).max(1e-7))
     }
 
-    fn limit(self) -> f64 {
+    pub fn limit(self) -> f64 {
         match self {
             Self::Exact | Self::Unordered => 0.0,
             Self::Sums(limit) | Self::Pointwise(limit) | Self::Quantized(limit) => limit,

@@ -5,7 +5,7 @@ use crate::job::{Job, SAMPLE};
 use crate::view::{View, fits_f32};
 
 /// Changes whenever the same case and seed could give other inputs or expected values. It belongs in a cache's keys.
-pub const REVISION: u64 = 1;
+pub const REVISION: u64 = 2;
 
 /// The first bytes of the stored form, with its version.
 const MAGIC: &[u8] = b"ggml-fat expected 1\n";

@@ -15,6 +15,8 @@ const EIGHT_BITS: f64 = 1.0 / (4.0 * 127.0 * 127.0);
 const COARSE_SOURCE: i32 = 30;
 /// Winograd's transforms for 4 by 4 tiles make each rounding count this many times.
 const TRANSFORMS: usize = 128;
+/// Up to this many keys, attention fails if it drops any one. Beyond, the limit stays, so that 16-bit products can pass.
+const COUNTED_KEYS: usize = 4096;
 
 /// Rounding to a format: at most a third of the square of half a unit in the last place.
 fn rounding(dtype: DType) -> f64 {
@@ -60,11 +62,26 @@ pub fn sums_in_place(case: &Case, terms: usize) -> Tolerance {
     limit(case, summing(case.dst.dtype, terms))
 }
 
-/// Queries may be rounded to the keys' format, and the values summed in theirs. A score's error is a weight's relative
-/// error, so it counts for as much as the scores' variance.
+/// An error that dropping a key exceeds. Of `n` keys with equal weights, each has `1 / n` of the result's power, and the
+/// lightest that a seeded mask leaves has about a sixtieth of that.
+fn under_one_key(keys: usize) -> f64 {
+    1.0 / (128 * keys.clamp(1, COUNTED_KEYS)) as f64
+}
+
+/// The widest spread of scores at which every key still weighs enough to be missed, and at which rounding the queries
+/// to the keys' format takes only a small part of the limit.
+pub fn widest_score_spread(case: &Case, keys: usize) -> f64 {
+    let by_rounding = under_one_key(keys) / (MARGIN * rounding(case.source(1).dtype));
+    by_rounding.min(512.0 / keys.clamp(1, COUNTED_KEYS) as f64).sqrt()
+}
+
+/// Queries may be rounded to the keys' format, and the values summed in theirs, as long as that costs less than dropping
+/// a key. A score's error is a weight's relative error, so it counts for as much as the scores' variance. In an extreme
+/// case a few keys have all the weight, so no limit could tell whether the others are there.
 pub fn attention(case: &Case, keys: usize, score_variance: f64) -> Tolerance {
     let scores = rounding(case.source(1).dtype) + summing(DType::F32, case.ne(1)[0]);
-    limit(case, score_variance.max(1.0) * scores + summing(case.source(2).dtype, keys.max(64)))
+    let limit = limit(case, score_variance.max(1.0) * scores + summing(case.source(2).dtype, keys.max(64)));
+    if case.is_extreme() { limit } else { Tolerance::Sums(limit.limit().min(under_one_key(keys))) }
 }
 
 /// Quantising uniform values to a type whose scales are found by a search. An ideal quantiser leaves a quarter of their

@@ -71,7 +71,11 @@ fn is_padding(column: usize) -> bool {
 /// The scores' standard deviation, at any scale. An extreme one overflows a bare exponential, but is too sharp for
 /// queries that a backend may round to 8 bits to match the keys.
 fn spread(case: &Case) -> f64 {
-    if case.is_extreme() && matches!(case.source(1).dtype, DType::F32 | DType::F16) { 30.0 } else { 1.5 }
+    match case.source(1).dtype {
+        _ if !case.is_extreme() => limits::widest_score_spread(case, keys(case)).min(1.5),
+        DType::F32 | DType::F16 => 30.0,
+        _ => 1.5,
+    }
 }
 
 fn input(case: &Case, source: usize) -> Input {

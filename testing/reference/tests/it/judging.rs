@@ -41,6 +41,46 @@ fn a_products_limit_follows_its_weights_and_its_depth() {
     assert!(shallow * 32.0 < deep && deep < 1e-10);
 }
 
+/// Attention of four heads over 4096 keys, its inputs, and whether a result passes.
+fn long_attention(cache: DType) -> (Case, Vec<Vec<u8>>, impl Fn(&[f32]) -> bool) {
+    let (rows, mask) = (Operand::contiguous(cache, [64, 4096, 1, 1]), Operand::contiguous(DType::F16, [4096, 1, 1, 1]));
+    let mut case = case("FLASH_ATTN_EXT", floats([64, 4, 1, 1]), &[floats([64, 1, 4, 1]), rows, rows, mask]);
+    case.params[0] = 0.125_f32.to_bits() as i32;
+    let inputs = case.inputs(1);
+    let (judge, expected) = (case.clone(), case.expect(&inputs));
+    (case, inputs, move |result: &[f32]| judge.compare(&expected, &bytes(DType::F32, result)).is_ok())
+}
+
+fn attend(q: &[f32], k: &[f32], v: &[f32], mask: &[f32]) -> Vec<f32> {
+    let head = |q: &[f32]| {
+        let (mut out, mut total) = ([0.0; 64], 0.0);
+        for ((k, v), mask) in k.chunks(64).zip(v.chunks(64)).zip(mask) {
+            let weight = (q.iter().zip(k).map(|(q, k)| q * k).sum::<f32>() / 8.0 + mask).exp();
+            out.iter_mut().zip(v).for_each(|(out, v)| *out += weight * v);
+            total += weight;
+        }
+        out.map(|out| out / total)
+    };
+    q.chunks(64).flat_map(head).collect()
+}
+
+#[test]
+fn attention_may_round_its_queries_but_not_drop_one_key_of_4096() {
+    use DType::{BF16, F16, F32, Q4_0, Q8_0};
+    for (cache, rounded_to) in [(F32, F32), (F16, F16), (BF16, BF16), (Q8_0, Q8_0), (Q4_0, Q8_0)] {
+        let (case, inputs, passes) = long_attention(cache);
+        let [q, k, v, mask] = [0, 1, 2, 3].map(|source| values(case.src[source].unwrap().dtype, &inputs[source]));
+        assert!(passes(&attend(&values(rounded_to, &bytes(rounded_to, &q)), &k, &v, &mask)), "{cache}");
+        let shown = || (0..4096).filter(|&key| mask[key].is_finite());
+        let lightest = shown().min_by(|&a, &b| mask[a].total_cmp(&mask[b]));
+        for key in shown().step_by(1000).chain(lightest).chain([4095]) {
+            let mut fewer = mask.clone();
+            fewer[key] = f32::NEG_INFINITY;
+            assert!(!passes(&attend(&q, &k, &v, &fewer)), "{cache}, without key {key}");
+        }
+    }
+}
+
 #[test]
 fn what_is_not_finite_passes_only_where_it_is_expected() {
     let (log, odd) = (unary("LOG", 2), [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, f32::MAX]);
