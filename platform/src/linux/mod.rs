@@ -5,6 +5,7 @@ pub mod aarch64;
 pub mod c_path;
 pub mod cpus;
 pub mod library;
+pub mod numa;
 pub mod quota;
 pub mod ram;
 pub mod redirect;
@@ -17,8 +18,6 @@ pub mod trial;
 
 #[cfg(feature = "tools")]
 pub mod child;
-#[cfg(feature = "tools")]
-pub mod container;
 #[cfg(feature = "tools")]
 pub(crate) mod disk;
 #[cfg(feature = "tools")]
@@ -35,6 +34,8 @@ pub mod ownership;
 pub mod toolchain;
 #[cfg(feature = "tools")]
 pub mod usage;
+
+mod cgroup;
 
 /// The variable that lists the folders in which libraries are looked for.
 pub(crate) const LIBRARY_PATH_VARIABLE: &str = "LD_LIBRARY_PATH";

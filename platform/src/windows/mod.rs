@@ -3,6 +3,7 @@
 pub mod c_path;
 pub mod cpus;
 pub mod library;
+pub mod numa;
 pub mod quota;
 pub mod ram;
 pub mod redirect;
@@ -14,8 +15,6 @@ pub mod trial;
 
 #[cfg(feature = "tools")]
 pub mod child;
-#[cfg(feature = "tools")]
-pub mod container;
 #[cfg(feature = "tools")]
 pub(crate) mod disk;
 #[cfg(feature = "tools")]
