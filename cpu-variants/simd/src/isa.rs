@@ -1,6 +1,6 @@
 //! A tier's vector units.
 
-use crate::{Eight, Floats, Ints, Portable};
+use crate::{Eight, Floats, Portable, Words};
 
 /// A tier as the kernels see it.
 pub trait Isa: Copy + Send + Sync + 'static {
@@ -11,7 +11,7 @@ pub trait Isa: Copy + Send + Sync + 'static {
     /// The widest unit for floats.
     type Floats: Floats;
     /// The widest unit for integers.
-    type Ints: Ints;
+    type Ints: Words;
     /// The 32-byte unit. It multiplies as [`Self::Ints`] does.
     type Eight: Eight;
 

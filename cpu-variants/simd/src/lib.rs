@@ -7,7 +7,9 @@ mod indices;
 mod isa;
 mod matrix;
 mod portable;
+mod spaced;
 mod traits;
+mod words;
 #[cfg(target_arch = "x86_64")]
 mod x86_64;
 
@@ -17,7 +19,9 @@ pub use indices::Indices;
 pub use isa::{Isa, PortableTier};
 pub use matrix::{MatrixRegisters, MatrixUnit, PortableMatrices, SIDE};
 pub use portable::Portable;
+pub use spaced::Spaced;
 pub use traits::{Eight, Floats, Ints, Multiply, Sixteen};
+pub use words::Words;
 #[cfg(target_arch = "x86_64")]
 pub use x86_64::{Twice, Xmm, Ymm, Zmm, prefetch, prefetch_far};
 

@@ -66,6 +66,7 @@ impl<const N: usize> Floats for Portable<N> {
             from_fn(|i| if a[i] < b[i] { then[i] } else { otherwise[i] });
         low_bits_to_exponent(a: Self::F) -> Self::F = a.map(|x| f32::from_bits(x.to_bits() << 23));
         swap_pairs(a: Self::F) -> Self::F = from_fn(|i| a[i ^ 1]);
+        unzip(a: Self::F, b: Self::F) -> [Self::F; 2] = [0, 1].map(|odd| from_fn(|i| [a, b][i / 2 % 2][i / 4 * 4 + i % 2 * 2 + odd]));
         transpose_quads(rows: [Self::F; 4]) -> [Self::F; 4] = from_fn(|row| from_fn(|i| rows[i % 4][i & !3 | row]));
         sum(a: Self::F) -> f32 = a.iter().sum();
         sum4(a: [Self::F; 4]) -> [f32; 4] = a.map(|a| a.iter().sum());

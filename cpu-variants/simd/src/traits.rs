@@ -136,6 +136,8 @@ pub trait Floats: Copy {
     fn low_bits_to_exponent(self, a: Self::F) -> Self::F;
     /// Exchanges lanes 0 and 1, 2 and 3, and so on.
     fn swap_pairs(self, a: Self::F) -> Self::F;
+    /// In each quad, `[a0, a2, b0, b2]` and `[a1, a3, b1, b3]`.
+    fn unzip(self, a: Self::F, b: Self::F) -> [Self::F; 2];
     /// Transposes the 4 x 4 matrix that the four vectors form in each quad.
     fn transpose_quads(self, rows: [Self::F; 4]) -> [Self::F; 4];
     /// The sum of the lanes, in some fixed order.

@@ -1,52 +1,48 @@
-//! Which kernel a node gets, and how it is cut into tasks.
+//! How a node is cut into tasks.
 //!
 //! Cutting the keys changes the order of sums, so it never depends on the threads. Cutting the queries changes nothing.
 
-use super::mask;
 use super::problem::{Problem, Query};
-use crate::Context;
-use ggml_fat_kernels::attention::{ROW_STEP, TILE};
-use ggml_fat_kernels::panel::PANEL_STEP;
+use crate::team::share;
+use ggml_fat_kernels::attention::{KEY_STEP, TILE};
 use std::ops::Range;
 
-/// Keys are not cut beyond about this many tasks.
-const ENOUGH_TASKS: usize = 64;
-/// The keys in a panel's tile. Its scores and queries then stay in a 32 KiB cache.
-const PANEL_TILE: usize = 96;
-/// The most panels that share a decoded tile. With this many, decoding costs about 1%.
-const MAX_PANELS: usize = 32;
+/// The numbers of runs that the keys may be cut into. The usual numbers of threads divide them, or twice them.
+const CHUNKS: [usize; 8] = [1, 2, 4, 8, 12, 24, 48, 96];
+/// Keys are not cut further once there are this many pieces of work.
+const ENOUGH_PIECES: usize = 96;
+/// Up to this many queries of a group go through the kernels in one call, and a task may take several groups.
+const FEW_QUERIES: usize = 64;
+/// More go in calls of this many, which fills every tier's registers.
+const CALL_QUERIES: usize = 24;
 /// A task's queries and sums stay below this many floats if they can: half of a 512 KiB level 2 cache.
 const TASK_FLOATS: usize = 64 << 10;
-/// For rows, the keys and values of a tile's heads stay below this many bytes if they can, since two tiles are cached.
-const TILE_BYTES: usize = 64 << 10;
-
+/// With few queries, the keys and values of a tile's heads stay below this many bytes if they can, since two tiles are cached.
+const TILE_BYTES: usize = 128 << 10;
 /// The multiply-adds for which it is worth taking another thread.
 const THREAD_WORK: usize = 16 << 10;
 
-/// A task calls the kernel for some panels of one group, or for the rows of some groups.
+/// A task makes some *calls* of the kernels for each tile: for runs of one group's queries, or for some whole groups.
 pub struct Division {
-    /// Whether queries go in panels, rather than rows.
-    pub panels: bool,
-    /// The queries in one call of the kernel.
+    /// Whether a call takes a whole group.
+    pub few: bool,
+    /// The queries of a group before any is halved, which does not depend on the threads.
+    pub group_queries: usize,
+    /// The most queries in a call.
     pub width: usize,
-    /// The lengths of a key and a value, padded for the kernel.
-    pub lens: [usize; 2],
     /// The keys in a tile.
     pub tile: usize,
     /// The runs that the keys are cut into.
     pub chunks: usize,
-    /// The most groups in a task.
-    pub task_groups: usize,
-    /// The keys up to the last that any query sees.
-    keys: usize,
-    /// The most queries in a task, and the tasks that share a chunk and a batch.
-    task_queries: usize,
+    keys: Range<usize>,
+    /// The tasks that share a chunk and a batch.
     blocks: usize,
     /// The queries of a group, and its heads.
     queries: usize,
     group: usize,
     groups: usize,
     batches: usize,
+    threads: usize,
 }
 
 /// A run of queries, and a run of keys.
@@ -55,66 +51,70 @@ pub struct Task {
     pub block: usize,
     pub chunk: usize,
     pub keys: Range<usize>,
+    /// Whether no task before it on its thread is likely to have asked for its first keys, and up to where it should ask
+    /// for those of the next.
+    pub cold: bool,
+    pub followed_to: usize,
     pub len: usize,
     pub first: Query,
     tokens: usize,
     group: usize,
 }
 
+/// Of `choices`, the number of parts for `calls` with which the threads end soonest, when there are so many `sets` of
+/// them to do. A part costs `overhead` calls more.
+fn best_cut(calls: usize, sets: usize, threads: usize, overhead: f32, choices: Range<usize>) -> usize {
+    let time = |parts: usize| (parts * sets).div_ceil(threads) as f32 * (calls.div_ceil(parts) as f32 + overhead);
+    choices.min_by(|&a, &b| time(a).total_cmp(&time(b))).unwrap_or(1)
+}
+
 impl Division {
-    pub fn new(problem: &Problem, context: &Context) -> Self {
+    pub fn new(problem: &Problem, keys: Range<usize>, threads: usize) -> Self {
         let [key_len, tokens, heads, batches] = problem.q.ne;
-        let (value_len, mut group, threads) = (problem.v.ne[0], problem.group, context.threads());
+        let (value_len, mut group) = (problem.v.ne[0], problem.group);
         let (mut queries, mut groups) = (tokens * group, heads / group);
-        let panel = context.kernels.panel_width();
-        // Rows are about two thirds as fast as a full panel, and need no decoding.
-        let panels = 3 * queries > 2 * panel;
-        let keys = if panels { problem.keys } else { mask::keys_in_use(problem) };
-        let evenly = |len: usize, most: usize| len.div_ceil(len.div_ceil(most.max(1)).max(1));
-        // Merging grows with the chunks and waiting with their length. A power of two suits most thread counts. Each
-        // chunk of a panel also transposes its queries and its sums, so those are longer.
-        let least = if panels { PANEL_TILE } else { 24 };
-        let cut = |others: usize| 1 << (keys / least).isqrt().min(ENOUGH_TASKS / others).max(1).ilog2();
-        let (width, lens, chunks, tile, task_groups, task_queries, blocks);
-        if panels {
-            (width, lens, tile, task_groups) =
-                (panel, [key_len, value_len.next_multiple_of(PANEL_STEP)], PANEL_TILE, 1);
-            let per_group = queries.div_ceil(width);
-            chunks = cut(per_group * groups * batches);
-            let fitting = (TASK_FLOATS / (width * (lens[0] + lens[1]))).clamp(4, MAX_PANELS);
-            task_queries =
-                width * evenly(per_group, fitting.min(per_group * groups * batches * chunks / (6 * threads)));
-            blocks = queries.div_ceil(task_queries) * groups;
-        } else {
-            lens = [key_len, value_len].map(|len| len.next_multiple_of(ROW_STEP));
-            chunks = cut(batches);
+        let (keys, few) = (keys.start / KEY_STEP * KEY_STEP..keys.end, queries <= FEW_QUERIES);
+        let calls = if few { 1 } else { queries.div_ceil(CALL_QUERIES) };
+
+        // Merging grows with the chunks, and waiting with their length.
+        let most = (keys.len() / if few { 24 } else { TILE }).isqrt().max(keys.len() / 320);
+        let enough = CHUNKS.iter().find(|&chunks| chunks * calls * groups * batches >= ENOUGH_PIECES);
+        let chunks = CHUNKS.into_iter().rfind(|chunks| *chunks <= most && enough.is_none_or(|enough| chunks <= enough));
+        let chunks = chunks.unwrap_or(1);
+
+        let (width, tile, blocks);
+        if few {
             let key_bytes = groups * (problem.k.dtype.row_bytes(key_len) + problem.v.dtype.row_bytes(value_len));
-            tile =
-                evenly(keys.div_ceil(chunks), (TILE_BYTES / key_bytes).clamp(16, TILE) & !3).max(1).next_multiple_of(4);
-            let threads =
-                threads.min((problem.q.rows() * (lens[0] + lens[1])).saturating_mul(keys) / THREAD_WORK).max(1);
+            let longest = (TILE_BYTES / key_bytes / KEY_STEP * KEY_STEP).clamp(KEY_STEP, TILE);
+            let chunk = keys.len().div_ceil(KEY_STEP * chunks).max(1) * KEY_STEP;
+            tile = chunk.div_ceil(chunk.div_ceil(longest)).next_multiple_of(KEY_STEP);
+            let work = (problem.q.rows() * (key_len + value_len)).saturating_mul(keys.len());
+            let threads = threads.min(work / THREAD_WORK).max(1);
             // Threads that would find no group get half of one.
             while group.is_multiple_of(2) && 2 * groups * chunks * batches <= threads {
                 (group, queries, groups) = (group / 2, queries / 2, groups * 2);
             }
-            width = queries;
-            task_groups = evenly(groups, groups / threads.div_ceil(chunks * batches));
-            (task_queries, blocks) = (task_groups * width, groups.div_ceil(task_groups));
+            (width, blocks) = (queries, best_cut(groups, chunks * batches, threads, 0.1, 1..groups + 1));
+        } else {
+            (width, tile) = (CALL_QUERIES, TILE);
+            // A causal mask makes tasks uneven, so each thread has several.
+            let (sets, fitting) = (groups * chunks * batches, (TASK_FLOATS / (width * (key_len + value_len))).max(8));
+            let fewest = calls.div_ceil(fitting).max((6 * threads).div_ceil(sets)).min(calls);
+            blocks = groups * best_cut(calls, sets, threads, 0.2, fewest..calls.min(2 * fewest) + 1);
         }
         Self {
-            panels,
+            few,
+            group_queries: tokens * problem.group,
             width,
-            lens,
             tile,
             chunks,
-            task_groups,
             keys,
-            task_queries,
             blocks,
             queries,
             group,
             groups,
             batches,
+            threads,
         }
     }
 
@@ -122,22 +122,38 @@ impl Division {
         self.blocks * self.chunks * self.batches
     }
 
+    /// The most queries in a task.
+    pub fn task_queries(&self) -> usize {
+        let calls = self.groups * self.queries.div_ceil(self.width);
+        calls.div_ceil(self.blocks) * self.width
+    }
+
     /// Neighbouring tasks read neighbouring memory. Late tokens come first, since a causal mask leaves them most work.
     pub fn task(&self, index: usize) -> Task {
         let (block, chunk, batch) =
             (index % self.blocks, index / self.blocks % self.chunks, index / self.blocks / self.chunks);
-        let (group, first, len) = if self.panels {
-            let per_group = self.blocks / self.groups;
-            let first = (per_group - 1 - block % per_group) * self.task_queries;
-            (block / per_group, first, self.task_queries.min(self.queries - first))
+        let (group, first, len) = if self.few {
+            let groups = share(self.groups, block, self.blocks);
+            (groups.start, 0, groups.len() * self.queries)
         } else {
-            let group = block * self.task_groups;
-            (group, 0, self.task_groups.min(self.groups - group) * self.queries)
+            let parts = self.blocks / self.groups;
+            let calls = share(self.queries.div_ceil(self.width), parts - 1 - block % parts, parts);
+            let first = calls.start * self.width;
+            (block / parts, first, self.queries.min(calls.end * self.width) - first)
+        };
+        let steps = share(self.keys.len().div_ceil(KEY_STEP), chunk, self.chunks);
+        let key = |step: usize| self.keys.end.min(self.keys.start + step * KEY_STEP);
+        let (streams, threads) = (self.few && self.blocks == 1, self.threads.min(self.tasks()));
+        let starts_share = |index: usize| {
+            index.is_multiple_of(self.chunks)
+                || (index * threads).div_ceil(self.tasks()) * self.tasks() / threads == index
         };
         Task {
             block: batch * self.blocks + block,
             chunk,
-            keys: self.keys * chunk / self.chunks..self.keys * (chunk + 1) / self.chunks,
+            keys: key(steps.start)..key(steps.end),
+            cold: !streams || starts_share(index),
+            followed_to: if streams && !starts_share(index + 1) { self.keys.end } else { 0 },
             len,
             first: Query { token: first / self.group, head: group * self.group + first % self.group, batch },
             tokens: self.queries / self.group,

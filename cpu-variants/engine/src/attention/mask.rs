@@ -1,103 +1,147 @@
-//! What the mask says about a tile of keys.
+//! What the mask says about the keys.
+//!
+//! Each row is read once to find its [`Sight`]. The usual masks show a run of keys and add nothing to them, so only the
+//! tiles at a run's ends look at the mask again.
 
 use super::problem::{Problem, Query};
 use crate::{Context, Result, Tensor};
 use ggml_fat_formats::DType;
-use ggml_fat_kernels::attention::TILE;
+use ggml_fat_kernels::attention::{KEY_GROUP, TILE};
 use std::ops::Range;
 
 /// Minus infinity as a half.
 const HIDDEN: u16 = 0xfc00;
 
-/// What some queries see of a tile.
-pub struct Cover {
-    /// Keys from this one on are hidden from all.
-    pub count: usize,
-    /// Whether anything must be added to the scores of the keys before it.
-    pub biased: bool,
+/// A node's mask, if it has one.
+pub struct Mask<'a> {
+    problem: &'a Problem<'a>,
+    /// The mask, and a sight for each of its rows.
+    rows: Option<(&'a Tensor, Tensor)>,
 }
 
-/// The offset of a query's row in the mask.
-pub fn row_offset(mask: &Tensor, query: Query) -> usize {
-    mask.offset([0, query.token, query.head % mask.ne[2], query.batch % mask.ne[3]])
+/// What some queries see: where the run starts and ends that has every key that any sees, and then the same for a run
+/// of keys that all see, with no bias. A run is empty unless it starts before it ends.
+pub type Sight = [usize; 4];
+
+/// The sight of no query.
+pub const BLIND: Sight = [usize::MAX, 0, 0, usize::MAX];
+
+/// The sight of two sets of queries together.
+pub fn join(a: Sight, b: Sight) -> Sight {
+    [a[0].min(b[0]), a[1].max(b[1]), a[2].max(b[2]), a[3].min(b[3])]
 }
 
-/// Whether the mask row at `offset` hides a key.
-pub fn hides(problem: &Problem, offset: usize, key: usize) -> bool {
-    problem.mask.is_some_and(|mask| mask.bytes(offset + 2 * key, 2) == HIDDEN.to_le_bytes())
+/// The part of `keys` that may be seen, from the start of one of the kernels' groups.
+pub fn narrow(keys: Range<usize>, [start, end, ..]: Sight) -> Range<usize> {
+    keys.start.max(start / KEY_GROUP * KEY_GROUP)..keys.end.min(end)
 }
 
-/// Looks at `keys` in the mask rows at `offsets`.
-pub fn cover(problem: &Problem, offsets: &[usize], keys: Range<usize>) -> Cover {
-    let Some(mask) = problem.mask else { return Cover { count: keys.len(), biased: false } };
-    // For each key, whether any row is not zero, and whether any is not hidden. These loops have no branches.
-    let (mut set, mut shown, mut previous) = ([0; TILE], [0; TILE], None);
-    for &offset in offsets {
-        if previous.replace(offset) != Some(offset) {
-            let row = mask.bytes(offset + 2 * keys.start, 2 * keys.len()).as_chunks().0;
-            for ((set, shown), &half) in set.iter_mut().zip(&mut shown).zip(row) {
-                *set |= u16::from_le_bytes(half);
-                *shown |= u16::from_le_bytes(half) ^ HIDDEN;
-            }
+fn sight_of(row: &[u8]) -> Sight {
+    let (hidden, mut rest) = (bytemuck::bytes_of(&[HIDDEN; 16]), row);
+    for size in [32, 2] {
+        while let Some(before) = rest.strip_suffix(&hidden[..size]) {
+            rest = before;
         }
     }
-    let any = |halves: &[u16]| halves.iter().fold(0, |any, half| any | half) != 0;
-    let count = if any(&shown[..keys.len()]) {
-        shown[..keys.len()].iter().rposition(|&half| half != 0).map_or(0, |last| last + 1)
-    } else {
-        0
-    };
-    Cover { count, biased: any(&set[..count]) || problem.indexed_bias.is_some() }
-}
-
-/// The keys up to the last that any query sees. Hosts pad a cache with hidden keys.
-pub fn keys_in_use(problem: &Problem) -> usize {
-    let Some(mask) = problem.mask else { return problem.keys };
-    let mut keys = 0;
-    for plane in 0..mask.ne[2] * mask.ne[3] {
-        for token in (0..problem.q.ne[1]).rev() {
-            let offset = mask.offset([keys, token, plane % mask.ne[2], plane / mask.ne[2]]);
-            let mut rest = mask.bytes(offset, 2 * (problem.keys - keys));
-            while let Some(before) = rest.strip_suffix(bytemuck::bytes_of(&[HIDDEN; 16])) {
-                rest = before;
-            }
-            keys += rest
-                .as_chunks()
-                .0
-                .iter()
-                .rposition(|&half| u16::from_le_bytes(half) != HIDDEN)
-                .map_or(0, |last| last + 1);
+    let end = rest.len() / 2;
+    for size in [32, 2] {
+        while let Some(after) = rest.strip_prefix(&hidden[..size]) {
+            rest = after;
         }
     }
-    keys
+    let start = if end == 0 { usize::MAX } else { end - rest.len() / 2 };
+    [start, end, start, if rest.iter().fold(0, |any, byte| any | byte) == 0 { end } else { 0 }]
 }
 
-/// Writes what is added to the scores of `keys`, in a row of [`TILE`] for each query.
-pub fn bias(
-    problem: &Problem,
-    offsets: &[usize],
-    query: impl Fn(usize) -> Query,
-    keys: Range<usize>,
-    context: &Context,
-    rows: &mut [[f32; TILE]],
-) -> Result {
-    let Some(mask) = problem.mask else { return Ok(()) };
-    let (mut decoded, mut previous) = ([0.0; TILE], None);
-    // Whole vectors decode faster than their ends.
-    let padded = keys.len().next_multiple_of(16);
-    let len = padded.min(mask.ne[0] - keys.start);
-    for (index, (&offset, row)) in offsets.iter().zip(rows).enumerate() {
-        if previous.replace(offset) != Some(offset) || problem.indexed_bias.is_some() {
-            context.kernels.decode(DType::F16, mask.bytes(offset + 2 * keys.start, 2 * len), &mut decoded[..len]);
+impl<'a> Mask<'a> {
+    pub fn new(problem: &'a Problem, context: &Context) -> Result<Self> {
+        let Some(mask) = problem.mask else { return Ok(Self { problem, rows: None }) };
+        let sights = context.temporary(DType::I64, [4, problem.q.ne[1], mask.ne[2], mask.ne[3]])?;
+        // One token's mask is read in less time than the threads would take to meet.
+        let cost = if sights.rows() == 1 { 0 } else { problem.keys / 4 };
+        context.split(sights.rows(), cost, |rows, _| {
+            for at in rows.map(|row| sights.row_start(row)) {
+                sights.set(at, sight_of(mask.bytes(mask.offset(at), 2 * problem.keys)));
+            }
+            Ok(())
+        })?;
+        Ok(Self { problem, rows: Some((mask, sights)) })
+    }
+
+    /// The keys from the first to the last that any query sees. Hosts pad a cache with hidden keys, and a window hides
+    /// the early ones.
+    pub fn keys_in_use(&self) -> Range<usize> {
+        let Some((_, sights)) = &self.rows else { return 0..self.problem.keys };
+        let [start, end, ..] = (0..sights.rows()).map(|row| sights.get(sights.row_start(row))).fold(BLIND, join);
+        start.min(end)..end
+    }
+
+    /// The offset of a query's row, and its sight.
+    pub fn row(&self, query: Query) -> (usize, Sight) {
+        let Some((mask, sights)) = &self.rows else { return (0, [0, self.problem.keys, 0, self.problem.keys]) };
+        let repeated = |index: usize, len: usize| if len == 1 { 0 } else { index % len };
+        let at = [0, query.token, repeated(query.head, mask.ne[2]), repeated(query.batch, mask.ne[3])];
+        (mask.offset(at), sights.get(at))
+    }
+
+    /// Whether the row at `offset` hides a key.
+    pub fn hides(&self, offset: usize, key: usize) -> bool {
+        self.rows.is_some_and(|(mask, _)| mask.bytes(offset + 2 * key, 2) == HIDDEN.to_le_bytes())
+    }
+
+    /// The part of a tile that the rows at `offsets` show, if any, and whether something must be added to its scores.
+    pub fn cover(&self, offsets: &[usize], sight: Sight, tile: Range<usize>) -> Option<(Range<usize>, bool)> {
+        let (keys, indexed) = (narrow(tile, sight), self.problem.indexed_bias.is_some());
+        if keys.is_empty() {
+            return None;
         }
-        let Query { token, head, batch } = query(index);
-        if let Some([table, indices]) = problem.indexed_bias {
-            let query = batch * problem.q.ne[1] + token;
-            for (key, bias) in keys.clone().zip(&mut decoded).filter(|(_, bias)| **bias != f32::NEG_INFINITY) {
-                *bias += table.get::<f32>([indices.get_index([key, query, 0, 0], table.ne[0])?, head, query, 0]);
+        let Some((mask, _)) = self.rows.as_ref().filter(|_| keys.start < sight[2] || sight[3] < keys.end) else {
+            return Some((keys, indexed));
+        };
+        // For each key, whether any row is not zero, and whether any is not hidden. These loops have no branches.
+        let (mut set, mut shown, mut previous) = ([0; TILE], [0; TILE], None);
+        for &offset in offsets {
+            if previous.replace(offset) != Some(offset) {
+                let row = mask.bytes(offset + 2 * keys.start, 2 * keys.len()).as_chunks().0;
+                for ((set, shown), &half) in set.iter_mut().zip(&mut shown).zip(row) {
+                    *set |= u16::from_le_bytes(half);
+                    *shown |= u16::from_le_bytes(half) ^ HIDDEN;
+                }
             }
         }
-        context.kernels.scale(&decoded[..padded], problem.slope(head), 0.0, &mut row[..padded]);
+        let any = |halves: &[u16]| halves.iter().fold(0, |any, half| any | half) != 0;
+        let start = KEY_GROUP * shown.chunks_exact(KEY_GROUP).position(any)?;
+        let end = 1 + shown[..keys.len()].iter().rposition(|&half| half != 0)?;
+        Some((keys.start + start..keys.start + end, indexed || any(&set[start..end])))
     }
-    Ok(())
+
+    /// Writes what is added to the scores of `keys`, in a row of [`TILE`] for each query.
+    pub fn bias(
+        &self,
+        offsets: &[usize],
+        query: impl Fn(usize) -> Query,
+        keys: Range<usize>,
+        context: &Context,
+        rows: &mut [[f32; TILE]],
+    ) -> Result {
+        let (problem, Some((mask, _))) = (self.problem, &self.rows) else { return Ok(()) };
+        let (mut decoded, mut previous) = ([0.0; TILE], None);
+        // Whole vectors decode faster than their ends.
+        let padded = keys.len().next_multiple_of(16);
+        let len = padded.min(mask.ne[0] - keys.start);
+        for (index, (&offset, row)) in offsets.iter().zip(rows).enumerate() {
+            if previous.replace(offset) != Some(offset) || problem.indexed_bias.is_some() {
+                context.kernels.decode(DType::F16, mask.bytes(offset + 2 * keys.start, 2 * len), &mut decoded[..len]);
+            }
+            let Query { token, head, batch } = query(index);
+            if let Some([table, indices]) = problem.indexed_bias {
+                let query = batch * problem.q.ne[1] + token;
+                for (key, bias) in keys.clone().zip(&mut decoded).filter(|(_, bias)| **bias != f32::NEG_INFINITY) {
+                    *bias += table.get::<f32>([indices.get_index([key, query, 0, 0], table.ne[0])?, head, query, 0]);
+                }
+            }
+            context.kernels.scale(&decoded[..padded], problem.slope(head), 0.0, &mut row[..padded]);
+        }
+        Ok(())
+    }
 }

@@ -8,11 +8,11 @@ mod division;
 mod mask;
 mod problem;
 mod result;
-mod stale;
 mod task;
 
 use crate::{Context, Error, Node, Op, Result};
 use division::Division;
+use mask::Mask;
 use problem::Problem;
 use result::Results;
 
@@ -27,11 +27,13 @@ fn run(node: &Node, context: &Context) -> Result {
         return Err(Error::Invalid("the result of attention overlaps a source"));
     }
     let problem = Problem::new(node)?;
-    let division = Division::new(&problem, context);
+    let mask = Mask::new(&problem, context)?;
+    let division = Division::new(&problem, mask.keys_in_use(), context.threads());
     let results = Results::new(&problem, &division, context)?;
     context.tasks(division.tasks(), |index, scratch| {
         let task = division.task(index);
-        task::run(&problem, &division, &task, &results, context, scratch)?;
-        results.merge(&task, context, scratch)
-    })
+        task::run(&problem, &mask, &division, &task, &results, context, scratch)?;
+        results.merge_if_last(&task, context, scratch)
+    })?;
+    results.merge_the_rest(context)
 }

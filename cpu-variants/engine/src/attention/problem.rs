@@ -92,6 +92,12 @@ impl<'a> Problem<'a> {
         Ok(Self { q, k, v, mask, sinks, key_rows, indexed_bias, dst, keys, group, scale, cap, max_bias })
     }
 
+    /// Whether each value is the start of its key, as in latent attention.
+    pub fn is_latent(&self) -> bool {
+        let (k, v) = (self.k, self.v);
+        (k.address(), k.dtype, k.nb) == (v.address(), v.dtype, v.nb) && k.ne[1..] == v.ne[1..] && v.ne[0] <= k.ne[0]
+    }
+
     /// The factor for a head's mask: its ALiBi slope, times `log2 e`.
     pub fn slope(&self, head: usize) -> f32 {
         alibi_slope(self.max_bias, head, self.q.ne[2]) * LOG2_E

@@ -1,78 +1,84 @@
 //! One task: a run of queries through a run of keys.
 
-use super::cache::{Cache, fetch_row};
+use super::cache::{Cache, all_finite, fetch_row};
 use super::division::{Division, Task};
-use super::mask;
+use super::mask::{self, Mask, Sight};
 use super::problem::Problem;
 use super::result::Results;
-use super::stale;
 use crate::{Context, Result, Scratch};
 use bytemuck::cast_slice_mut;
-use ggml_fat_kernels::attention::{Queries, TILE, Tile};
-use ggml_fat_kernels::panel::PANEL_STEP;
+use ggml_fat_kernels::attention::{Form, Operand, Queries, ROW_STEP, TILE, Tile, WORK, fetch};
 use std::ops::Range;
 
 pub fn run(
     problem: &Problem,
+    mask: &Mask,
     division: &Division,
     task: &Task,
     results: &Results,
     context: &Context,
     scratch: &mut Scratch,
 ) -> Result {
-    let (width, [key_len, value_len]) = (division.width, division.lens);
-    let (padded, longest) = (task.len.next_multiple_of(width), key_len.max(value_len).max(TILE));
-    let caches = [(problem.k, key_len), (problem.v, value_len)]
-        .map(|(tensor, len)| Cache::new(problem, division, tensor, len, task.first.batch));
-    let [list, offsets, q, max, sum, out, keys, values, scores, bias, rows, buffer, scrubbed] = scratch.floats([
-        4 * task.len,
-        2 * task.len,
-        padded * key_len,
-        padded,
-        padded,
-        padded * value_len,
-        caches[0].buffer_len(division),
-        caches[1].buffer_len(division),
-        width * TILE,
-        width * TILE,
-        width * longest,
-        longest,
-        division.tile * value_len,
-    ])?;
-    let (list, offsets): (&mut [[usize; 2]], &mut [usize]) = (cast_slice_mut(list), cast_slice_mut(offsets));
+    let [mut keys, mut values] = Cache::both(problem, division, task, context);
+    let (calls, padded) = (task.len.div_ceil(division.width), division.width.next_multiple_of(context.kernels.strip()));
+    let [list, offsets, sights, q, steps, max, sum, out, key_memory, value_memory, scores, bias, buffer] = scratch
+        .floats([
+            4 * task.len,
+            2 * task.len,
+            8 * calls,
+            calls * padded * keys.lanes,
+            calls * padded * 4,
+            calls * padded * 4,
+            calls * padded * 4,
+            task.len * values.lanes,
+            keys.memory(division.tile),
+            values.memory(division.tile),
+            padded * WORK,
+            padded * TILE,
+            problem.q.ne[0].max(values.lanes).next_multiple_of(4),
+        ])?;
+    keys.lend(division.tile, key_memory);
+    values.lend(division.tile, value_memory);
+    let (list, offsets, sights) = (cast_slice_mut(list), cast_slice_mut(offsets), cast_slice_mut(sights));
     task.list(list);
-    if let Some(mask) = problem.mask {
-        for (offset, &query) in offsets.iter_mut().zip(&*list) {
-            *offset = mask::row_offset(mask, task.query(query));
+    for ((list, offsets), all) in list.chunks(division.width).zip(offsets.chunks_mut(division.width)).zip(&mut *sights)
+    {
+        *all = mask::BLIND;
+        for (&query, offset) in list.iter().zip(offsets) {
+            let (row, sight) = mask.row(task.query(query));
+            (*offset, *all) = (row, mask::join(*all, sight));
         }
     }
-    keys.fill(0.0);
-    values.fill(0.0);
+    let latent = problem.is_latent();
+    let shared =
+        latent && keys.form == values.form && keys.form != Form::Words && problem.v.ne[0].is_multiple_of(ROW_STEP);
     let sums = Sums { max, sum, out };
     let mut work = Work {
         problem,
+        mask,
         division,
         task,
         context,
-        caches,
+        keys,
+        values,
+        latent,
+        shared,
+        careful: false,
+        padded,
         list,
         offsets,
+        sights,
         q,
+        steps,
         sums,
-        tiles: [keys, values],
         scores,
         bias,
-        rows,
         buffer,
-        scrubbed: None,
     };
-    for cache in &work.caches {
-        cache.start(task.keys.start..task.keys.end.min(task.keys.start + division.tile), task.first);
-    }
     work.read_queries();
     work.take_all()?;
-    if problem.mask.is_some() && !stale::all_finite(work.sums.out) {
-        work.scrubbed = Some(cast_slice_mut(scrubbed));
+    if problem.mask.is_some() && work.values.form != Form::Words && !all_finite(work.sums.out) {
+        (work.shared, work.careful) = (false, true);
         work.take_all()?;
     }
     work.deliver(results)
@@ -86,132 +92,178 @@ struct Sums<'a> {
 
 struct Work<'a> {
     problem: &'a Problem<'a>,
+    mask: &'a Mask<'a>,
     division: &'a Division,
     task: &'a Task,
     context: &'a Context<'a>,
-    caches: [Cache<'a>; 2],
+    keys: Cache<'a>,
+    values: Cache<'a>,
+    /// Whether the values are the start of the keys, and whether the widened keys serve for them too.
+    latent: bool,
+    shared: bool,
+    /// Floats are multiplied even by a weight of zero, and zero times infinity is NaN. So a task whose sums are not finite
+    /// runs again, carefully: with zeros for such values, which it then gives only to the queries that see them.
+    careful: bool,
+    /// The queries of a call, in whole strips.
+    padded: usize,
     /// Each query's place, and the offset of its row in the mask.
     list: &'a [[usize; 2]],
     offsets: &'a [usize],
+    /// What each call's queries see.
+    sights: &'a [Sight],
     q: &'a mut [f32],
+    steps: &'a mut [f32],
     sums: Sums<'a>,
-    /// The decoded keys and values.
-    tiles: [&'a mut [f32]; 2],
     scores: &'a mut [f32],
     bias: &'a mut [f32],
-    /// A row for each query of a panel, on its way into the lanes or out of them.
-    rows: &'a mut [f32],
     buffer: &'a mut [f32],
-    /// Room for a tile of values, once some have turned out [`stale`].
-    scrubbed: Option<&'a mut [u8]>,
 }
 
 impl Work<'_> {
     fn read_queries(&mut self) {
-        let Self { problem, division, context, .. } = *self;
-        let (width, len) = (division.width, division.lens[0]);
-        for (list, q) in self.list.chunks(width).zip(self.q.chunks_exact_mut(width * len)) {
-            for query in list.iter().map(|&query| self.task.query(query)) {
+        let Self { problem, division, task, context, padded, .. } = *self;
+        let (strip, lanes, len) = (context.kernels.strip(), self.keys.lanes, problem.q.ne[0]);
+        for (call, list) in self.list.chunks(division.width).enumerate() {
+            for query in list.iter().map(|&query| task.query(query)) {
                 fetch_row(problem.q, [0, query.token, query.head, query.batch]);
             }
-            let to = if division.panels { &mut self.rows[..q.len()] } else { &mut *q };
-            to[if len == problem.q.ne[0] { list.len() * len } else { 0 }..].fill(0.0);
-            for (query, to) in list.iter().map(|&query| self.task.query(query)).zip(to.chunks_exact_mut(len)) {
-                let at = [0, query.token, query.head, query.batch];
-                let from = context.borrow(problem.q, at, &mut self.buffer[..problem.q.ne[0]]);
-                context.kernels.scale(from, problem.scale, 0.0, &mut to[..from.len()]);
-            }
-            if division.panels {
-                context.kernels.transpose(self.rows, len, [width, len], q, width);
+            for (number, list) in list.chunks(strip).enumerate() {
+                let first = call * padded + number * strip;
+                let (to, steps) =
+                    (&mut self.q[first * lanes..][..strip * lanes], &mut self.steps[4 * first..][..4 * strip]);
+                if list.len() < strip {
+                    to.fill(0.0);
+                    steps.fill(0.0);
+                }
+                for (place, query) in list.iter().map(|&query| task.query(query)).enumerate() {
+                    let (at, buffer) =
+                        ([0, query.token, query.head, query.batch], &mut self.buffer[..len.next_multiple_of(4)]);
+                    let from = if buffer.len() == len {
+                        context.borrow(problem.q, at, buffer)
+                    } else {
+                        buffer[len..].fill(0.0);
+                        context.read(problem.q, at, &mut buffer[..len]);
+                        buffer
+                    };
+                    let step = context.kernels.place_query(self.keys.form, from, problem.scale, to, place);
+                    steps[4 * place..][..4].fill(step);
+                }
             }
         }
     }
 
     fn take_all(&mut self) -> Result {
-        let (keys, tile) = (self.task.keys.clone(), self.division.tile);
+        let (all, tile) = (self.task.keys.clone(), self.division.tile);
+        let seen = mask::narrow(all.clone(), self.sights.iter().copied().fold(mask::BLIND, mask::join));
         self.sums.max.fill(f32::MIN);
         self.sums.sum.fill(0.0);
         self.sums.out.fill(0.0);
-        keys.clone().step_by(tile).try_for_each(|first| self.take(first..keys.end.min(first + tile)))
-    }
-
-    /// Takes a tile of keys into every query's sums.
-    fn take(&mut self, keys: Range<usize>) -> Result {
-        let Self { problem, division, task, context, .. } = *self;
-        let (width, [key_len, value_len]) = (division.width, division.lens);
-        let share = if division.panels { division.tile.div_ceil(task.len.div_ceil(width)) } else { division.tile };
-        let mut loaded = false;
-        for (call, (list, offsets)) in self.list.chunks(width).zip(self.offsets.chunks(width)).enumerate() {
-            let mask::Cover { count, biased } = mask::cover(problem, offsets, keys.clone());
-            if count == 0 {
-                continue;
-            }
-            // Panels share a group, and so a tile.
-            let (query, next) = (task.query(list[0]), keys.end + if division.panels { call * share } else { 0 });
-            for (cache, buffer) in self.caches.iter().zip(&mut self.tiles) {
-                if !loaded {
-                    cache.load(keys.clone(), query, buffer, context)?;
-                }
-                cache.fetch(next..task.keys.end.min(next + share), query);
-            }
-            loaded = division.panels;
-            if biased {
-                let to = if division.panels { &mut self.rows[..width * TILE] } else { &mut *self.bias };
-                to[list.len() * TILE..].fill(0.0);
-                let (query, seen) = (|index: usize| task.query(list[index]), keys.start..keys.start + count);
-                mask::bias(problem, offsets, query, seen, context, to.as_chunks_mut().0)?;
-                if division.panels {
-                    let shape = [width, count.next_multiple_of(PANEL_STEP)];
-                    context.kernels.transpose(self.rows, TILE, shape, self.bias, width);
+        // Tiles start at the same keys for every task.
+        for first in (seen.start - (seen.start - all.start) % tile..seen.end).step_by(tile) {
+            let keys = first.max(seen.start)..seen.end.min(first + tile);
+            if keys.start == seen.start && self.task.cold {
+                for &query in self.list.iter().step_by(if self.division.few { self.division.width } else { usize::MAX })
+                {
+                    self.ahead(keys.clone(), query).into_iter().filter(|bytes| !bytes.is_empty()).for_each(fetch);
                 }
             }
-            let mut tile = Tile {
-                keys: self.caches[0].rows(keys.clone(), query, self.tiles[0]),
-                values: self.caches[1].rows(keys.clone(), query, self.tiles[1]),
-                count,
-                cap: problem.cap,
-                bias: biased.then_some(&*self.bias),
-            };
-            let (part, Sums { max, sum, out }) =
-                (|len: usize| call * width * len..(call + 1) * width * len, &mut self.sums);
-            let (q, out) = (&self.q[part(key_len)], &mut out[part(value_len)]);
-            if let Some(copy) = &mut self.scrubbed {
-                tile.values = stale::scrub(tile.values, count, copy, self.buffer, context, |key, column, value| {
-                    for query in
-                        (0..list.len()).filter(|&query| !mask::hides(problem, offsets[query], keys.start + key))
-                    {
-                        out[if division.panels { column * width + query } else { query * value_len + column }] += value;
-                    }
-                });
-            }
-            let queries = Queries { q, max: &mut max[part(1)], sum: &mut sum[part(1)], out };
-            if division.panels {
-                context.kernels.attend_panel(queries, &tile, self.scores);
-            } else {
-                context.kernels.attend_rows(queries, &tile, self.scores);
+            if !keys.is_empty() {
+                let end = seen.end.max(self.task.followed_to);
+                self.take(keys.clone(), keys.end..end.min(keys.end + tile))?;
             }
         }
         Ok(())
+    }
+
+    /// Takes a tile of keys into every query's sums, and asks for the `next`.
+    fn take(&mut self, keys: Range<usize>, next: Range<usize>) -> Result {
+        let Self { problem, mask, division, task, context, padded, .. } = *self;
+        let (width, mut loaded) = (division.width, false);
+        for (call, (list, offsets)) in self.list.chunks(width).zip(self.offsets.chunks(width)).enumerate() {
+            let Some((seen, biased)) = mask.cover(offsets, self.sights[call], keys.clone()) else { continue };
+            let query = task.query(list[0]);
+            // Calls that share a group share a tile too, and each asks for a part of the next.
+            let part =
+                if division.few { 0..next.len() } else { crate::team::share(next.len(), call, self.sights.len()) };
+            let [mut key_ahead, mut value_ahead] = self.ahead(next.start + part.start..next.start + part.end, list[0]);
+            if division.few || !loaded {
+                let wanted = if division.few { seen.clone() } else { keys.clone() };
+                self.keys.load(wanted.clone(), query, false, &mut key_ahead, context)?;
+                if !self.shared {
+                    self.values.load(wanted, query, self.careful, &mut value_ahead, context)?;
+                }
+                if self.careful {
+                    self.scrub(if division.few { call * width..(call + 1) * width } else { 0..task.len });
+                }
+                loaded = true;
+            }
+            let strips = list.len().next_multiple_of(context.kernels.strip());
+            if biased {
+                self.bias[list.len() * TILE..strips * TILE].fill(0.0);
+                mask.bias(
+                    offsets,
+                    |index| task.query(list[index]),
+                    seen.clone(),
+                    context,
+                    self.bias.as_chunks_mut().0,
+                )?;
+            }
+            let (keys, lanes) = (self.keys.operand(seen.start, key_ahead), self.values.lanes);
+            let values = if self.shared {
+                Operand { lanes, ahead: value_ahead, ..keys }
+            } else {
+                self.values.operand(seen.start, value_ahead)
+            };
+            let tile = Tile { keys, values, count: seen.len(), cap: problem.cap, bias: biased.then_some(&*self.bias) };
+            let part = |len: usize| call * padded * len..(call * padded + strips) * len;
+            let queries = Queries {
+                count: list.len(),
+                q: &self.q[part(keys.lanes)],
+                steps: &self.steps[part(4)],
+                max: &mut self.sums.max[part(4)],
+                sum: &mut self.sums.sum[part(4)],
+                out: &mut self.sums.out[call * width * lanes..],
+            };
+            context.kernels.attend(queries, &tile, self.scores);
+        }
+        Ok(())
+    }
+
+    /// Gives the loaded values that are not finite to those of some `queries` that see them.
+    fn scrub(&mut self, queries: Range<usize>) {
+        let lanes = self.values.lanes;
+        self.values.scrub(|key, column, value| {
+            for query in queries.clone().filter(|&query| !self.mask.hides(self.offsets[query], key)) {
+                self.sums.out[query * lanes + column] += value;
+            }
+        });
     }
 
     fn deliver(&mut self, results: &Results) -> Result {
-        let Self { division, task, context, .. } = *self;
-        let (width, padded, len) = (division.width, division.lens[1], self.problem.v.ne[0]);
-        for (call, out) in self.sums.out.chunks_exact(width * padded).enumerate() {
+        let Self { problem, division, task, context, .. } = *self;
+        let (lanes, len) = (self.values.lanes, problem.v.ne[0]);
+        for (call, (list, out)) in
+            self.list.chunks(division.width).zip(self.sums.out.chunks(division.width * lanes)).enumerate()
+        {
             if division.chunks == 1 {
-                for query in self.list[call * width..].iter().take(width).map(|&query| task.query(query)) {
-                    fetch_row(self.problem.dst, [0, query.head, query.token, query.batch]);
+                for query in list.iter().map(|&query| task.query(query)) {
+                    fetch_row(problem.dst, [0, query.head, query.token, query.batch]);
                 }
             }
-            if division.panels {
-                context.kernels.transpose(out, width, [padded, width], self.rows, padded);
-            }
-            let rows = if division.panels { &self.rows[..out.len()] } else { out };
-            for (index, out) in (call * width..task.len).zip(rows.chunks_exact(padded)) {
-                let (query, sums) = (task.query(self.list[index]), [self.sums.max[index], self.sums.sum[index]]);
-                results.put(query, task.chunk, sums, &out[..len], &mut self.buffer[..len], context)?;
+            for ((index, &query), out) in (call * self.padded..).zip(list).zip(out.chunks_exact(lanes)) {
+                let sums = [self.sums.max[4 * index], self.sums.sum[4 * index..][..4].iter().sum()];
+                results.put(task.query(query), task.chunk, sums, &out[..len], &mut self.buffer[..len], context)?;
             }
         }
         Ok(())
+    }
+}
+
+impl<'a> Work<'a> {
+    /// What the kernels should ask for while they take the keys, and while they take the values.
+    fn ahead(&self, keys: Range<usize>, query: [usize; 2]) -> [&'a [u8]; 2] {
+        let query = self.task.query(query);
+        let bytes = self.keys.ahead(keys.clone(), query);
+        if self.latent { bytes.split_at(bytes.len() / 2).into() } else { [bytes, self.values.ahead(keys, query)] }
     }
 }

@@ -1,15 +1,22 @@
-//! `FLASH_ATTN_EXT`, at sizes on both sides of every tile, panel and chunk.
+//! `FLASH_ATTN_EXT`, at sizes on both sides of every tile, strip and chunk.
 
 use crate::harness::{check, compute, inputs, tiers};
 use ggml_fat_engine::Error;
-use ggml_fat_reference::DType::{self, BF16, F16, F32, I32, Q4_0, Q8_0};
+use ggml_fat_reference::DType::{self, BF16, F16, F32, I32, IQ4_NL, Q4_0, Q4_1, Q5_0, Q5_1, Q8_0};
 use ggml_fat_reference::{Case, Operand, Values};
 
-/// Nothing is rounded below `f32`, so the limit is far tighter than upstream's.
+/// With keys that are floats nothing is rounded below `f32`, so the limit is far tighter than upstream's.
 const LIMIT: f64 = 1e-10;
+/// Quantised keys become 16-bit words. Upstream's 8-bit queries cost 1.5e-5 times the variance of the scores.
+const WORD_LIMIT: f64 = 2e-7;
 const MASK: usize = 3;
-/// Token counts that get rows and panels on every tier, with groups of three.
-const BOTH_FORMS: [usize; 2] = [1, 19];
+/// Token counts for which groups of three go through the kernels whole, and in several calls.
+const BOTH_FORMS: [usize; 2] = [1, 23];
+const CACHE_TYPES: [DType; 9] = [F32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, IQ4_NL];
+
+fn limit(case: &Case) -> f64 {
+    if case.src[1].unwrap().dtype.is_quantized() { WORD_LIMIT } else { LIMIT }
+}
 
 /// A tensor of `[len, tokens, heads, batches]` with each token's heads adjacent, as llama.cpp has them.
 fn by_token(dtype: DType, [len, tokens, heads, batches]: [usize; 4]) -> Operand {
@@ -40,15 +47,100 @@ fn masked(case: &Case, shown: impl Fn(usize, usize) -> bool) -> Vec<Vec<u8>> {
 }
 
 fn check_seeded(case: &Case) {
-    check(case, &inputs(case), LIMIT);
+    check(case, &inputs(case), limit(case));
 }
 
 #[test]
 fn reads_any_cache_type_for_any_group() {
-    for dtype in [F32, F16, BF16, Q8_0, Q4_0] {
-        for (group, tokens) in [(1, 1), (2, 1), (3, 1), (4, 1), (7, 1), (1, 5), (5, 11)] {
+    for dtype in CACHE_TYPES {
+        for (group, tokens) in [(1, 1), (2, 1), (3, 1), (5, 15)] {
             check_seeded(&attention(dtype, [64, 96], group, tokens, 131));
         }
+    }
+    for (dtype, group) in [F16, Q8_0].into_iter().flat_map(|dtype| (2..=20).map(move |group| (dtype, group))) {
+        check_seeded(&attention(dtype, [32, if group % 2 == 0 { 64 } else { 96 }], group, 1, 21));
+    }
+}
+
+/// Makes the values the start of the keys.
+fn latent(dtype: DType, [key_len, value_len]: [usize; 2], tokens: usize) -> Case {
+    let mut case = attention(dtype, [key_len, value_len], 3, tokens, 150);
+    case.src[2].as_mut().unwrap().nb = case.src[1].unwrap().nb;
+    case
+}
+
+#[test]
+fn the_values_may_be_a_view_of_the_keys() {
+    for (dtype, lens) in [(F16, [96, 64]), (F16, [40, 24]), (Q8_0, [96, 64])] {
+        for tokens in BOTH_FORMS {
+            let case = latent(dtype, lens, tokens);
+            let mut apart = masked(&case, |_, key| key != 70);
+            apart[1][70 * case.src[1].unwrap().nb[1]..][..2].fill(0xff);
+            apart[2] = apart[1][..apart[2].len()].to_vec();
+            check(&case, &apart, limit(&case));
+            let shared = [0, 1, 1, 3].map(|source| &apart[source][..case.src[source].unwrap().bytes()]);
+            let shared = [shared[0], shared[1], &shared[2][..apart[2].len()], shared[3]];
+            for kernels in tiers() {
+                assert!(compute(&case, &shared, kernels, 2) == compute(&case, &apart, kernels, 2), "{dtype} {tokens}");
+            }
+        }
+    }
+}
+
+/// Three heads of 32 on one cache, whose keys have the given scores for the first head and a part of them for the others.
+fn with_scores(dtype: DType, keys: usize, score: impl Fn(usize) -> f32) -> (Case, Vec<Vec<u8>>) {
+    let mut case = Case::new("FLASH_ATTN_EXT", Operand::contiguous(F32, [32, 3, 1, 1]));
+    case.params[0] = 1.0_f32.to_bits() as i32;
+    case.src[0] = Some(Operand::contiguous(F32, [32, 1, 3, 1]));
+    case.src[1..3].fill(Some(Operand::contiguous(dtype, [32, keys, 1, 1])));
+    let (mut inputs, mut row) = (inputs(&case), [0.0; 32]);
+    for (head, query) in inputs[0].chunks_exact_mut(128).enumerate() {
+        row[0] = [1.0, 0.75, 0.5][head];
+        F32.quantize(&row, query);
+    }
+    for (key, bytes) in inputs[1].chunks_exact_mut(dtype.row_bytes(32)).enumerate() {
+        row[0] = score(key);
+        dtype.quantize(&row, bytes);
+    }
+    // A case that is not extreme has a limit for mild scores.
+    case.values = Values::Extreme;
+    (case, inputs)
+}
+
+#[test]
+fn many_light_keys_count_beside_one_that_dominates() {
+    for dtype in [F16, Q8_0] {
+        // One key alone weighs as much as all the others.
+        let (case, inputs) = with_scores(dtype, 128 << 10, |key| if key == 77_777 { 11.8 } else { 0.0 });
+        check(&case, &inputs, if dtype == F16 { 1e-10 } else { 1e-6 });
+    }
+}
+
+#[test]
+fn weights_may_be_subnormal() {
+    for dtype in [F16, Q8_0] {
+        for top in [0, 500, 999] {
+            let (case, inputs) =
+                with_scores(dtype, 1000, |key| if key == top { 0.0 } else { -40.0 - key as f32 / 6.0 });
+            check(&case, &inputs, limit(&case));
+        }
+    }
+}
+
+#[test]
+fn words_do_not_overflow() {
+    for (dtype, len) in [(Q8_0, 32), (Q8_0, 2048), (Q4_0, 576), (Q5_1, 128)] {
+        let mut case = attention(dtype, [len, len], 3, 1, 130);
+        let mut inputs = masked(&case, |_, _| true);
+        for (source, value) in [(0, 1.0 / len as f32), (1, -3.0), (2, 5.0)] {
+            let operand = case.src[source].unwrap();
+            operand.dtype.quantize(&vec![value; operand.elements()], &mut inputs[source]);
+        }
+        // One key with another score and value shows whether the others' scores are right.
+        dtype.quantize(&vec![7.0; len], &mut inputs[1][..dtype.row_bytes(len)]);
+        dtype.quantize(&vec![-90.0; len], &mut inputs[2][..dtype.row_bytes(len)]);
+        case.values = Values::Extreme;
+        check(&case, &inputs, 1e-5);
     }
 }
 
@@ -66,12 +158,13 @@ fn takes_any_head_size_and_any_number_of_keys() {
 
 #[test]
 fn follows_the_masks_that_hosts_make() {
-    for tokens in [1, 3, 70] {
-        let case = attention(F16, [32, 32], 3, tokens, 256);
-        check(&case, &masked(&case, |token, key| key <= token), LIMIT);
-        check(&case, &masked(&case, |token, key| key <= token + 150), LIMIT);
-        check(&case, &masked(&case, |token, key| (token + 130..token + 170).contains(&key)), LIMIT);
-        check(&case, &masked(&case, |token, key| key / 50 % 3 == token % 3), LIMIT);
+    for (dtype, tokens) in [(F16, 1), (F16, 3), (F16, 70), (Q8_0, 3), (Q8_0, 70)] {
+        let case = attention(dtype, [32, 64], 3, tokens, 256);
+        let limit = limit(&case);
+        check(&case, &masked(&case, |token, key| key <= token), limit);
+        check(&case, &masked(&case, |token, key| key <= token + 150), limit);
+        check(&case, &masked(&case, |token, key| (token + 130..token + 170).contains(&key)), limit);
+        check(&case, &masked(&case, |token, key| key / 50 % 3 == token % 3), limit);
     }
 }
 
@@ -88,22 +181,24 @@ fn a_query_that_sees_nothing_gives_zeros() {
 
 #[test]
 fn the_padding_of_a_cache_may_hold_anything() {
-    for tokens in BOTH_FORMS {
-        let case = attention(F16, [32, 32], 3, tokens, 256);
+    for (dtype, tokens) in [F16, Q4_1].into_iter().flat_map(|dtype| BOTH_FORMS.map(|tokens| (dtype, tokens))) {
+        let case = attention(dtype, [32, 64], 3, tokens, 256);
         let mut inputs = masked(&case, |token, key| key <= token + 100);
         for cache in [1, 2] {
             let nb = case.src[cache].unwrap().nb;
             inputs[cache].chunks_mut(nb[3]).for_each(|batch| batch[(tokens + 100) * nb[1]..].fill(0xff));
         }
-        check(&case, &inputs, LIMIT);
+        check(&case, &inputs, limit(&case));
     }
 }
 
 #[test]
-fn a_value_that_is_not_finite_reaches_only_the_queries_that_see_it() {
-    for (dtype, len) in [(F32, 32), (F16, 32), (F16, 40), (BF16, 32), (Q8_0, 64), (Q4_0, 32)] {
-        for (tokens, stale) in [(1, f32::INFINITY), (2, f32::NAN), (19, f32::NAN), (19, f32::NEG_INFINITY)] {
-            let case = attention(dtype, [len, len], 3, tokens, 200);
+fn a_value_reaches_only_the_queries_that_see_it() {
+    for (dtype, len) in [(F32, 32), (F16, 64), (F16, 40), (BF16, 32), (Q8_0, 64), (Q4_0, 32)] {
+        let (infinity, nan) = (f32::INFINITY, f32::NAN);
+        let few = [(1, 1, infinity), (1, 2, nan), (3, 1, infinity), (3, 2, nan), (3, 2, 6e4)];
+        for (group, tokens, stale) in few.into_iter().chain([(3, 23, nan), (3, 23, -infinity), (3, 23, 6e4)]) {
+            let case = attention(dtype, [len, len], group, tokens, 200);
             // Token 1 alone sees keys 10 to 19.
             let clean = masked(&case, |token, key| token == 1 || !(10..20).contains(&key));
             let mut dirty = clean.clone();
@@ -118,13 +213,15 @@ fn a_value_that_is_not_finite_reaches_only_the_queries_that_see_it() {
             for kernels in tiers() {
                 let [clean, dirty] = [&clean, &dirty].map(|inputs| compute(&case, inputs, kernels, 2).unwrap());
                 for (index, (clean, dirty)) in clean.as_chunks().0.iter().zip(dirty.as_chunks().0).enumerate() {
-                    let (column, head, token) = (index % len, index / len % 6, index / len / 6);
-                    let sees = token == 1 && tokens > 1 && head < 3 && column < dtype.block_len();
+                    let (column, head, token) = (index % len, index / len % (2 * group), index / len / (2 * group));
                     let [clean, dirty] = [*clean, *dirty].map(f32::from_le_bytes);
-                    assert!(
-                        if sees { !dirty.is_finite() } else { dirty == clean },
-                        "{dtype} {tokens} {index}: {dirty}"
-                    );
+                    let right = match column {
+                        _ if tokens == 1 || token != 1 || head >= group => dirty == clean,
+                        0 => dirty != clean && dirty.is_finite() == stale.is_finite(),
+                        // A quantised row has one step for all its blocks.
+                        _ => dtype.is_quantized() || dirty == clean,
+                    };
+                    assert!(right, "{dtype} {tokens} {index}: {dirty}");
                 }
             }
         }
@@ -157,18 +254,21 @@ fn survives_extreme_scores_and_values() {
 fn keys_and_values_may_differ_in_type_layout_and_heads() {
     for tokens in BOTH_FORMS {
         let mut case = attention(Q8_0, [64, 32], 6, tokens, 100);
-        case.src[2] = Some(Operand::contiguous(F16, [32, 100, 3, 1]));
-        check_seeded(&case);
+        for (keys, values) in [(Q8_0, F16), (Q8_0, Q4_0), (F16, Q5_1)] {
+            case.src[1] = Some(by_token(keys, [64, 100, 2, 2]));
+            case.src[2] = Some(Operand::contiguous(values, [32, 100, 3, 1]));
+            check_seeded(&case);
+        }
     }
 }
 
 #[test]
 fn follows_row_lists_and_bias_indices_within_their_range() {
-    for tokens in BOTH_FORMS {
-        let mut case = attention(F16, [32, 32], 3, tokens, 150);
+    for (dtype, tokens) in [F16, Q8_0].into_iter().flat_map(|dtype| BOTH_FORMS.map(|tokens| (dtype, tokens))) {
+        let mut case = attention(dtype, [32, 32], 3, tokens, 150);
         case.params[1] = 4.0_f32.to_bits() as i32;
         case.params[5] = 1;
-        case.src[1..3].fill(Some(by_token(F16, [32, 200, 2, 1])));
+        case.src[1..3].fill(Some(by_token(dtype, [32, 200, 2, 1])));
         case.src[5] = Some(Operand::contiguous(I32, [150, 2, 1, 1]));
         case.src[6] = Some(Operand::contiguous(F32, [9, 6, 2 * tokens, 1]));
         case.src[7] = Some(Operand::contiguous(I32, [150, 2 * tokens, 1, 1]));

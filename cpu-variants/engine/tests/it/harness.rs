@@ -6,7 +6,12 @@ use ggml_fat_reference::{Case, Operand};
 pub use ggml_fat_every_tier::{matrix_tiers, tiers};
 
 /// The result's bytes, for a case that overwrites no source.
-pub fn compute(case: &Case, inputs: &[Vec<u8>], kernels: &'static dyn Kernels, threads: usize) -> Result<Vec<u8>> {
+pub fn compute(
+    case: &Case,
+    inputs: &[impl AsRef<[u8]>],
+    kernels: &'static dyn Kernels,
+    threads: usize,
+) -> Result<Vec<u8>> {
     let view = |operand: &Operand, data: *const u8| {
         // SAFETY: each buffer has its operand's size and outlives the node, and only the result's is written.
         unsafe { Tensor::new(data.cast_mut().cast(), operand.dtype, operand.ne.map(|n| n as i64), operand.nb) }
@@ -16,8 +21,8 @@ pub fn compute(case: &Case, inputs: &[Vec<u8>], kernels: &'static dyn Kernels, t
     let mut node = Node::new(Op::named(&case.op).unwrap(), case.params, view(&case.dst, result.as_mut_ptr())?);
     for (index, source) in case.src.iter().enumerate() {
         if let Some(source) = source {
-            assert_eq!(inputs[index].len(), source.bytes());
-            node.set_source(index, view(source, inputs[index].as_ptr())?);
+            assert_eq!(inputs[index].as_ref().len(), source.bytes());
+            node.set_source(index, view(source, inputs[index].as_ref().as_ptr())?);
         }
     }
     let pool = Pool::uncapped(PoolOptions { threads, poll: 0, ..PoolOptions::default() });

@@ -51,10 +51,14 @@ pub struct Lines<F> {
     pub step: usize,
 }
 
-/// One tier's convolution kernels. Panels are [`panel_width`](crate::attention::AttentionKernels::panel_width) wide.
+/// One tier's convolution kernels.
 pub trait ConvKernels {
     /// The lanes in a vector.
     fn float_lanes(&self) -> usize;
+    /// The floats across a panel.
+    fn panel_width(&self) -> usize {
+        MR * self.float_lanes()
+    }
     /// Fills `panel` from as many channels as it has room for.
     fn gather_panel(&self, channels: Strided<&[f32]>, taps: Taps, panel: &mut [f32]);
     /// `out[i] = rows[i] . panel` for `count` rows, a multiple of [`PANEL_STEP`](crate::panel::PANEL_STEP); with `add`,

@@ -1,5 +1,6 @@
 //! Converting rows between `f32` and other types, with vectors where a type is common.
 
+use super::blocks::{self, with_block};
 use crate::{enter, inlined};
 use ggml_fat_formats::DType;
 use ggml_fat_simd::{Eight, Floats, Isa};
@@ -12,10 +13,9 @@ pub fn decode<T: Isa>(isa: T, dtype: DType, bytes: &[u8], out: &mut [f32]) {
         DType::F32 => return bytemuck::cast_slice_mut(out).copy_from_slice(bytes),
         DType::F16 => enter!(isa, widen(s, bytes, values, inlined!(|from| s.load_f16(from)))),
         DType::BF16 => enter!(isa, widen(s, bytes, values, inlined!(|from| s.load_bf16(from)))),
-        DType::Q8_0 => enter!(isa, super::q8::decode(isa.eight(), bytes, values)),
         DType::F8_E4M3 => enter!(isa, widen_e4m3(isa.eight(), bytes, values)),
         DType::F8_E5M2 => enter!(isa, widen_e5m2(isa.eight(), bytes, values)),
-        _ => 0,
+        _ => with_block!(dtype, B, enter!(isa, blocks::decode::<T, B>(isa, bytes, values)), 0),
     };
     if done < out.len() {
         dtype.dequantize(&bytes[dtype.row_bytes(done)..], &mut out[done..]);

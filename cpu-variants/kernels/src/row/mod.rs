@@ -1,5 +1,6 @@
 //! Kernels that work on whole rows of floats. Slices that go together must be equally long, or the call panics.
 
+pub(crate) mod blocks;
 mod convert;
 mod lanes;
 mod q8;

@@ -1,19 +1,7 @@
-//! Rows of Q8_0, the usual type of a quantised cache. A block is an `f16` scale, then 32 signed bytes.
+//! Encoding Q8_0, the usual type of a quantised cache. A block is an `f16` scale, then 32 signed bytes.
 
-use ggml_fat_formats::float::{f16_to_f32, f32_to_f16};
+use ggml_fat_formats::float::f32_to_f16;
 use ggml_fat_simd::Eight;
-
-/// Returns how many values it decoded, which is all.
-#[inline(always)]
-pub fn decode<S: Eight>(s: S, bytes: &[u8], out: &mut [f32]) -> usize {
-    for (block, out) in bytes.as_chunks::<34>().0.iter().zip(out.as_chunks_mut::<32>().0) {
-        let scale = s.splat(f16_to_f32(u16::from_le_bytes([block[0], block[1]])));
-        for (i, &codes) in block[2..].as_chunks().0.iter().enumerate() {
-            s.store(s.mul(s.to_floats(s.widen8(u64::from_le_bytes(codes))), scale), &mut out[8 * i..]);
-        }
-    }
-    out.len()
-}
 
 /// Returns how many values it encoded, which is all. Ties go to even, as in ggml's x86 backends; the format's scalar
 /// quantiser sends them away from zero, as ggml's files do.

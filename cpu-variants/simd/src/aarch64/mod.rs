@@ -6,6 +6,7 @@
 mod bytes;
 mod neon;
 mod pair;
+mod words;
 
 pub use neon::Neon;
 pub use pair::Pair;

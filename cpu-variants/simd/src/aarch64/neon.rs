@@ -79,6 +79,7 @@ impl<T: Token> Floats for Neon<T> {
         fn if_less(self, a: F, b: F, then: F, otherwise: F) -> F { vbslq_f32(vcltq_f32(a, b), then, otherwise) }
         fn low_bits_to_exponent(self, a: F) -> F { cast(vshlq_n_u32::<23>(cast(a))) }
         fn swap_pairs(self, a: F) -> F { vrev64q_f32(a) }
+        fn unzip(self, a: F, b: F) -> [F; 2] { [vuzp1q_f32(a, b), vuzp2q_f32(a, b)] }
         fn transpose_quads(self, rows: [F; 4]) -> [F; 4] {
             let [a, b, c, d] = rows;
             let (low, high) = ([vzip1q_f32(a, c), vzip1q_f32(b, d)], [vzip2q_f32(a, c), vzip2q_f32(b, d)]);

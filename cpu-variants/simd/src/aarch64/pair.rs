@@ -72,6 +72,7 @@ impl<T: Token> Floats for Pair<T> {
         fn split_bf16(self, a: F) -> [F; 2] { regroup(both!(|quad| self.0.split_bf16(a[quad]))) }
         fn store_f16(self, a: F, to: &mut [u8]) -> () { both!(|quad| self.0.store_f16(a[quad], &mut to[8 * quad..16])); }
         fn store_bf16(self, a: F, to: &mut [u8]) -> () { both!(|quad| self.0.store_bf16(a[quad], &mut to[8 * quad..16])); }
+        fn unzip(self, a: F, b: F) -> [F; 2] { regroup(both!(|quad| self.0.unzip(a[quad], b[quad]))) }
         fn transpose_quads(self, rows: [F; 4]) -> [F; 4] {
             let quads = both!(|q| self.0.transpose_quads([rows[0][q], rows[1][q], rows[2][q], rows[3][q]]));
             both!(row, both!(|quad| quads[quad][row]), 0 1 2 3)

@@ -6,6 +6,7 @@
 mod amx;
 mod prefetch;
 mod twice;
+mod words;
 mod xmm;
 mod ymm;
 mod zmm;

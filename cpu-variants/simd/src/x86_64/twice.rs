@@ -87,6 +87,10 @@ impl<T: Token> Floats for Twice<T> {
             self.0.store_bf16(a[0], to);
         }
         fn splat(self, x: f32) -> F { [self.0.splat(x); 2] }
+        fn unzip(self, a: F, b: F) -> [F; 2] {
+            let (low, high) = (self.0.unzip(a[0], b[0]), self.0.unzip(a[1], b[1]));
+            [[low[0], high[0]], [low[1], high[1]]]
+        }
         fn transpose_quads(self, rows: [F; 4]) -> [F; 4] {
             let [a, b, c, d] = rows;
             let (low, high) = (self.0.transpose_quads([a[0], b[0], c[0], d[0]]), self.0.transpose_quads([a[1], b[1], c[1], d[1]]));

@@ -126,6 +126,7 @@ impl<T: Token> Floats for Xmm<T> {
         }
         fn low_bits_to_exponent(self, a: __m128) -> __m128 { cast(_mm_slli_epi32::<23>(cast(a))) }
         fn swap_pairs(self, a: __m128) -> __m128 { _mm_shuffle_ps::<0b10_11_00_01>(a, a) }
+        fn unzip(self, a: __m128, b: __m128) -> [__m128; 2] { [_mm_shuffle_ps::<0x88>(a, b), _mm_shuffle_ps::<0xdd>(a, b)] }
         fn transpose_quads(self, rows: [__m128; 4]) -> [__m128; 4] {
             let [a, b, c, d] = rows;
             let (e, f, g, h) = (_mm_unpacklo_ps(a, b), _mm_unpacklo_ps(c, d), _mm_unpackhi_ps(a, b), _mm_unpackhi_ps(c, d));

@@ -120,6 +120,7 @@ impl<T: Token> Floats for Ymm<T> {
             }
         }
         fn swap_pairs(self, a: __m256) -> __m256 { _mm256_permute_ps::<0b10_11_00_01>(a) }
+        fn unzip(self, a: __m256, b: __m256) -> [__m256; 2] { [_mm256_shuffle_ps::<0x88>(a, b), _mm256_shuffle_ps::<0xdd>(a, b)] }
         fn transpose_quads(self, rows: [__m256; 4]) -> [__m256; 4] {
             let [a, b, c, d] = rows;
             let (e, f) = (_mm256_unpacklo_ps(a, b), _mm256_unpacklo_ps(c, d));

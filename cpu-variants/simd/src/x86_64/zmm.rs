@@ -101,6 +101,7 @@ impl<T: Avx2> Floats for Zmm<T> {
         }
         fn low_bits_to_exponent(self, a: __m512) -> __m512 { cast(_mm512_slli_epi32::<23>(cast(a))) }
         fn swap_pairs(self, a: __m512) -> __m512 { _mm512_permute_ps::<0b10_11_00_01>(a) }
+        fn unzip(self, a: __m512, b: __m512) -> [__m512; 2] { [_mm512_shuffle_ps::<0x88>(a, b), _mm512_shuffle_ps::<0xdd>(a, b)] }
         fn transpose_quads(self, rows: [__m512; 4]) -> [__m512; 4] {
             let [a, b, c, d] = rows;
             let (e, f) = (_mm512_unpacklo_ps(a, b), _mm512_unpacklo_ps(c, d));

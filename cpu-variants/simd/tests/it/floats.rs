@@ -86,6 +86,9 @@ fn shuffles<U: Floats>(u: U, rows: &[[f32; 16]; 4]) {
     let bytes: [f32; 16 * 9] = from_fn(|i| i as f32);
     let words = u.load_rows::<2>(cast_slice(&bytes[..(n - 1) * 9 + 8]), 4 * 9);
     same("load_rows", words, &|i| bytes[i % n * 9 + i / n]);
+    for (odd, lanes) in u.unzip(unaligned, u.load(&all[2..])).into_iter().enumerate() {
+        same("unzip", lanes, &|i| all[1 + i / 2 % 2 + (i & !3) + i % 2 * 2 + odd]);
+    }
     same("swap_pairs", u.swap_pairs(unaligned), &|i| all[1 + (i ^ 1)]);
     let transposed = u.transpose_quads([u.load(&rows[0]), u.load(&rows[1]), u.load(&rows[2]), u.load(&rows[3])]);
     same("transpose_quads", transposed, &|i| rows[i % 4][i % n / 4 * 4 + i / n]);

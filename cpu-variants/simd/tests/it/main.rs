@@ -7,8 +7,9 @@ mod floats;
 mod ints;
 mod lanes;
 mod sixteen;
+mod words;
 
-use ggml_fat_simd::{Eight, Floats, Indices, Ints, Isa, PortableTier};
+use ggml_fat_simd::{Eight, Floats, Indices, Ints, Isa, PortableTier, Spaced, Words};
 use ggml_fat_tiers::{Token, table, with_every_token};
 use std::io::Write;
 
@@ -24,7 +25,7 @@ macro_rules! entries {
     )*};
 }
 
-entries!(floats: Floats, ints: Ints, eight: Eight);
+entries!(floats: Floats, ints: Ints, eight: Eight, words: Words);
 
 fn check(isa: impl Isa) {
     floats(isa, isa.floats());
@@ -33,6 +34,7 @@ fn check(isa: impl Isa) {
     ints(isa, isa.ints());
     ints(isa, isa.eight());
     eight(isa, isa.eight());
+    words(isa, isa.ints());
 }
 
 fn or_skip<T: Token>(check: fn(T)) {
@@ -65,5 +67,15 @@ fn indices_wrap_into_their_table() {
     let indices = Indices::new(words);
     for k in 0..32 {
         assert_eq!(indices.entry(&table, k), 3 * (usize::from(words[k]) % 512));
+    }
+}
+
+#[test]
+fn spaced_rows_stay_in_their_slice() {
+    let mut data = [0, 1, 2, 3, 4, 5, 6, 7];
+    Spaced::new_mut(&mut data, [3, 2], 3).row_mut(2)[0] = 9;
+    assert_eq!(Spaced::new(&data, [3, 2], 3).row(2), [9, 7]);
+    for (shape, stride, row) in [([3, 3], 3, 0), ([3, 2], 3, 3), ([3, 2], 1 << 63, 0), ([0, 2], 3, 0)] {
+        assert!(std::panic::catch_unwind(|| Spaced::new(&data, shape, stride).row(row)).is_err());
     }
 }
