@@ -2,7 +2,7 @@
 
 use crate::{RELEASE, Variant, guarded};
 use ggml_fat_api::{self as c, Api, Status, status};
-use ggml_fat_engine::{Engine, Error, Failure, Kernels, NoHost, Node, Op, Pool, PoolOptions, Tensor};
+use ggml_fat_engine::{Engine, Error, Failure, Kernels, NoHost, Node, Op, Pool, PoolOptions, Storage, Tensor};
 use ggml_fat_formats::DType;
 use std::ffi::{CStr, CString, c_char};
 use std::ptr;
@@ -103,7 +103,9 @@ unsafe fn read_node(from: &c::Node, for_compute: bool) -> Result<Node, Fault> {
     for (index, source) in from.src.iter().enumerate() {
         // SAFETY: a source is null or valid.
         if let Some(source) = unsafe { source.as_ref() } {
-            let source = read_tensor(source, for_compute);
+            // There are no buffers here to tell by, so what a product multiplies by counts as weights.
+            let storage = if index == 0 && op.is_product() { Storage::Weights } else { Storage::Data };
+            let source = read_tensor(source, for_compute).map(|source| source.stored_as(storage));
             node.set_source(index, source.map_err(|fault| fault.within(format_args!("{name}: source {index}")))?);
         }
     }

@@ -3,8 +3,7 @@
 use crate::{Plan, Result, Task, Team, Tensor};
 use std::fmt;
 use std::ops::Range;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 /// What planning and computing a graph took. It prints as a line for the graph, and one for each stage.
@@ -17,8 +16,19 @@ pub struct Account<'a> {
     pub reading: Duration,
     /// From there until the stages were up to date.
     pub planning: Duration,
-    /// For each stage that ran, how often its threads waited for each other, and its time.
-    pub stages: Vec<(usize, Duration)>,
+    /// What each stage that ran took.
+    pub stages: Vec<Spent>,
+}
+
+/// What one stage took.
+#[derive(Default)]
+pub struct Spent {
+    /// How often its threads waited for each other.
+    pub waits: usize,
+    /// Its time.
+    pub time: Duration,
+    /// The micro-kernels of its products.
+    pub kernels: Vec<&'static str>,
 }
 
 impl fmt::Display for Account<'_> {
@@ -31,16 +41,28 @@ impl fmt::Display for Account<'_> {
             "graph nodes={nodes} threads={threads} plan={revision} reading_ns={reading} planning_ns={planning}"
         )?;
         let mut stages = stages.iter().zip(plan.stages());
-        stages.try_for_each(|((waits, time), stage)| {
-            writeln!(f, "stage waits={waits} ns={} {}", time.as_nanos(), plan.describe(stage))
+        stages.try_for_each(|(Spent { waits, time, kernels }, stage)| {
+            let kernels = if kernels.is_empty() { String::new() } else { format!(" kernel={}", kernels.join(",")) };
+            writeln!(f, "stage waits={waits} ns={}{kernels} {}", time.as_nanos(), plan.describe(stage))
         })
     }
 }
 
-/// A team, with a count of its waits.
+/// A team, with a note of what the present stage has asked of it.
 pub(crate) struct Counted<'a> {
     pub team: &'a dyn Team,
-    pub waits: AtomicUsize,
+    pub spent: Mutex<Spent>,
+}
+
+impl Counted<'_> {
+    fn spent(&self) -> MutexGuard<'_, Spent> {
+        self.spent.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Ends a stage that took some time.
+    pub fn take(&self, time: Duration) -> Spent {
+        Spent { time, ..std::mem::take(&mut *self.spent()) }
+    }
 }
 
 impl Team for Counted<'_> {
@@ -57,12 +79,19 @@ impl Team for Counted<'_> {
     }
 
     fn run(&self, threads: usize, count: usize, task: &Task) -> Result {
-        self.waits.fetch_add(usize::from(threads > 1), Relaxed);
+        self.spent().waits += usize::from(threads > 1);
         self.team.run(threads, count, task)
     }
 
     fn place(&self, runs: &[&[u8]], home: usize) -> std::io::Result<()> {
         self.team.place(runs, home)
+    }
+
+    fn uses(&self, kernel: &'static str) {
+        let kernels = &mut self.spent().kernels;
+        if !kernels.contains(&kernel) {
+            kernels.push(kernel);
+        }
     }
 
     fn reads(&self, weights: &Tensor, matrix: [usize; 2], rows: Range<usize>) {

@@ -5,7 +5,6 @@ use crate::context::Temporaries;
 use crate::pages::Pages;
 use crate::{Account, Cap, Context, Error, Failure, Host, Kernels, Node, Outcome, Plan, Pool, Result, Revision, Team};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
@@ -79,7 +78,7 @@ impl Engine {
     }
 
     fn execute(&mut self, team: &dyn Team, host: &dyn Host, read: Instant) -> Outcome {
-        let (counted, listener) = (Counted { team, waits: 0.into() }, host.listener());
+        let (counted, listener) = (Counted { team, spent: Mutex::default() }, host.listener());
         let team = if listener.is_some() { &counted } else { team };
         let temporaries = Mutex::new(std::mem::take(&mut self.temporaries));
         let context = Context { kernels: self.kernels, host, in_place: false, team, temporaries };
@@ -95,7 +94,7 @@ impl Engine {
                 node = stage.nodes.start;
                 context.release_temporaries();
                 plan.run(stage, &context)?;
-                account.stages.extend(start.map(|start| (counted.waits.swap(0, Relaxed), start.elapsed())));
+                account.stages.extend(start.map(|start| counted.take(start.elapsed())));
                 if host.aborted() { Err(Failure { node, error: Error::Aborted }) } else { Ok(()) }
             });
             listener.inspect(|listen| listen(&account));

@@ -1,6 +1,6 @@
 //! One operator applied to its sources.
 
-use crate::{Context, Error, Op, Result, Tensor};
+use crate::{Context, Error, Op, Result, Storage, Tensor, require};
 
 /// The most sources a node can have.
 pub const MAX_SOURCES: usize = 10;
@@ -111,7 +111,17 @@ impl Node {
         if let Some(index) = self.params[self.op.params..].iter().position(|&param| param != 0) {
             return Err(Error::UnknownParameter(self.op.params + index));
         }
+        let is_packed = |slot: usize| self.operand(slot).is_some_and(|tensor| tensor.storage == Storage::Packed);
+        let packed_are_read =
+            (0..=self.slots()).all(|slot| !is_packed(slot) || (slot == 1 && self.takes_packed_weights()));
+        require(packed_are_read, "packed tensors only as the weights of a product")?;
         (self.op.check)(self)
+    }
+
+    /// Whether source 0 may be [packed](Storage::Packed).
+    #[inline]
+    pub fn takes_packed_weights(&self) -> bool {
+        self.op.is_product() && crate::matmul::may_round_activations(self)
     }
 
     /// Like [`check`](Self::check), for a node that is about to be computed.

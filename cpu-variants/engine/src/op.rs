@@ -17,6 +17,8 @@ pub struct Op {
     pub(crate) run: fn(&Node, &Context) -> Result,
     /// Whether `run` keeps its tasks apart however the sources overlap the result.
     pub(crate) stages_overlaps: bool,
+    /// Whether source 0 is a matrix, or several, that source 1 is multiplied by.
+    is_product: bool,
 }
 
 impl Op {
@@ -27,11 +29,21 @@ impl Op {
         check: fn(&Node) -> Result,
         run: fn(&Node, &Context) -> Result,
     ) -> Self {
-        Self { name, sources, params, check, run, stages_overlaps: false }
+        Self { name, sources, params, check, run, stages_overlaps: false, is_product: false }
     }
 
     pub(crate) const fn staging_overlaps(self) -> Self {
         Self { stages_overlaps: true, ..self }
+    }
+
+    pub(crate) const fn product(self) -> Self {
+        Self { is_product: true, ..self }
+    }
+
+    /// Whether it is `MUL_MAT` or `MUL_MAT_ID`.
+    #[inline]
+    pub fn is_product(&self) -> bool {
+        self.is_product
     }
 
     /// Every operator.

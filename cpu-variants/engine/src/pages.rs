@@ -29,7 +29,7 @@ impl Pages {
             self.homes = homes;
             self.seen.clear();
         }
-        let sources = nodes.iter().filter(|node| crate::matmul::is_product(node)).filter_map(|node| node.optional(0));
+        let sources = nodes.iter().filter(|node| node.op.is_product()).filter_map(|node| node.optional(0));
         let is_new = |weights: &&Tensor| {
             weights.is_contiguous()
                 && weights.ne[1].saturating_mul(weights.nb[1]) >= homes * LEAST_BYTES

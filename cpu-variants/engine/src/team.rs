@@ -32,6 +32,9 @@ pub trait Team: Sync {
         Ok(())
     }
 
+    /// Hears the name of a micro-kernel that is about to be used.
+    fn uses(&self, _kernel: &'static str) {}
+
     /// Hears, on a task's thread, which rows of a matrix it multiplies.
     fn reads(&self, _weights: &Tensor, _matrix: [usize; 2], _rows: Range<usize>) {}
 }

@@ -19,6 +19,18 @@ use std::ffi::c_void;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32};
 
+/// What the host keeps in the memory that a view is of.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Storage {
+    /// Anything: activations, or a cache whose hidden cells may hold any bits.
+    #[default]
+    Data,
+    /// Weights, which a product may round.
+    Weights,
+    /// Weights in [packed](crate::Packer) strips. The view is of whole ones, and only a product can read it.
+    Packed,
+}
+
 /// A view of up to four dimensions, laid out as in ggml.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tensor {
@@ -27,6 +39,8 @@ pub struct Tensor {
     extent: usize,
     /// The element type.
     pub dtype: DType,
+    /// What the memory holds.
+    pub storage: Storage,
     /// Elements along each dimension, fastest first.
     pub ne: [usize; 4],
     /// Bytes between neighbours along each dimension; for a quantised type, `nb[0]` is between blocks.
@@ -46,6 +60,7 @@ impl Tensor {
         data: std::ptr::null_mut(),
         extent: 0,
         dtype: DType::F32,
+        storage: Storage::Data,
         ne: [0; 4],
         nb: [0; 4],
         origin: std::ptr::null_mut(),
@@ -61,7 +76,13 @@ impl Tensor {
         require((ne[0] | ne[1] | ne[2] | ne[3]) >= 0, "sizes that are not negative")?;
         let ne = [ne[0] as usize, ne[1] as usize, ne[2] as usize, ne[3] as usize];
         let extent = extent(dtype, ne, nb)?;
-        Ok(Self { data: data.cast(), extent, dtype, ne, nb, origin: std::ptr::null_mut() })
+        Ok(Self { data: data.cast(), extent, dtype, storage: Storage::Data, ne, nb, origin: std::ptr::null_mut() })
+    }
+
+    /// The same view, of memory that holds this.
+    #[inline]
+    pub fn stored_as(self, storage: Storage) -> Self {
+        Self { storage, ..self }
     }
 
     /// The bytes from the first element to the end of the last.
@@ -108,7 +129,7 @@ impl Tensor {
             "a view that lies inside its tensor",
         )?;
         let data = if self.data.is_null() { self.data } else { self.data.wrapping_add(offset) };
-        Ok(Self { data, extent, dtype, ne, nb, origin: std::ptr::null_mut() })
+        Ok(Self { data, extent, dtype, storage: self.storage, ne, nb, origin: std::ptr::null_mut() })
     }
 }
 

@@ -16,6 +16,12 @@ pub(crate) struct Runs {
 }
 
 impl Runs {
+    /// The start of one long run, in consecutive parts.
+    pub fn whole(start: usize, len: usize) -> Self {
+        let len = (len / Streams::COUNT).min(MOST_BYTES);
+        Self { starts: std::array::from_fn(|part| start + part * len), len }
+    }
+
     /// Asks for the line of each that is `offset` bytes in.
     #[inline]
     pub fn fetch(&self, offset: usize) {

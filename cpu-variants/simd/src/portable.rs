@@ -77,6 +77,7 @@ impl<const N: usize> Floats for Portable<N> {
 impl<const N: usize> Ints for Portable<N> {
     const MULTIPLY: Multiply = Multiply::ByteQuads;
     const BF16: bool = true;
+    const BYTE_TABLES: bool = true;
     type I = [u32; N];
 
     define! {

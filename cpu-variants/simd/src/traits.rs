@@ -1,6 +1,6 @@
 //! What a kernel may ask of a vector unit. A "quad" is an aligned 16-byte part of a vector.
 
-use bytemuck::Pod;
+use bytemuck::{Pod, bytes_of, bytes_of_mut};
 
 /// Reads a `V` from the start of `from`.
 #[inline(always)]
@@ -201,6 +201,21 @@ pub trait Ints: Floats {
     fn sub8(self, a: Self::I, b: Self::I) -> Self::I;
     /// Each byte of `index`, which must be below 16, picks a byte from the same quad of `table`.
     fn lookup8(self, table: Self::I, index: Self::I) -> Self::I;
+    /// Whether [`lookup128`](Self::lookup128) and [`if_any8`](Self::if_any8) take no more than two instructions.
+    const BYTE_TABLES: bool = false;
+    /// The low seven bits of each byte of `index` pick one of the first 128 bytes of `table`.
+    #[inline(always)]
+    fn lookup128(self, table: &[u8], index: Self::I) -> Self::I {
+        look_up_each(table, index)
+    }
+    /// For each byte, `if a & mask != 0 { then } else { otherwise }`.
+    #[inline(always)]
+    fn if_any8(self, a: Self::I, mask: Self::I, then: Self::I, otherwise: Self::I) -> Self::I {
+        let (flags, mut picked) = (self.and(a, mask), otherwise);
+        let bytes = bytes_of(&flags).iter().zip(bytes_of(&then)).zip(bytes_of_mut(&mut picked));
+        bytes.filter(|((flag, _), _)| **flag != 0).for_each(|((_, then), picked)| *picked = *then);
+        picked
+    }
     /// Left shift.
     fn shl16(self, a: Self::I, bits: i32) -> Self::I;
     /// Logical right shift.
@@ -234,6 +249,13 @@ pub trait Ints: Floats {
     fn mul_byte_pairs(self, unsigned: Self::I, signed: Self::I) -> Self::I;
     /// Multiplies unsigned by signed bytes, and adds each four products to a 32-bit lane of `sums`. Exact.
     fn add_byte_quads(self, sums: Self::I, unsigned: Self::I, signed: Self::I) -> Self::I;
+    /// Whether [`add_signed_quads`](Self::add_signed_quads) is one instruction.
+    const SIGNED_QUADS: bool = false;
+    /// The same for signed by signed bytes. No byte of `x` may be -128.
+    #[inline(always)]
+    fn add_signed_quads(self, sums: Self::I, a: Self::I, x: Self::I) -> Self::I {
+        signed_quads_by_pairs(self, sums, a, x)
+    }
     /// `a * b + c`, with the product not rounded. Only a unit with [`Multiply::ByteQuads`] is sure to have it.
     #[inline(always)]
     fn fused_mul_add(self, a: Self::F, b: Self::F, c: Self::F) -> Self::F {
@@ -328,6 +350,21 @@ pub trait Sixteen: Ints {
     /// The IEEE half that starts each of eight blocks of `BLOCK` bytes, widened: those of the first four in both of the
     /// first two quads, and the others' in the last two. `BLOCK` is even, and no multiple of 16.
     fn block_halves<const BLOCK: usize>(self, from: &[u8]) -> Self::F;
+}
+
+/// [`Ints::add_signed_quads`] from the products of the low seven bits and of the signs. Neither saturates.
+#[inline(always)]
+pub(crate) fn signed_quads_by_pairs<S: Ints>(s: S, sums: S::I, a: S::I, x: S::I) -> S::I {
+    let low = s.mul_byte_pairs(s.and(a, s.splat8(127)), x);
+    let signs = s.mul_byte_pairs(s.and(a, s.splat8(128)), s.sub8(s.splat8(0), x));
+    s.add_word_pairs(sums, s.add16(low, signs), s.splat32(0x1_0001))
+}
+
+/// [`Ints::lookup128`], a byte at a time.
+#[inline]
+pub(crate) fn look_up_each<V: Pod>(table: &[u8], mut index: V) -> V {
+    bytes_of_mut(&mut index).iter_mut().for_each(|byte| *byte = table[usize::from(*byte % 128)]);
+    index
 }
 
 /// [`Eight::spread_pair`] by a byte shuffle.

@@ -3,6 +3,7 @@
 pub mod c_path;
 pub mod cpus;
 pub mod library;
+pub mod model_memory;
 pub mod numa;
 pub mod quota;
 pub mod ram;

@@ -1,6 +1,7 @@
 //! `struct ggml_backend_reg` and its one `struct ggml_backend_device`.
 
 use super::backend::Backend;
+use super::buffers::{PackedType, Usage};
 use super::translate::{self, Cause};
 use super::types::{DeviceProps, Handle, Level, OllamaProps, Tensor};
 use super::{Host, services};
@@ -55,12 +56,14 @@ pub(super) struct Device {
     description: CString,
 }
 
+static DEVICES: Mutex<Vec<&'static Device>> = Mutex::new(Vec::new());
+
 /// The registry for a host. Each ggml in the process gets its own, which is never freed.
 pub(crate) fn register(host: Host, tier: &Tier, kernels: &'static dyn Kernels) -> Handle {
-    static DEVICES: Mutex<Vec<&'static Device>> = Mutex::new(Vec::new());
     let mut devices = DEVICES.lock().unwrap_or_else(PoisonError::into_inner);
     let device = devices.iter().copied().find(|device| device.host.is(&host)).unwrap_or_else(|| {
         let device = Device::leak(host, tier, kernels);
+        PackedType::leak(device).map(|packed| device.host.packed.set(packed));
         devices.push(device);
         device
     });
@@ -103,6 +106,22 @@ impl Device {
                 description: CString::new(Cpu::brand()).unwrap_or_default(),
             }))
         })
+    }
+
+    /// What `pick` gives for the first device that it gives anything for.
+    pub fn find<T>(pick: impl FnMut(&'static Self) -> Option<T>) -> Option<T> {
+        DEVICES.lock().unwrap_or_else(PoisonError::into_inner).iter().copied().find_map(pick)
+    }
+
+    /// If a host asks whether a weight may be packed, the answer. A host that only measures a model has weights without data
+    /// too, but it has marked their buffers, and their nodes are judged as any others.
+    fn would_pack(&self, node: &Tensor) -> Option<bool> {
+        let (host, packed) = (&self.host, self.host.packed()?);
+        let is_asked =
+            |source: &Tensor| source.data.is_null() && packed.holds(source) && !host.is_for(source, Usage::Weights);
+        let index = (0..node.src.len()).find(|&index| node.source(index).is_some_and(is_asked))?;
+        let is_product = matches!(translate::operator(host, node), Ok(Some((op, _))) if op.is_product());
+        Some(index == 0 && is_product && packed.admits(node.source(0)?))
     }
 
     fn check<'a>(&self, from: &'a Tensor) -> Result<(), Cause<'a>> {
@@ -186,13 +205,17 @@ unsafe extern "C" fn buffer_from_host_ptr(device: &Device, memory: Handle, size:
 }
 
 unsafe extern "C" fn supports_buft(device: &Device, buffer_type: Handle) -> bool {
-    // SAFETY: the host's own argument goes back to it.
-    unsafe { (device.host.call.backend_buft_is_host)(buffer_type) }
+    device.host.packed().is_some_and(|packed| packed.is(buffer_type))
+        // SAFETY: the host's own argument goes back to it.
+        || unsafe { (device.host.call.backend_buft_is_host)(buffer_type) }
 }
 
 /// A host whose CPU backend declines a node may abort without naming it, so each new reason is logged.
 extern "C" fn supports_op(device: &Device, node: &Tensor) -> bool {
     guarded(false, || {
+        if let Some(answer) = device.would_pack(node) {
+            return answer;
+        }
         let Err(cause) = device.check(node) else { return true };
         let level = match cause {
             Cause::Engine(Error::Unsupported(_)) | Cause::Extension => Level::Debug,

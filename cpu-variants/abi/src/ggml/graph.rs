@@ -1,9 +1,10 @@
 //! Computing a host's graph.
 
+use super::buffers::Usage;
 use super::translate::{self, Cause, Chore};
 use super::types::{AbortCallback, CustomOp, Handle, Level, Tensor, status};
 use super::uses::Uses;
-use super::{Host, foreign};
+use super::{Host, foreign, unpacked};
 use crate::record::Recorder;
 use ggml_fat_engine::{self as engine, Account, Cap, Engine, Error, Failure, Node, PARAMS, Pool};
 use ggml_fat_formats::DType;
@@ -114,7 +115,7 @@ fn hand_over<'a>(
         let Some(operator) = translate::operator(host, from).map_err(blame)? else { continue };
         let node = node.get_or_insert_with(|| Node::new(operator.0, [0; PARAMS], engine::Tensor::EMPTY));
         let chore = translate::translate(host, from, operator, node).map_err(blame)?;
-        node.consumes = uses.consumes(from);
+        node.consumes = uses.consumes(from, host.is_for(from, Usage::Compute));
         if singly || !matches!(chore, Chore::None) {
             run_given(engine, setup)?;
             run_alone(engine, node, from, chore, setup).map_err(|error| blame(error.into()))?;
@@ -139,6 +140,10 @@ fn run_given<'a>(engine: &mut Engine, setup: &Setup) -> Result<(), Fault<'a>> {
 fn run_alone(engine: &mut Engine, node: &Node, from: &Tensor, chore: Chore, setup: &Setup) -> Result<(), Error> {
     let mut run = || match chore {
         Chore::Decode(decoder) => foreign::compute(from, node.clone(), decoder, engine, setup),
+        Chore::Unpack => {
+            let packed = setup.host.packed().ok_or(Error::Internal)?;
+            unpacked::compute(packed, from, node.clone(), |node| setup.run_one(engine, node))
+        }
         Chore::ReverseSnapshots(count) => {
             setup.run_one(engine, node).and_then(|()| translate::reverse_snapshots(node, count))
         }

@@ -1,5 +1,6 @@
 //! Finding the ggml that is asking, and deciding whether we can serve it.
 
+use super::buffers::{Buffers, PackedType, Usage};
 use super::imports::{Symbols, imports};
 use super::names::Names;
 use super::self_check;
@@ -10,7 +11,7 @@ use ggml_fat_api::NEWEST_GGML;
 use ggml_fat_platform::library::Library;
 use std::collections::BTreeSet;
 use std::ffi::{CStr, CString, c_char, c_int};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 imports!(Identity {
     version: fn() -> *const c_char;
@@ -43,6 +44,9 @@ pub(crate) struct Host {
     pub(super) call: Functions,
     /// Present in stable-diffusion.cpp's fork.
     pub(super) extensions: Option<Extensions>,
+    pub(super) buffers: Option<Buffers>,
+    /// Set once the host has a device.
+    pub(super) packed: OnceLock<&'static PackedType>,
     pub(super) dialect: Dialect,
     pub(super) names: Names,
     counts_uses: bool,
@@ -92,6 +96,8 @@ impl Host {
         Ok(Self {
             call,
             extensions,
+            buffers: Buffers::find(symbols),
+            packed: OnceLock::new(),
             dialect,
             names,
             counts_uses,
@@ -114,6 +120,18 @@ impl Host {
     pub(super) fn is(&self, other: &Self) -> bool {
         let landmark = |host: &Self| host.library.as_ref().and_then(|library| library.address(LANDMARK));
         landmark(self).is_some() && landmark(self) == landmark(other)
+    }
+
+    /// The type of buffer that weights are packed in, if there is one.
+    #[inline]
+    pub(super) fn packed(&self) -> Option<&'static PackedType> {
+        self.packed.get().copied()
+    }
+
+    /// Whether the host has said that a tensor's memory is for some use.
+    #[inline]
+    pub(super) fn is_for(&self, tensor: &Tensor, usage: Usage) -> bool {
+        self.buffers.as_ref().is_some_and(|buffers| buffers.is_for(tensor.owner(), usage))
     }
 
     /// Writes a line to the host's log.

@@ -1,10 +1,12 @@
 //! ggml's backend interface, for every ggml that [`versions`] describes.
 //!
-//! Nothing links to ggml. [`Host`] finds the one that is asking and takes its functions by name; only the
-//! static library has the linker find them. Buffers are the
-//! host's own CPU buffers, so the only tables that we fill are the registry's, the device's and the backend's.
+//! Nothing links to ggml. [`Host`] finds the one that is asking and takes its functions by name; only the static library
+//! has the linker find them. We fill the tables of the registry, the device and the backend, and of the [buffers] that
+//! weights are packed in. Other buffers are the host's own.
 
 mod backend;
+mod budget;
+mod buffers;
 mod context;
 mod device;
 mod foreign;
@@ -20,6 +22,7 @@ mod tests;
 mod threads;
 mod translate;
 mod types;
+mod unpacked;
 mod uses;
 mod versions;
 

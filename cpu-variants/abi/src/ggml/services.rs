@@ -1,7 +1,8 @@
 //! What hosts ask for through `get_proc_address`. Some call the answer without checking it.
 
 use super::backend::{Backend, Settings};
-use super::device::Registry;
+use super::buffers::PackedType;
+use super::device::{Device, Registry};
 use super::threads;
 use super::types::{AbortCallback, CustomOp, Handle, PoolParams, Tensor, status, text};
 use crate::{RELEASE, guarded};
@@ -72,9 +73,9 @@ extern "C" fn get_features(registry: &Registry) -> *const [usize; 2] {
     registry.features.pairs.as_ptr()
 }
 
-/// Weights are used as they lie in the file, so the list is empty.
-extern "C" fn get_extra_bufts(_device: Handle) -> &'static usize {
-    &0
+/// A list that ends in null.
+extern "C" fn get_extra_bufts(asked: Handle) -> &'static usize {
+    Device::find(|device| device.host.packed().filter(|_| ptr::eq(device, asked.cast()))).map_or(&0, PackedType::list)
 }
 
 /// # Safety

@@ -1,10 +1,12 @@
 //! From a host's node to the engine's. This runs for every node of every token: it neither allocates nor locks.
 
 use super::Host;
+use super::buffers::Usage;
 use super::names::{Meaning, Type};
 use super::types::{Tensor, ToFloat};
+use super::unpacked::has_whole_strips;
 use super::versions::Rule;
-use ggml_fat_engine::{self as engine, Error, MAX_SOURCES, Node, Op};
+use ggml_fat_engine::{self as engine, Error, MAX_SOURCES, Node, Op, Storage};
 use ggml_fat_formats::DType;
 use std::ptr;
 
@@ -45,6 +47,8 @@ pub(super) enum Chore {
     None,
     /// Source 0 has a foreign type, and stands in the node as floats that are still to be decoded.
     Decode(ToFloat),
+    /// An operand is packed, and the engine cannot use it so.
+    Unpack,
     /// The result ends in this many snapshots, which the host wants in the opposite order.
     ReverseSnapshots(usize),
 }
@@ -77,6 +81,9 @@ pub(super) fn translate<'a>(
             Err(cause) => return Err(cause),
         }
     }
+    if !mark_weights(host, from, node) {
+        chore = Chore::Unpack;
+    }
     match rule {
         Rule::ScanSnapshots if node.params[0] == 0 => node.params[0] = 1,
         Rule::DeltaSnapshots if node.params[0] == 0 => return Ok(old_delta_net(node)?),
@@ -91,6 +98,31 @@ pub(super) fn translate<'a>(
         _ => {}
     }
     Ok(chore)
+}
+
+/// Tells a product what its weights are. Says whether the engine can use every operand where it lies.
+#[inline]
+fn mark_weights(host: &Host, from: &Tensor, node: &mut Node) -> bool {
+    // Only quantised tensors are packed.
+    let packed_as = |tensor: Option<&Tensor>, view: Option<&engine::Tensor>| {
+        let packed = host.packed().filter(|_| view.is_some_and(|view| view.dtype.is_quantized()))?;
+        Some((packed, packed.packed_type(tensor?)?))
+    };
+    let source = |index: usize| packed_as(from.source(index), node.optional(index));
+    if packed_as(Some(from), Some(&node.dst)).is_some() || (1..MAX_SOURCES).any(|index| source(index).is_some()) {
+        return false;
+    }
+    let Some((weights, view)) = from.source(0).zip(node.optional(0).copied()) else { return true };
+    let storage = match source(0) {
+        Some((packed, dtype)) if node.takes_packed_weights() && has_whole_strips(packed, weights, dtype) => {
+            Storage::Packed
+        }
+        Some(_) => return false,
+        None if node.op.is_product() && host.is_for(weights, Usage::Weights) => Storage::Weights,
+        None => return true,
+    };
+    node.set_source(0, view.stored_as(storage));
+    true
 }
 
 #[inline]

@@ -53,6 +53,13 @@ impl Tensor {
         unsafe { self.src[index].as_ref() }
     }
 
+    /// The tensor that the memory was allocated for.
+    #[inline]
+    pub fn owner(&self) -> &Self {
+        // SAFETY: as above.
+        unsafe { self.view_src.as_ref() }.unwrap_or(self)
+    }
+
     /// The name, up to its 64th byte.
     pub fn name(&self) -> Cow<'_, str> {
         String::from_utf8_lossy(CStr::from_bytes_until_nul(&self.name).map_or(&self.name, CStr::to_bytes))

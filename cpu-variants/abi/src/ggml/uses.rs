@@ -93,7 +93,7 @@ impl<'a> Uses<'a> {
 
     /// Whether `source` is `result` or a view of it, and is the only way to it.
     fn is_only_way(&self, mut source: &Tensor, result: &Tensor) -> bool {
-        while ptr::eq(owner(source), owner(result))
+        while ptr::eq(source.owner(), result.owner())
             && source.flags & Tensor::OUTPUT == 0
             && self.count(source) == Some(1)
         {
@@ -106,18 +106,14 @@ impl<'a> Uses<'a> {
         false
     }
 
-    /// Takes the next node that computes something, and says whether it alone reads the result of the one before.
-    pub fn consumes(&mut self, node: &'a Tensor) -> bool {
+    /// Takes the next node that computes something, and says whether it alone reads the result of the one before. The
+    /// host may read any result afterwards, unless it `is_recycled`: its memory is lent by the host's graph allocator.
+    pub fn consumes(&mut self, node: &'a Tensor, is_recycled: bool) -> bool {
         let sources = || (0..MAX_SOURCES).map_while(|index| node.source(index));
         let consumed = self.previous.filter(|result| sources().any(|source| self.is_only_way(source, result)));
         let is_private =
-            node.view_src.is_null() || consumed.is_some_and(|result| ptr::eq(owner(result), node.view_src));
-        self.previous = is_private.then_some(node);
+            node.view_src.is_null() || consumed.is_some_and(|result| ptr::eq(result.owner(), node.view_src));
+        self.previous = (is_private && is_recycled).then_some(node);
         consumed.is_some()
     }
-}
-
-/// The tensor that the memory was allocated for.
-fn owner(tensor: &Tensor) -> *const Tensor {
-    if tensor.view_src.is_null() { tensor } else { tensor.view_src }
 }

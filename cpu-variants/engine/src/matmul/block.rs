@@ -1,22 +1,51 @@
-//! A block of rows times a part's columns.
+//! A block of rows times a part's columns, in each form.
 
-use super::product::{Part, Product};
+use super::line::Block;
+use super::product::{Column, Part, Product};
+use super::records::Records;
+use super::tiles;
 use crate::{Result, Scratch};
-use ggml_fat_kernels::product::{Block, DotKernel, Layout, Lookahead, Rows, Streams, TileKernel};
+use ggml_fat_formats::DType;
+use ggml_fat_kernels::product::{Ahead, DotKernel, Form, Rows, Streams, StripColumn, StripKernel, Strips};
+use ggml_fat_kernels::tuning::Tuning;
 use std::ops::Range;
 
+/// No pass of the strip form has more.
+const MOST_STRIP_COLUMNS: usize = 6;
+
+pub fn multiply(product: Product, records: &Records, block: Block, scratch: &mut Scratch) -> Result {
+    let Block { part, slab, units, columns, next } = block;
+    let rows = |[start, end]: [usize; 2]| slab.end.min(slab.start + start)..slab.end.min(slab.start + end);
+    let reads = |rows: Range<usize>| {
+        product.context.team.reads(part.target.weights, part.matrix, rows.clone());
+        rows
+    };
+    let whole_units = || reads(rows([units.start, units.end].map(|unit| unit * part.recipe.layout.rows)));
+    match part.recipe.form {
+        Form::Dot(kernel) => {
+            for first in (0..Streams::COUNT).map(|stream| stream * slab.len().div_ceil(Streams::COUNT)) {
+                reads(rows([first + units.start, first + units.end]));
+            }
+            dots(kernel, product, part, [slab, units], records.of(part), scratch)
+        }
+        Form::Strip(kernel) => strips(kernel, product, part, [whole_units(), columns], next, records, scratch),
+        Form::Tile(kernel) => {
+            tiles::multiply(kernel, product, part, [whole_units(), columns], records.of(part), scratch)
+        }
+    }
+}
+
 /// The dot form. A slab of the matrix is as many streams of rows, and `rows` counts within each.
-pub fn dot(
+fn dots(
     kernel: &dyn DotKernel,
-    product: &Product,
+    product: Product,
     part: &Part,
     [slab, rows]: [Range<usize>; 2],
     records: &[f32],
     scratch: &mut Scratch,
 ) -> Result {
-    let (total, [i2, i3], len) = (slab.len(), part.matrix, records.len() / part.columns.len());
-    let (matrix, apart) =
-        (Rows { count: total, ..rows_from(product, [0, slab.start, i2, i3]) }, total.div_ceil(Streams::COUNT));
+    let (total, len) = (slab.len(), records.len() / part.columns.len());
+    let (matrix, apart) = (rows_of(part, slab.clone()), total.div_ceil(Streams::COUNT));
     let streams = Streams { first: rows.start, len: rows.len(), apart };
     let (width, run) = (part.recipe.layout.columns, Streams::COUNT * rows.len());
     let [sums] = scratch.floats([width * run])?;
@@ -27,100 +56,72 @@ pub fn dot(
         for (column, sums) in (first..).zip(sums.chunks_exact(run)) {
             let [_, i1, i2, i3] = (product.column)(column).dst;
             for (first, sums) in (rows.start..total).step_by(apart).zip(sums.chunks_exact(rows.len())) {
-                product.context.write(
-                    product.dst,
-                    [slab.start + first, i1, i2, i3],
-                    &sums[..sums.len().min(total - first)],
-                )?;
+                let sums = &sums[..sums.len().min(total - first)];
+                product.context.write(&part.target.dst, [slab.start + first, i1, i2, i3], sums)?;
             }
         }
     }
     Ok(())
 }
 
-/// The tile form, in passes that each take a panel's depth. The records may be among those of a wider part.
-pub fn tile(
-    kernel: &dyn TileKernel,
-    product: &Product,
+/// The strip form, in passes of nearly equal numbers of columns. A single pass streams the weights. Several find them in
+/// the cache, and between them fetch as much from the address of the `next` block on.
+fn strips(
+    kernel: &dyn StripKernel,
+    product: Product,
     part: &Part,
-    rows: Range<usize>,
-    records: &[f32],
+    [rows, columns]: [Range<usize>; 2],
+    next: usize,
+    records: &Records,
     scratch: &mut Scratch,
 ) -> Result {
-    let (weights, dtype, columns, [i2, i3]) = (product.weights, part.recipe.dtype, part.columns.len(), part.matrix);
-    let Layout { rows: panel_rows, columns: tile_columns, record_len, panel_len, staging_len, .. } = part.recipe.layout;
-    let Layout { depth: pass_depth, panels: most_panels, units: [fill_units, column_units], .. } = part.recipe.layout;
-    let (count, stride) = (rows.len().div_ceil(panel_rows), most_panels * panel_rows);
-    let gathered = if weights.has_packed_rows() { 0 } else { panel_rows * pass_depth };
-    let [panels, staging, sums, gathered] =
-        scratch.floats([count * panel_len, staging_len, columns * stride, gathered])?;
-    let (block, pass_bytes) = (rows_from(product, [0, rows.start, i2, i3]), weights.dtype.row_bytes(pass_depth));
-    let from = |row: usize, pass: usize| block.bytes.get(row * block.stride + pass * pass_bytes..).unwrap_or_default();
-    let (passes, units) = (block.depth.div_ceil(pass_depth), count * (fill_units + columns * column_units));
-    // A thread's next task is most often the next block.
-    let whole_rows = [weights.dtype.row_bytes(block.depth), block.stride, rows.len()];
-    let mut lookahead = Lookahead::new(from(rows.len(), 0), whole_rows, passes * units);
-    let mut places = [[0; 4]; Layout::MOST_COLUMNS];
+    let (weights, dst, layout) = (part.target.weights, &part.target.dst, &part.recipe.layout);
+    let bytes = weights.bytes(part.address(rows.start) - weights.address(), rows.len() * weights.nb[1]);
+    let (passes, Range { start, end }) = (columns.len().div_ceil(layout.columns), bytes.as_ptr_range());
+    let mut ahead =
+        Ahead { address: start.addr() + Tuning::current().strip_ahead, len: bytes.len(), jump: [end.addr(), next] };
+    let mut spans = 1;
+    if passes > 1 {
+        ahead = Ahead { address: next, len: bytes.len() / passes, jump: [usize::MAX; 2] };
+        spans = rows.len() / layout.rows * weights.ne[0].div_ceil(layout.depth);
+    }
+    let is_direct = dst.dtype == DType::F32 && dst.is_contiguous() && dst.address().is_multiple_of(4);
+    let staged = if is_direct { 0 } else { layout.columns * rows.len() };
+    let [staged, factors] = scratch.floats([staged, spans * layout.panel_len])?;
+    let (mut first, fewest, wider) =
+        (part.columns.start + columns.start, columns.len() / passes, columns.len() % passes);
     for pass in 0..passes {
-        let (records, depth) = (
-            &records[pass * (part.records.len() / passes)..][..columns * record_len],
-            pass_depth.min(block.depth - pass * pass_depth),
-        );
-        let (first_pass, last_pass) = (pass == 0, pass + 1 == passes);
-        if !part.is_streamed() {
-            let next = if last_pass { from(rows.len(), 0) } else { from(0, pass + 1) };
-            lookahead = Lookahead::new(next, [pass_bytes.min(whole_rows[0]), block.stride, rows.len()], units);
+        let (count, mut stages) = (fewest + usize::from(pass < wider), staged.chunks_exact_mut(rows.len()));
+        let mut these: [StripColumn; MOST_STRIP_COLUMNS] = Default::default();
+        for (column, this) in (first..).zip(&mut these[..count]) {
+            let Column { x, dst: [_, i1, i2, i3] } = (product.column)(column);
+            this.records = records.column(part, column, x);
+            this.out = stages.next().unwrap_or_else(|| {
+                // SAFETY: these rows of this column are this task's, and no source shares memory with the result.
+                bytemuck::cast_slice_mut(unsafe { dst.bytes_mut(dst.offset([rows.start, i1, i2, i3]), 4 * rows.len()) })
+            });
         }
-        for index in 0..count {
-            let first = index * panel_rows;
-            let count = panel_rows.min(rows.len() - first);
-            let source = if gathered.is_empty() {
-                Rows { bytes: from(first, pass), depth, count, ..block }
-            } else {
-                for (row, to) in (rows.start + first..).zip(gathered.chunks_exact_mut(pass_depth).take(count)) {
-                    product.context.read(weights, [pass * pass_depth, row, i2, i3], &mut to[..depth]);
-                }
-                Rows { bytes: bytemuck::cast_slice(gathered), stride: 4 * pass_depth, depth, count }
-            };
-            kernel.fill(dtype, source, staging, &mut panels[index * panel_len..][..panel_len], &mut lookahead);
+        let strips = Strips { bytes, depth: weights.ne[0], ahead, factors, are_decoded: pass > 0 };
+        kernel.multiply(part.recipe.dtype, strips, &mut these[..count]);
+        for (column, sums) in (first..first + count).zip(staged.chunks_exact(rows.len())) {
+            let [_, i1, i2, i3] = (product.column)(column).dst;
+            product.context.write(dst, [rows.start, i1, i2, i3], sums)?;
         }
-        if !first_pass && !last_pass {
-            kernel.multiply(dtype, Block { panels, depth, records, lookahead: &mut lookahead }, sums);
-            continue;
-        }
-        // Sums are cleared and written out a tile at a time, while they are in the level 1 cache.
-        let tiles = records.chunks(tile_columns * record_len).zip(sums.chunks_mut(tile_columns * stride));
-        for (first, (records, sums)) in part.columns.clone().step_by(tile_columns).zip(tiles) {
-            if first_pass {
-                sums.chunks_mut(stride).for_each(|sums| sums[..count * panel_rows].fill(0.0));
-            }
-            let places = &mut places[..if last_pass { tile_columns.min(part.columns.end - first) } else { 0 }];
-            for (column, place) in (first..).zip(places.iter_mut()) {
-                let [_, i1, i2, i3] = (product.column)(column).dst;
-                *place = [rows.start, i1, i2, i3];
-                // Each column's results lie far from the last one's, where the hardware would not look.
-                product.dst.prefetch(product.dst.offset(*place), 4 * rows.len());
-            }
-            kernel.multiply(dtype, Block { panels, depth, records, lookahead: &mut lookahead }, sums);
-            for (index, &place) in places.iter().enumerate() {
-                product.context.write(product.dst, place, &sums[index * stride..][..rows.len()])?;
-            }
-        }
+        (first, ahead.address) = (first + count, ahead.address + ahead.len);
     }
     Ok(())
 }
 
-/// The weights from `at` to the end of their tensor.
-fn rows_from<'a>(product: &Product<'a>, at: [usize; 4]) -> Rows<'a> {
-    let weights = product.weights;
+/// Some rows of a part's matrix. Their bytes go on to the end of the tensor.
+pub fn rows_of<'a>(part: &Part<'a>, rows: Range<usize>) -> Rows<'a> {
+    let weights = part.target.weights;
     if weights.is_empty() {
-        return Rows { bytes: &[], stride: 0, depth: 0, count: weights.ne[1] };
+        return Rows::plain(&[], 0, 0, rows.len());
     }
-    let offset = weights.offset(at);
+    let packed = part.target.is_packed().then_some([0, rows.start]);
+    let offset = part.address(if packed.is_some() { 0 } else { rows.start }) - weights.address();
     Rows {
-        bytes: weights.bytes(offset, weights.extent() - offset),
-        stride: weights.nb[1],
-        depth: weights.ne[0] - at[0],
-        count: weights.ne[1] - at[1],
+        packed,
+        ..Rows::plain(weights.bytes(offset, weights.extent() - offset), weights.nb[1], weights.ne[0], rows.len())
     }
 }

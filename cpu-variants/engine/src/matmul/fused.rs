@@ -2,7 +2,7 @@
 //! gate and up with their GLU; a product with its bias, its experts' weights and its residual.
 
 use super::batch::Products;
-use super::{is_product, multiply, target};
+use super::{multiply, target};
 use crate::plan::{Banded, Banding, Members, Pattern, Role};
 use crate::{Context, Node, Outcome, Result};
 
@@ -26,7 +26,7 @@ fn are_siblings(first: &Node, other: &Node) -> bool {
 }
 
 fn find(nodes: &[Node], roles: &mut Vec<Role>) -> Option<usize> {
-    let first = nodes.first().filter(|node| is_product(node))?;
+    let first = nodes.first().filter(|node| node.op.is_product())?;
     let few = has_few_columns(first);
     let mut banding = Banding { nodes, roles, fewest_steps: 2, room: if few { ROOM } else { 0 } };
     while let Some(node) = banding.next()

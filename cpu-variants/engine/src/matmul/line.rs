@@ -39,12 +39,18 @@ pub struct Block<'a> {
     pub units: Range<usize>,
     /// Counted within the part.
     pub columns: Range<usize>,
+    /// The address of the rows that come next on the line.
+    pub next: usize,
 }
 
 impl Block<'_> {
     /// Where its streams start, and the bytes from there to their ends. A panel's rows count as streams too.
     pub fn runs(&self) -> Runs {
         let (Self { part, slab, units, .. }, weights) = (self, self.part.target.weights);
+        if part.target.is_packed() {
+            let first = slab.start + units.start * part.recipe.layout.rows;
+            return Runs::whole(part.address(first), (slab.end - first) * weights.nb[1]);
+        }
         let (first, apart, len) = if part.is_tiled() {
             let apart =
                 (slab.len() - units.start * part.recipe.layout.rows).min(part.recipe.layout.rows) / Streams::COUNT;
@@ -53,7 +59,7 @@ impl Block<'_> {
             let apart = slab.len().div_ceil(Streams::COUNT);
             (units.start, apart, apart - units.start)
         };
-        let start = weights.address() + weights.offset([0, slab.start + first, part.matrix[0], part.matrix[1]]);
+        let start = part.address(slab.start + first);
         Runs { starts: std::array::from_fn(|stream| start + stream * apart * weights.nb[1]), len: len * weights.nb[1] }
     }
 }
@@ -106,7 +112,9 @@ impl<'a> Line<'a> {
         line.slabs = line.bands * homes / gcd(line.bands, homes);
         // Slabs of less than two units would be too uneven. Rows alone serve, unless followers need whole units.
         if !units(largest).is_multiple_of(line.slabs) && units(largest) < 2 * line.slabs {
-            line.splits_units = line.bands == 1 && largest.target.rows() >= homes * LEAST_SLAB_ROWS;
+            line.splits_units = line.bands == 1
+                && largest.target.rows() >= homes * LEAST_SLAB_ROWS
+                && parts.iter().all(Part::has_loose_rows);
             line.slabs = if line.splits_units { homes } else { line.bands };
         }
         line.tapers = parts.iter().all(Part::is_streamed);
@@ -162,7 +170,7 @@ impl<'a> Line<'a> {
             _ => rows.min((2 * rows * slab + grain * self.slabs) / (2 * grain * self.slabs) * grain),
         };
         let slab = start(index / self.parts.len())..start(index / self.parts.len() + 1);
-        let shares_panels = part.is_tiled() && part.columns.len() >= SHARED_PANEL_COLUMNS;
+        let shares_panels = !part.is_dot() && part.columns.len() >= SHARED_PANEL_COLUMNS;
         Segment {
             part,
             units: slab.len().div_ceil(layout.rows),
@@ -182,7 +190,7 @@ impl<'a> Line<'a> {
         let Segment { part, units, unit_cells, .. } = self.segment(index);
         let done = (offset - part.cost.start) as f64 / (part.cost.end - part.cost.start) as f64;
         let of = |count: usize| (done * count as f64 + 0.5) as usize;
-        if coarse && part.is_tiled() && units > 0 {
+        if coarse && !part.is_dot() && units > 0 {
             let blocks = units.div_ceil(part.block_units());
             return (index, units * of(blocks) / blocks * unit_cells);
         }
@@ -215,7 +223,13 @@ impl<'a> Line<'a> {
                     let cells = (unit_cells - first).min(last - cell);
                     (1, cells, first * width..all.min((first + cells) * width))
                 };
-                multiply(Block { part, slab: slab.clone(), units: unit..unit + count, columns })?;
+                let next = if unit + count < units || index + 1 == self.slabs * self.parts.len() {
+                    part.address(slab.start + (unit + count) * part.recipe.layout.rows)
+                } else {
+                    let Segment { part, slab, .. } = self.segment(index + 1);
+                    part.address(slab.start)
+                };
+                multiply(Block { part, slab: slab.clone(), units: unit..unit + count, columns, next })?;
                 cell += cells;
             }
         }

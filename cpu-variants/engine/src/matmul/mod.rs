@@ -5,28 +5,35 @@ mod block;
 pub(crate) mod fused;
 mod line;
 mod product;
+mod records;
 mod routes;
+mod tiles;
 
-use crate::{Context, Error, Node, Op, Result, Tensor, require};
+use crate::{Context, Error, Node, Op, Result, Storage, Tensor, require};
 use batch::{Batch, Products};
 use ggml_fat_formats::DType;
-use product::{Column, Target};
+use ggml_fat_formats::float::{bf16_to_f32, f16_to_f32, f32_to_bf16, f32_to_f16};
+use ggml_fat_kernels::product::Precision;
+use product::{Column, Product, Target};
 use routes::Routes;
 
 pub(crate) const OPS: &[Op] =
-    &[Op::new(c"MUL_MAT", 2, 4, check_plain, run), Op::new(c"MUL_MAT_ID", 3, 4, check_routed, run)];
+    &[Op::new(c"MUL_MAT", 2, 4, check_plain, run).product(), Op::new(c"MUL_MAT_ID", 3, 4, check_routed, run).product()];
 
+/// `GGML_PREC_F32` here asks that floats be multiplied as they are.
+const SUM_PRECISION: usize = 0;
+const FULL: i32 = 10;
 /// The least precision that the activations may be rounded to; 0 leaves it to us.
 const SOURCE_PRECISION: usize = 3;
 /// `GGML_PREC_Q8`. Finer precisions have lower numbers.
 const EIGHT_BITS: i32 = 30;
 
-pub(crate) fn is_product(node: &Node) -> bool {
-    matches!(node.op.name(), "MUL_MAT" | "MUL_MAT_ID")
+pub(crate) fn may_round_activations(node: &Node) -> bool {
+    !(1..EIGHT_BITS).contains(&node.params[SOURCE_PRECISION])
 }
 
-/// Checks what the two operators share. Parameter 0 is the sums' precision, which is always `f32` here. Parameter 1
-/// can say that the weights are a Hadamard matrix, which changes no result.
+/// Checks what the two operators share. Parameter 1 can say that the weights are a Hadamard matrix, which changes no
+/// result.
 fn check_operands(node: &Node) -> Result<[&Tensor; 2]> {
     let (weights, x) = (node.source(0)?, node.source(1)?);
     require(weights.dtype == DType::I8 || !weights.dtype.is_integer(), "weights that are not wide integers")?;
@@ -43,7 +50,35 @@ fn check_operands(node: &Node) -> Result<[&Tensor; 2]> {
 }
 
 fn target(node: &Node, dst: Tensor) -> Result<Target<'_>> {
-    Ok(Target { weights: node.source(0)?, dst, exact: (1..EIGHT_BITS).contains(&node.params[SOURCE_PRECISION]) })
+    let (weights, x) = (node.source(0)?, node.source(1)?);
+    let is_float = !weights.dtype.is_quantized();
+    let precision = match weights.storage {
+        _ if !may_round_activations(node) || (is_float && node.params[SUM_PRECISION] == FULL) => Precision::Exact,
+        // Rounding such activations to the weights' type costs nothing, but any other rounding would show.
+        _ if is_exact_as(x, weights.dtype) => {
+            if weights.dtype == DType::BF16 {
+                Precision::Activations
+            } else {
+                Precision::Exact
+            }
+        }
+        Storage::Data => Precision::Activations,
+        Storage::Weights | Storage::Packed => Precision::Weights,
+    };
+    Ok(Target { weights, dst, precision })
+}
+
+/// Whether upstream, which converts activations to the type of float weights, loses nothing by that. The first value
+/// nearly always tells.
+fn is_exact_as(x: &Tensor, dtype: DType) -> bool {
+    let round_trip: fn(f32) -> f32 = match dtype {
+        DType::F16 => |value| f16_to_f32(f32_to_f16(value)),
+        DType::BF16 => |value| bf16_to_f32(f32_to_bf16(value)),
+        _ => return false,
+    };
+    let is_exact =
+        |at: [usize; 4]| (0..x.ne[0]).map(|i| x.get_f32([i, at[1], at[2], at[3]])).all(|v| round_trip(v) == v);
+    x.dtype == dtype || (x.dtype == DType::F32 && (0..x.rows()).all(|row| is_exact(x.row_start(row))))
 }
 
 fn run(node: &Node, context: &Context) -> Result {
@@ -79,7 +114,7 @@ fn plain(node: &Node, products: Products, context: &Context) -> Result {
         ];
         Column { x: at, dst: at }
     };
-    let mut batch = Batch::new(context, products, &column);
+    let mut batch = Batch::new(Product { context, x: products.x, column: &column }, products);
     for matrix in 0..matrices2 * matrices3 {
         batch.add([matrix % matrices2, matrix / matrices2], matrix * columns..(matrix + 1) * columns)?;
     }
@@ -106,7 +141,7 @@ fn routed(node: &Node, products: Products, context: &Context) -> Result {
         let [slot, token] = routes.place(index);
         Column { x: [0, slot % per_token, token, 0], dst: [0, slot, token, 0] }
     };
-    let mut batch = Batch::new(context, products, &column);
+    let mut batch = Batch::new(Product { context, x: products.x, column: &column }, products);
     for (expert, columns) in routes.by_expert() {
         batch.add([expert, 0], columns)?;
     }

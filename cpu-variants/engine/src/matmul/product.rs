@@ -3,19 +3,15 @@
 //! A *target* is a tensor of weights with its result. Several may multiply the same activations. A *part* is one of a
 //! target's matrices with some of its columns.
 
-use crate::{Context, Tensor};
+use crate::{Context, Storage, Tensor};
 use ggml_fat_formats::DType;
-use ggml_fat_kernels::product::{Form, Recipe, SPAN};
+use ggml_fat_kernels::product::{Form, Precision, Problem, Recipe, Rounding};
 use ggml_fat_kernels::tuning::Tuning;
 use ggml_fat_tiers::Caches;
 use std::ops::Range;
 
-/// With up to this many rows, most of a panel would be empty.
-const FEW_ROWS: usize = 3;
-/// The most units in a block of the dot form, so that their sums stay in a cache however short the rows are.
-const DOT_UNITS: usize = 512;
-/// Rounding a span of activations to meet float weights pays only if half of it is used, and it meets so many.
-const ROUNDED_WORK: usize = 24 << 10;
+/// The most rows in a block of the dot or the strip form, so that their sums stay in a cache however short the rows are.
+const BLOCK_ROWS: [usize; 2] = [2048, 512];
 
 /// Where a column's activations and results start.
 pub struct Column {
@@ -27,26 +23,23 @@ pub struct Column {
 pub struct Target<'a> {
     pub weights: &'a Tensor,
     pub dst: Tensor,
-    /// Whether activations must not be rounded.
-    pub exact: bool,
+    pub precision: Precision,
 }
 
 impl Target<'_> {
     /// How a matrix is multiplied by so many `columns`.
     pub fn recipe(&self, columns: usize, context: &Context) -> Recipe {
-        let (kernels, dtype, [depth, rows, ..]) = (context.kernels, self.weights.dtype, self.weights.ne);
-        if depth == 0 {
-            // Only the dot form writes a sum of nothing.
-            return kernels.dot_recipe(DType::F32, true, columns).expect("every tier has the dot form for f32");
+        let (dtype, [depth, rows, ..], packed) = (self.weights.dtype, self.weights.ne, self.is_packed());
+        let problem = Problem { dtype, depth, rows, columns, packed, precision: self.precision };
+        if self.weights.has_packed_rows() {
+            return context.kernels.recipe(problem);
         }
-        if !self.weights.has_packed_rows() {
-            return kernels.tile_recipe(DType::F32, true, columns);
-        }
-        let few = rows <= FEW_ROWS || columns <= kernels.few_columns(dtype, depth);
-        let dot = if few { kernels.dot_recipe(dtype, self.exact, columns) } else { None };
-        let is_slight =
-            !dtype.is_quantized() && (depth < SPAN / 2 || rows.saturating_mul(depth.min(SPAN)) < ROUNDED_WORK);
-        dot.unwrap_or_else(|| kernels.tile_recipe(dtype, self.exact || is_slight, columns))
+        // Elements that lie apart are gathered as floats.
+        context.kernels.tiles(Problem { dtype: DType::F32, precision: Precision::Exact, ..problem })
+    }
+
+    pub fn is_packed(&self) -> bool {
+        self.weights.storage == Storage::Packed
     }
 
     pub fn rows(&self) -> usize {
@@ -66,15 +59,21 @@ pub struct Part<'a> {
     pub matrix: [usize; 2],
     pub columns: Range<usize>,
     pub recipe: Recipe,
-    /// Where its records are in the batch: a column at a time, or [a pass at a time](ggml_fat_kernels::product::Layout::by_pass).
-    pub records: Range<usize>,
-    /// The columns that are encoded for it and for the parts before it.
-    pub encoded: usize,
+    /// Which of the batch's [encodings](super::records) has its columns.
+    pub encoding: usize,
     /// Its stretch of the [line](super::line).
     pub cost: Range<u64>,
 }
 
 impl Part<'_> {
+    pub fn is_dot(&self) -> bool {
+        matches!(self.recipe.form, Form::Dot(_))
+    }
+
+    pub fn is_in_strips(&self) -> bool {
+        matches!(self.recipe.form, Form::Strip(_))
+    }
+
     pub fn is_tiled(&self) -> bool {
         matches!(self.recipe.form, Form::Tile(_))
     }
@@ -85,28 +84,41 @@ impl Part<'_> {
         columns <= Tuning::current().streamed_columns && (!self.is_tiled() || columns <= self.recipe.layout.rows)
     }
 
+    /// Whether its rows may be cut anywhere. Packed ones lie in strips, and a guard judges whole panels.
+    pub fn has_loose_rows(&self) -> bool {
+        !self.target.is_packed() && !matches!(self.recipe.form, Form::Tile(kernel) if kernel.guard().is_some())
+    }
+
+    /// The address of a row, or of the strip that it starts.
+    pub fn address(&self, row: usize) -> usize {
+        self.target.weights.address() + self.target.weights.offset([0, row, self.matrix[0], self.matrix[1]])
+    }
+
     /// The most *units* in a block. A unit is the rows that the micro-kernel multiplies together.
     pub fn block_units(&self) -> usize {
-        let (tuning, layout) = (Tuning::current(), self.recipe.layout);
+        let (tuning, layout, cached) = (Tuning::current(), &self.recipe.layout, Caches::current().l2 / 4);
+        let streamed = tuning.dot_bytes[usize::from(self.columns.len() > layout.columns)];
+        let unit_bytes = layout.rows * self.target.row_bytes().max(1);
         match self.recipe.form {
             Form::Tile(_) if self.is_streamed() => 1,
             Form::Tile(_) => {
-                let tuned =
-                    if layout.large_blocks { usize::MAX } else { tuning.block_bytes[usize::from(!layout.rounds)] };
-                (tuned.min(Caches::current().l2 / 4) / (4 * layout.panel_len)).clamp(1, layout.panels)
+                let floats = usize::from(layout.rounding[1] == Rounding::None);
+                let tuned = if layout.large_blocks { usize::MAX } else { tuning.block_bytes[floats] };
+                (tuned.min(cached) / (4 * layout.panel_len)).clamp(1, layout.panels)
             }
-            Form::Dot(_) => {
-                let bytes = tuning.dot_bytes[usize::from(self.columns.len() > layout.columns)];
-                bytes.div_ceil(layout.rows * self.target.row_bytes().max(1)).min(DOT_UNITS)
+            Form::Dot(_) => streamed.div_ceil(unit_bytes).min(BLOCK_ROWS[0] / layout.rows),
+            Form::Strip(_) => {
+                (if self.is_streamed() { streamed } else { cached } / unit_bytes).clamp(1, BLOCK_ROWS[1] / layout.rows)
             }
         }
     }
 }
 
-/// What a block needs to know of its product.
+/// What every block of a batch needs to know.
+#[derive(Clone, Copy)]
 pub struct Product<'a> {
     pub context: &'a Context<'a>,
-    pub weights: &'a Tensor,
-    pub dst: &'a Tensor,
+    pub x: &'a Tensor,
+    /// Places a column by its number.
     pub column: &'a (dyn Fn(usize) -> Column + Sync),
 }

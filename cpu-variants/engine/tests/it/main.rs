@@ -7,6 +7,7 @@ mod long_rows;
 mod matrices;
 mod nodes;
 mod operators;
+mod packed;
 mod pages;
 mod plans;
 mod products;

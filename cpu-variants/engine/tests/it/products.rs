@@ -5,19 +5,19 @@ use ggml_fat_engine::Error;
 use ggml_fat_reference::{Case, DType, Operand, Values};
 
 /// What is left of the error: the rounding of `f32` sums, and of activations to 15 bits.
-const EXACT: f64 = 1e-8;
+pub const EXACT: f64 = 1e-8;
 
 fn weight_types() -> impl Iterator<Item = DType> {
     DType::ALL.iter().copied().filter(|dtype| !dtype.is_integer() && *dtype != DType::F64)
 }
 
-fn bytes(values: impl Iterator<Item = f32>) -> Vec<u8> {
+pub fn bytes(values: impl Iterator<Item = f32>) -> Vec<u8> {
     values.flat_map(f32::to_le_bytes).collect()
 }
 
 /// Seeded inputs whose activations are whole steps. Each 32 have one that is 127 steps, and others too small to limit
 /// the step. It varies, except for types that may take one step for a whole span.
-fn exact_inputs(case: &Case) -> Vec<Vec<u8>> {
+pub fn exact_inputs(case: &Case) -> Vec<Vec<u8>> {
     let mut inputs = inputs(case);
     let sizes = if case.src[0].unwrap().dtype.block_len() < 256 { 3 } else { 1 };
     let steps = |i: usize| match (i % 32) ^ (i / 32 % 32) {

@@ -4,11 +4,12 @@
 use super::equip;
 use crate::product::aarch64::{ByteDots, ByteTiles, LaneTiles};
 use crate::product::float::FloatDots;
-use crate::product::{DotKernel, TileKernel};
+use crate::product::strip::ByteStrips;
+use crate::product::{DotKernel, StripKernel, TileKernel};
 use ggml_fat_tiers::table::{Armv80, Armv82, Armv86};
 
 equip! {
-    Armv80: [ByteDots, FloatDots] [ByteTiles<2, 4>, LaneTiles<4, 4>];
-    Armv82: [ByteDots, FloatDots] [ByteTiles<2, 4>, LaneTiles<4, 4>];
-    Armv86: [ByteDots, FloatDots] [ByteTiles<6, 2>, LaneTiles<4, 4>];
+    Armv80: [ByteDots, FloatDots] [] [ByteTiles<2, 4>, LaneTiles<4, 4>];
+    Armv82: [ByteDots, FloatDots] [ByteStrips<4>] [ByteTiles<2, 4>, LaneTiles<4, 4>];
+    Armv86: [ByteDots, FloatDots] [ByteStrips<4>] [ByteTiles<6, 2>, LaneTiles<4, 4>];
 }

@@ -1,8 +1,11 @@
 //! Rows of weights, as the host has them, and the ways to walk them.
 
-use super::Lookahead;
-use crate::weights::four;
-use ggml_fat_simd::Floats;
+use super::{Lookahead, SPAN};
+use crate::weights::coding::{GROUP, STRIP};
+use crate::weights::lanes::Packed;
+use crate::weights::{Format, four};
+use ggml_fat_formats::DType;
+use ggml_fat_simd::{Floats, Ints};
 
 /// Rows of weights.
 #[derive(Clone, Copy)]
@@ -15,9 +18,37 @@ pub struct Rows<'a> {
     pub depth: usize,
     /// How many rows there are.
     pub count: usize,
+    /// If the rows are packed, `bytes` starts with their matrix, and this is their first element and their first row in it.
+    /// They are then whole vectors of rows.
+    pub packed: Option<[usize; 2]>,
 }
 
 impl<'a> Rows<'a> {
+    /// `count` rows as a file has them.
+    #[inline]
+    pub fn plain(bytes: &'a [u8], stride: usize, depth: usize, count: usize) -> Self {
+        Self { bytes, stride, depth, count, packed: None }
+    }
+
+    /// Up to `depth` elements of up to `count` rows, from an element that starts a span and from a row.
+    #[inline]
+    pub fn part(self, dtype: DType, [element, row]: [usize; 2], [depth, count]: [usize; 2]) -> Self {
+        let (depth, count) = (depth.min(self.depth - element), count.min(self.count - row));
+        match self.packed {
+            Some([first, top]) => Self { depth, count, packed: Some([first + element, top + row]), ..self },
+            None => Self { bytes: &self.bytes[row * self.stride + dtype.row_bytes(element)..], depth, count, ..self },
+        }
+    }
+
+    /// The first span of vector `m` of packed rows. The last vector stands in for any later one.
+    #[inline(always)]
+    pub(super) fn packed_span<S: Ints, F: Format>(self, s: S, m: usize) -> Packed<'a, S, F> {
+        let ([element, row], rows) = (self.packed.unwrap_or_default(), STRIP * S::LANES);
+        let row = row + (m * S::LANES).min(self.count - S::LANES);
+        let bytes = &self.bytes[(row / rows * self.stride + F::CODES.row_bytes(element)) * rows..];
+        Packed::new(s, bytes, row / S::LANES % STRIP, self.depth.min(SPAN) / GROUP)
+    }
+
     /// `count` rows of which `reach` bytes can be read: these, or else their [`copy`](Self::copy).
     #[inline]
     pub(super) fn padded(self, count: usize, [len, reach]: [usize; 2], spare: &'a mut [f32]) -> Self {
@@ -32,7 +63,7 @@ impl<'a> Rows<'a> {
         for row in 0..self.count {
             bytes[row * reach..][..len].copy_from_slice(&self.bytes[row * self.stride..][..len]);
         }
-        Self { bytes, stride: reach, depth: self.depth, count }
+        Self::plain(bytes, reach, self.depth, count)
     }
 
     /// Moves the first `reach` bytes of `MR` vectors of rows into the lanes. That is whole quads. Each word of a row

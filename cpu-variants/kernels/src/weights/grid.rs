@@ -1,14 +1,16 @@
 //! The formats whose codes index a grid of four or eight weights.
 
-use super::{Head, Shape, bits, bits_to_bytes, eight, format, four, half, read, spread, times};
+use super::grid_lanes::{Grid, TopBit, complete_signs, entries};
+use super::lanes::Lanes;
+use super::{Head, Shape, bits_to_bytes, eight, format, four, half, read, spread, times};
 use crate::inlined;
 use bytemuck::cast;
 use ggml_fat_formats::codebook as grids;
-use ggml_fat_simd::{Eight, Indices};
+use ggml_fat_simd::{Eight, Indices, Ints};
 
 /// `d` times `2 * lane + 1`.
 #[inline(always)]
-fn odd_multiples<E: Eight>(e: E, d: E::F, lanes: E::I) -> E::F {
+fn odd_multiples<E: Ints>(e: E, d: E::F, lanes: E::I) -> E::F {
     times(e, d, e.or(e.add32(lanes, lanes), e.splat32(1)))
 }
 
@@ -25,14 +27,6 @@ fn nibble_scales<E: Eight>(e: E, d: E::F, bytes: u64) -> Head<E> {
     Head::in_halves([odd_multiples(e, d, e.and(lanes, nibble)), odd_multiples(e, d, e.and(e.shr16(lanes, 4), nibble))])
 }
 
-/// Gives each byte of seven signs an eighth, which makes their number even.
-#[inline(always)]
-fn complete_signs<E: Eight>(e: E, stored: E::I) -> E::I {
-    let folded = bits(e, e.xor(stored, e.shr16(stored, 4)), 0, 4, 0);
-    let parity = [0, 128, 128, 0, 128, 0, 0, 128, 128, 0, 0, 128, 0, 128, 128, 0];
-    e.or(stored, e.lookup8(e.repeat_quad(&parity), folded))
-}
-
 /// The head of eight words that each hold four times seven signs, then a scale.
 #[inline(always)]
 fn signs_and_scales<E: Eight>(e: E, d: E::F, words: E::I) -> Head<E> {
@@ -45,6 +39,22 @@ fn signs_and_scales<E: Eight>(e: E, d: E::F, words: E::I) -> Head<E> {
 const IQ2_CENTRE: u8 = 43;
 const IQ3_XXS_CENTRE: u8 = 62;
 const IQ3_S_CENTRE: u8 = 15;
+
+const IQ2_LEVELS: [i8; 16] = [8, 25, 43, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
+const IQ3_XXS_LEVELS: [i8; 16] = [4, 12, 20, 28, 36, 44, 52, 62, 0, 0, 0, 0, 0, 0, 0, 0];
+const IQ3_S_LEVELS: [i8; 16] = [1, 3, 5, 7, 9, 11, 13, 15, 0, 0, 0, 0, 0, 0, 0, 0];
+
+/// [`Grid::sign`] within a group's word, which holds four times seven signs and then a scale.
+const fn bit_among_sevens(k: usize, e: usize) -> usize {
+    if e < 7 { k % 4 * 7 + e } else { 28 + k % 4 }
+}
+
+/// In lanes, the scales of the halves of group `g`, from the bytes at `at` that each hold two.
+#[inline(always)]
+fn halves_in_lanes<S: Ints>(w: impl Lanes<S>, d: S::F, at: usize, g: usize) -> Head<S> {
+    let s = w.unit();
+    Head::in_halves([odd_multiples(s, d, w.field(at + g, 0, 4)), odd_multiples(s, d, w.field(at + g, 4, 4))])
+}
 
 /// `centre` minus the magnitudes of code vector `v` that are flagged, and plus the others.
 #[inline(always)]
@@ -143,7 +153,20 @@ format!(IQ1_M: Shape::around(9).in_halves();
 
 format!(IQ2_XXS: Shape::around(IQ2_CENTRE);
     |e, span| signs_and_scales(e, unit(e, span, 8.0), e.load_ints(&eight!(|g| read::<u32>(span, 6 + 8 * g))));
-    |head, v| signed(e, head, v, IQ2_CENTRE, octets!(e, v, |k| grids::IQ2_XXS[usize::from(span[2 + k / 4 * 8 + k % 4])]))
+    |head, v| signed(e, head, v, IQ2_CENTRE, octets!(e, v, |k| grids::IQ2_XXS[usize::from(span[2 + k / 4 * 8 + k % 4])]));
+    lanes of_grid(Grid {
+        entries: &const { entries::<_, _, 512>(&grids::IQ2_XXS, IQ2_LEVELS) },
+        levels: IQ2_LEVELS,
+        width: 8,
+        index: |k| 2 + k / 4 * 8 + k % 4,
+        high: None,
+        sign: |k, e| 8 * (6 + k / 4 * 8) + bit_among_sevens(k, e),
+        top_bit: TopBit::Scale,
+        scales: 66,
+    })
+    |s, w|
+    let d = s.mul(w.half(0), s.splat(0.125));
+    |g| Head::scaled(odd_multiples(s, d, w.scale_in_signs(g)))
 );
 
 format!(IQ2_XS: Shape::around(IQ2_CENTRE).in_halves();
@@ -153,19 +176,58 @@ format!(IQ2_XS: Shape::around(IQ2_CENTRE).in_halves();
         Head { flags, ..nibble_scales(e, unit(e, span, 8.0), read(span, 66)) }
     };
     early indices: Indices<512> = Indices::new(read(span, 2));
-    |head, v| signed(e, head, v, IQ2_CENTRE, octets!(e, v, |k| indices.entry(&grids::IQ2_XS, k)))
+    |head, v| signed(e, head, v, IQ2_CENTRE, octets!(e, v, |k| indices.entry(&grids::IQ2_XS, k)));
+    lanes of_grid(Grid {
+        entries: &const { entries::<_, _, 1024>(&grids::IQ2_XS, IQ2_LEVELS) },
+        levels: IQ2_LEVELS,
+        width: 8,
+        index: |k| 2 + 2 * k,
+        high: None,
+        sign: |k, e| 8 * (3 + 2 * k) + (e + 1) % 8,
+        top_bit: TopBit::Index,
+        scales: 66,
+    })
+    |s, w|
+    let d = s.mul(w.half(0), s.splat(0.125));
+    |g| halves_in_lanes(w, d, 66, g)
 );
 
 format!(IQ2_S: Shape::around(IQ2_CENTRE).in_halves();
     |e, span| Head { flags: e.load_ints(&span[34..]), ..nibble_scales(e, unit(e, span, 8.0), read(span, 74)) };
     early indices: Indices<1024> = indices(e, e.load_ints(&span[2..]), e.crumbs(read(span, 66)));
-    |head, v| signed(e, head, v, IQ2_CENTRE, octets!(e, v, |k| indices.entry(&grids::IQ2_S, zipped(k))))
+    |head, v| signed(e, head, v, IQ2_CENTRE, octets!(e, v, |k| indices.entry(&grids::IQ2_S, zipped(k))));
+    lanes of_grid(Grid {
+        entries: &const { entries::<_, _, 2048>(&grids::IQ2_S, IQ2_LEVELS) },
+        levels: IQ2_LEVELS,
+        width: 8,
+        index: |k| 2 + k,
+        high: Some(66),
+        sign: |k, e| 8 * (34 + k) + e,
+        top_bit: TopBit::Sign,
+        scales: 74,
+    })
+    |s, w|
+    let d = s.mul(w.half(0), s.splat(0.125));
+    |g| halves_in_lanes(w, d, 74, g)
 );
 
 // Both halves have the same scale. Summing them apart lifts the limit on activations.
 format!(IQ3_XXS: Shape::around(IQ3_XXS_CENTRE).in_halves();
     |e, span| signs_and_scales(e, unit(e, span, 4.0), e.load_ints(&span[66..]));
-    |head, v| signed(e, head, v, IQ3_XXS_CENTRE, quads!(e, v, |k| grids::IQ3_XXS[usize::from(span[2 + k])]))
+    |head, v| signed(e, head, v, IQ3_XXS_CENTRE, quads!(e, v, |k| grids::IQ3_XXS[usize::from(span[2 + k])]));
+    lanes of_grid(Grid {
+        entries: &const { entries::<_, _, 512>(&grids::IQ3_XXS, IQ3_XXS_LEVELS) },
+        levels: IQ3_XXS_LEVELS,
+        width: 4,
+        index: |k| 2 + k,
+        high: None,
+        sign: |k, e| 8 * (66 + k / 4 * 4) + bit_among_sevens(k, e),
+        top_bit: TopBit::Scale,
+        scales: 98,
+    })
+    |s, w|
+    let d = s.mul(w.half(0), s.splat(0.25));
+    |g| Head::scaled(odd_multiples(s, d, w.scale_in_signs(g)))
 );
 
 format!(IQ3_S: Shape::around(IQ3_S_CENTRE);
@@ -178,5 +240,18 @@ format!(IQ3_S: Shape::around(IQ3_S_CENTRE);
         let part = inlined!(|n: usize| indices(e, e.load_ints(&span[2 + 32 * n..]), bits_to_bytes(e, high, 2 * n)));
         [part(0), part(1)]
     };
-    |head, v| signed(e, head, v, IQ3_S_CENTRE, quads!(e, v, |k| indices[k / 32].entry(&grids::IQ3_S, zipped(k % 32))))
+    |head, v| signed(e, head, v, IQ3_S_CENTRE, quads!(e, v, |k| indices[k / 32].entry(&grids::IQ3_S, zipped(k % 32))));
+    lanes of_grid(Grid {
+        entries: &const { entries::<_, _, 1024>(&grids::IQ3_S, IQ3_S_LEVELS) },
+        levels: IQ3_S_LEVELS,
+        width: 4,
+        index: |k| 2 + k,
+        high: Some(66),
+        sign: |k, e| 8 * (74 + k) + e,
+        top_bit: TopBit::Sign,
+        scales: 106,
+    })
+    |s, w|
+    let d = w.half(0);
+    |g| Head::scaled(odd_multiples(s, d, w.field(106, 4 * g, 4)))
 );

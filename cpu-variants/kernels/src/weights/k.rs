@@ -1,5 +1,6 @@
 //! The K formats: one block a span, with small integer scales under a common factor.
 
+use super::coding::Plane;
 use super::lanes::{Lanes, field, signed_byte};
 use super::{Head, Shape, bits, format, four, half, plane, read, times};
 use crate::inlined;
@@ -26,7 +27,7 @@ fn six_bit_fields<E: Eight>(e: E, span: &[u8]) -> Head<E> {
 
 /// The same in lanes, for each group in turn, with codes around `centre`.
 #[inline(always)]
-fn six_bit_heads<S: Ints>(w: Lanes<S>, centre: u8) -> impl Fn(usize) -> Head<S> {
+fn six_bit_heads<S: Ints>(w: impl Lanes<S>, centre: u8) -> impl Fn(usize) -> Head<S> {
     let (s, d) = (w.unit(), w.half(0));
     let negated = s.mul(w.half(2), s.splat(-1.0));
     let fields = inlined!(|n: usize| {
@@ -52,13 +53,13 @@ format!(Q2_K: Shape::around(0).in_halves().with_bias().factored();
         }
     };
     |_, v| plane::<E, 2, 32>(e, span, 16, v, 0);
-    lanes |s, w|
+    lanes new([Plane::new(16, 2, 32), Plane::NONE], None)
+    |s, w|
     let (d, negated) = (w.half(80), s.mul(w.half(82), s.splat(-1.0)));
     |g| Head {
         biases: [times(s, negated, w.field(2 * g, 4, 4)), times(s, negated, w.field(2 * g + 1, 4, 4))],
         ..Head::factored(s, d, [w.field(2 * g, 0, 4), w.field(2 * g + 1, 0, 4)])
-    };
-    |j| w.plane::<2, 32>(16, 32 * g + 4 * j, 0)
+    }
 );
 
 format!(Q3_K: Shape::around(4).in_halves().factored();
@@ -70,20 +71,23 @@ format!(Q3_K: Shape::around(4).in_halves().factored();
         Head::factored(e, half(e, span, 108), byte_pairs(e, e.sub8(scales, e.splat8(32))))
     };
     |_, v| e.or(plane::<E, 2, 32>(e, span, 32, v, 0), plane::<E, 1, 32>(e, span, 0, v, 2));
-    lanes |s, w|
+    lanes new([Plane::new(32, 2, 32), Plane::new(0, 1, 32)], None)
+    |s, w|
     let d = w.half(108);
-    let scales = four!(|n| s.sub8(s.or(w.plane::<4, 8>(96, 4 * n, 0), w.plane::<2, 4>(104, 4 * n, 4)), s.splat8(32)));
-    |g| Head::factored(s, d, [signed_byte(s, scales[g / 2], g % 2 * 2), signed_byte(s, scales[g / 2], g % 2 * 2 + 1)]);
-    |j| s.or(w.plane::<2, 32>(32, 32 * g + 4 * j, 0), w.plane::<1, 32>(0, 32 * g + 4 * j, 2))
+    let scales = four!(|n| {
+        let stored = s.or(w.plane(Plane::new(96, 4, 8), 4 * n, 0), w.plane(Plane::new(104, 2, 4), 4 * n, 4));
+        s.sub8(stored, s.splat8(32))
+    });
+    |g| Head::factored(s, d, [signed_byte(s, scales[g / 2], g % 2 * 2), signed_byte(s, scales[g / 2], g % 2 * 2 + 1)])
 );
 
 format!(Q4_K: Shape::around(0).with_bias().factored();
     |e, span| six_bit_fields(e, span);
     |_, v| plane::<E, 4, 32>(e, span, 16, v, 0);
-    lanes |s, w|
+    lanes new([Plane::new(16, 4, 32), Plane::NONE], None)
+    |s, w|
     let heads = six_bit_heads(w, 0);
-    |g| heads(g);
-    |j| w.plane::<4, 32>(16, 32 * g + 4 * j, 0)
+    |g| heads(g)
 );
 
 format!(Q5_K: Shape::around(16).with_bias().factored();
@@ -92,17 +96,17 @@ format!(Q5_K: Shape::around(16).with_bias().factored();
         Head { biases: [e.mul_add(head.scales[0], e.splat(16.0), head.biases[0]); 2], ..head }
     };
     |_, v| e.or(plane::<E, 4, 32>(e, span, 48, v, 0), plane::<E, 1, 32>(e, span, 16, v, 4));
-    lanes |s, w|
+    lanes new([Plane::new(48, 4, 32), Plane::new(16, 1, 32)], None)
+    |s, w|
     let heads = six_bit_heads(w, 16);
-    |g| heads(g);
-    |j| s.or(w.plane::<4, 32>(48, 32 * g + 4 * j, 0), w.plane::<1, 32>(16, 32 * g + 4 * j, 4))
+    |g| heads(g)
 );
 
 format!(Q6_K: Shape::around(32).in_halves().factored();
     |e, span| Head::factored(e, half(e, span, 208), byte_pairs(e, e.widen16(&span[192..])));
     |_, v| e.or(plane::<E, 4, 64>(e, span, 0, v, 0), plane::<E, 2, 32>(e, span, 128, v, 4));
-    lanes |s, w|
+    lanes new([Plane::new(0, 4, 64), Plane::new(128, 2, 32)], None)
+    |s, w|
     let d = w.half(208);
-    |g| Head::factored(s, d, [w.signed(192 + 2 * g), w.signed(193 + 2 * g)]);
-    |j| s.or(w.plane::<4, 64>(0, 32 * g + 4 * j, 0), w.plane::<2, 32>(128, 32 * g + 4 * j, 4))
+    |g| Head::factored(s, d, [w.signed(192 + 2 * g), w.signed(193 + 2 * g)])
 );

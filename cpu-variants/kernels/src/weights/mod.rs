@@ -8,7 +8,9 @@
 //! its high quad. So no step of a product crosses between quads, which is slow on many cores. A [uniform](Shape::uniform)
 //! format has no groups to keep apart, and its vector `v` has the 32 codes from `32 * v` on.
 
+pub mod coding;
 pub mod grid;
+pub mod grid_lanes;
 pub mod k;
 pub mod lanes;
 pub mod legacy;
@@ -16,9 +18,12 @@ pub mod low_bit;
 pub mod table;
 pub mod wide;
 
+use crate::inlined;
+use coding::Coding;
 use ggml_fat_formats::DType;
 use ggml_fat_simd::{Eight, Ints};
 use lanes::Lanes;
+use table::look_up;
 
 /// The weights in a span.
 pub const SPAN: usize = 256;
@@ -71,12 +76,6 @@ impl Shape {
 
     const fn around(centre: u8) -> Self {
         Self { codes: Codes::Narrow(centre), ..Self::WIDE }
-    }
-
-    /// Whether one step serves a whole span of activations.
-    #[inline(always)]
-    pub const fn has_one_step(self) -> bool {
-        self.factored || self.uniform
     }
 
     /// Where the 16 codes in a quad of code vector `v` start.
@@ -148,7 +147,7 @@ impl<E: Eight> Head<E> {
 }
 
 /// A quantised format. Each `span` is exactly [`BYTES`](Self::BYTES) long.
-pub trait Format {
+pub trait Format: Copy {
     const TYPE: DType;
     const SHAPE: Shape;
     const BYTES: usize = Self::TYPE.row_bytes(SPAN);
@@ -167,16 +166,34 @@ pub trait Format {
         take: impl FnMut(usize, E::I) -> R,
     ) -> [R; 8];
 
-    /// Whether there is a decoder [`in_lanes`](Self::in_lanes).
-    const IN_LANES: bool = false;
-    /// For each 32 weights of the rows, gives `take` their number, their head, and their codes in eight words.
-    fn in_lanes<S: Ints>(_: Lanes<S>, _take: impl FnMut(usize, Head<S>, [S::I; 8])) {
+    /// Where the codes are, if the format can be decoded in [`lanes`], and so be packed.
+    const CODING: Option<Coding> = None;
+    /// The same, for code that only such a format reaches.
+    const CODES: Coding = if let Some(coding) = Self::CODING { coding } else { Coding::NONE };
+    /// Whether rows that lie as in a file can be decoded in lanes, once they are transposed.
+    const IN_LANES: bool = Self::CODING.is_some() && Self::CODES.grid.is_none();
+    /// For each 32 weights of the rows, gives `take` their number and their head.
+    fn heads<S: Ints>(_: impl Lanes<S>, _take: impl FnMut(usize, Head<S>)) {
         unreachable!()
+    }
+
+    /// The same with their codes, in eight words.
+    #[inline(always)]
+    fn in_lanes<S: Ints>(w: impl Lanes<S>, mut take: impl FnMut(usize, Head<S>, [S::I; 8])) {
+        let code = inlined!(|stored| match const { Self::CODES.table } {
+            Some(values) => look_up(w.unit(), values, Self::SHAPE.codes.centre(), stored),
+            None => stored,
+        });
+        macro_rules! words {
+            ($g:ident: $($j:literal)*) => { [$(code(w.codes::<$j>($g))),*] };
+        }
+        Self::heads(w, inlined!(|g, head| take(g, head, words!(g: 0 1 2 3 4 5 6 7))));
     }
 }
 
 /// Defines a format from its shape, its head, any early work, any that its code vectors share, and code vector `v`.
-/// A decoder in lanes may follow: any work that its groups share, then the head and word `j` of the codes of group `g`.
+/// A decoder in lanes may follow: how its [`Coding`] is made, any work that its groups share, and the
+/// head of group `g`.
 macro_rules! format {
     (
         $name:ident: $shape:expr;
@@ -184,9 +201,11 @@ macro_rules! format {
         $(early $early:ident: $type:ty = $work:expr;)?
         $(let $shared:pat = $value:expr;)*
         |$known:pat_param, $v:ident| $codes:expr
-        $(; lanes |$s:ident, $w:ident| $(let $common:pat = $term:expr;)* |$g:ident| $lane_head:expr; |$j:ident| $word:expr)?
+        $(; lanes $coding:ident($($detail:expr),+)
+            |$s:ident, $w:ident| $(let $common:pat = $term:expr;)* |$g:ident| $lane_head:expr)?
     ) => {
         #[allow(non_camel_case_types, reason = "this is the format's own name")]
+        #[derive(Clone, Copy)]
         pub struct $name;
 
         impl $crate::weights::Format for $name {
@@ -219,19 +238,20 @@ macro_rules! format {
             }
 
             $(
-                const IN_LANES: bool = true;
+                const CODING: Option<$crate::weights::coding::Coding> =
+                    Some($crate::weights::coding::Coding::$coding(Self::TYPE, $($detail),+));
 
                 #[inline(always)]
                 #[allow(unused_variables, reason = "the lanes may do all the work")]
-                fn in_lanes<S: ggml_fat_simd::Ints>(
-                    $w: $crate::weights::lanes::Lanes<S>,
-                    mut take: impl FnMut(usize, Head<S>, [S::I; 8]),
+                fn heads<S: ggml_fat_simd::Ints>(
+                    $w: impl $crate::weights::lanes::Lanes<S>,
+                    mut take: impl FnMut(usize, Head<S>),
                 ) {
                     let $s = $w.unit();
                     $(let $common = $term;)*
                     let mut group = $crate::inlined!(|$g: usize| {
                         if $g < $w.groups() {
-                            take($g, $lane_head, $crate::weights::eight!(|$j| $word));
+                            take($g, $lane_head);
                         }
                     });
                     $crate::weights::eight!(|g| group(g));
@@ -278,6 +298,16 @@ pub(crate) use {eight, format, four, with_format};
 /// The shape of a type that has a [`Format`].
 pub fn shape(dtype: DType) -> Option<Shape> {
     with_format!(dtype, F => Some(F::SHAPE), None)
+}
+
+/// Whether a vector unit can decode a format's packed rows.
+pub const fn is_packed_for<S: Ints, F: Format>() -> bool {
+    F::CODING.is_some() && F::CODES.suits::<S>()
+}
+
+/// Where a type keeps its codes, if it can be packed.
+pub fn coding(dtype: DType) -> Option<Coding> {
+    with_format!(dtype, F => F::CODING, None)
 }
 
 /// The span at `at`. If `bytes` ends inside it, it is a copy in `spare`, whose other bytes are arbitrary.

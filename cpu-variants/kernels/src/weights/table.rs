@@ -1,5 +1,6 @@
 //! The formats whose four-bit codes index a table of values.
 
+use super::coding::Plane;
 use super::{Codes, Head, Shape, eight, format, half, half_of_each, nibbles, plane, quads, read, spread, times};
 use bytemuck::cast;
 use ggml_fat_formats::codebook::{FP4, IQ4};
@@ -30,7 +31,7 @@ static UE4M3: [f32; 256] = every_scale!(ue4m3_to_f32_half);
 
 /// The values of `indices`, plus `centre`.
 #[inline(always)]
-pub(super) fn look_up<E: Ints>(e: E, table: &[i8; 16], centre: u8, indices: E::I) -> E::I {
+pub fn look_up<E: Ints>(e: E, table: &[i8; 16], centre: u8, indices: E::I) -> E::I {
     e.lookup8(e.add8(e.repeat_quad(bytemuck::bytes_of(table)), e.splat8(centre)), indices)
 }
 
@@ -44,7 +45,8 @@ fn powers_of_two<S: Ints>(s: S, codes: S::I) -> S::F {
 format!(IQ4_NL: Shape::WIDE.symmetric();
     |e, span| Head::scaled(half_of_each(e, span, 0));
     |_, v| look_up(e, &IQ4, 0, nibbles(e, span, 2, v));
-    lanes |s, w| |g| Head::scaled(w.half(18 * g)); |j| look_up(s, &IQ4, 0, w.nibbles(18 * g + 2, j))
+    lanes new([Plane::new(2, 4, 16), Plane::NONE], Some(&IQ4))
+    |s, w| |g| Head::scaled(w.half(18 * g))
 );
 
 format!(IQ4_XS: Shape { codes: Codes::Broad { centre: IQ4_CENTRE, most: IQ4_MOST }, ..Shape::WIDE };
@@ -54,21 +56,21 @@ format!(IQ4_XS: Shape { codes: Codes::Broad { centre: IQ4_CENTRE, most: IQ4_MOST
         Head::scaled(times(e, half(e, span, 0), scales))
     };
     |_, v| look_up(e, &IQ4, IQ4_CENTRE, plane::<E, 4, 16>(e, span, 8, v, 0));
-    lanes |s, w|
+    lanes new([Plane::new(8, 4, 16), Plane::NONE], Some(&IQ4))
+    |s, w|
     let d = w.half(0);
     |g| {
         let scale = s.or(w.field(4, 4 * g, 4), s.shl32(w.field(2, 2 * g, 2), 4));
         Head::scaled(times(s, d, s.add32(scale, s.splat32(-32_i32 as u32))))
-    };
-    |j| look_up(s, &IQ4, IQ4_CENTRE, w.nibbles(8 + 16 * g, j))
+    }
 );
 
 format!(MXFP4: Shape::around(FP4_CENTRE);
     |e, span| Head::scaled(e.load(&eight!(|g| E8M0[usize::from(span[17 * g])])));
     |_, v| look_up(e, &FP4, FP4_CENTRE, nibbles(e, span, 1, v));
-    lanes |s, w|
-    |g| Head::scaled(powers_of_two(s, w.field(17 * g, 0, 8)));
-    |j| look_up(s, &FP4, FP4_CENTRE, w.nibbles(17 * g + 1, j))
+    lanes new([Plane::new(1, 4, 16), Plane::NONE], Some(&FP4))
+    |s, w|
+    |g| Head::scaled(powers_of_two(s, w.field(17 * g, 0, 8)))
 );
 
 format!(NVFP4: Shape::around(FP4_CENTRE).in_halves();

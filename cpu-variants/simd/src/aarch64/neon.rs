@@ -101,6 +101,7 @@ macro_rules! shifts {
 impl<T: Token> Ints for Neon<T> {
     /// None of the three is one instruction. The products of this architecture have primitives of their own.
     const MULTIPLY: Multiply = Multiply::Words;
+    const SIGNED_QUADS: bool = Self::DOT;
     type I = I;
 
     binary!(I: add32 = vaddq_u32, and = vandq_u32, or = vorrq_u32, xor = veorq_u32);
@@ -131,6 +132,9 @@ impl<T: Token> Ints for Neon<T> {
         fn mul_byte_pairs(self, unsigned: I, signed: I) -> I {
             let [even, odd] = byte_products(self, unsigned, signed);
             cast(vqaddq_s16(even, odd))
+        }
+        fn add_signed_quads(self, sums: I, a: I, x: I) -> I {
+            if Self::DOT { self.add_products(sums, a, x) } else { crate::traits::signed_quads_by_pairs(self, sums, a, x) }
         }
         fn add_byte_quads(self, sums: I, unsigned: I, signed: I) -> I {
             let [even, odd] = byte_products(self, unsigned, signed);

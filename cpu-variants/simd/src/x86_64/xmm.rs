@@ -187,6 +187,12 @@ impl<T: Token> Ints for Xmm<T> {
             let [u0, u1, s0, s1] = split_bytes(unsigned, signed);
             _mm_adds_epi16(_mm_mullo_epi16(u0, s0), _mm_mullo_epi16(u1, s1))
         }
+        fn add_signed_quads(self, sums: __m128i, a: __m128i, x: __m128i) -> __m128i {
+            if !has!(Ssse3) {
+                return crate::traits::signed_quads_by_pairs(self, sums, a, x);
+            }
+            self.add_word_pairs(sums, self.mul_byte_pairs(_mm_abs_epi8(a), _mm_sign_epi8(x, a)), self.splat32(0x1_0001))
+        }
         fn add_byte_quads(self, sums: __m128i, unsigned: __m128i, signed: __m128i) -> __m128i {
             let [u0, u1, s0, s1] = split_bytes(unsigned, signed);
             _mm_add_epi32(sums, _mm_add_epi32(_mm_madd_epi16(u0, s0), _mm_madd_epi16(u1, s1)))

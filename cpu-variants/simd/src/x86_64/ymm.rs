@@ -158,6 +158,9 @@ impl<T: Avx2> Ints for Ymm<T> {
         fn splat32(self, x: u32) -> __m256i { _mm256_set1_epi32(x as i32) }
         fn pin(self, a: __m256i) -> __m256i { opaque(a) }
         fn to_floats(self, a: __m256i) -> __m256 { _mm256_cvtepi32_ps(a) }
+        fn add_signed_quads(self, sums: __m256i, a: __m256i, x: __m256i) -> __m256i {
+            self.add_word_pairs(sums, self.mul_byte_pairs(_mm256_abs_epi8(a), _mm256_sign_epi8(x, a)), self.splat32(0x1_0001))
+        }
         fn add_byte_quads(self, sums: __m256i, unsigned: __m256i, signed: __m256i) -> __m256i {
             if has!(Avx512Vnni) {
                 _mm256_dpbusd_epi32(sums, unsigned, signed)

@@ -4,7 +4,7 @@
 use std::arch::x86_64::*;
 
 use super::{Avx2, LOW_HALVES_FIRST};
-use crate::traits::{read, write};
+use crate::traits::{look_up_each, read, write};
 use crate::{Floats, Ints, Multiply, Sixteen, Ymm, binary, has, methods};
 use bytemuck::cast;
 use std::arch::asm;
@@ -120,6 +120,7 @@ impl<T: Avx2> Floats for Zmm<T> {
 impl<T: Avx2> Ints for Zmm<T> {
     const MULTIPLY: Multiply = if has!(Avx512Vnni) { Multiply::ByteQuads } else { Multiply::BytePairs };
     const BF16: bool = has!(Avx512Bf16);
+    const BYTE_TABLES: bool = has!(Avx512Vbmi);
     type I = __m512i;
 
     binary!(__m512i: add16 = _mm512_add_epi16, add32 = _mm512_add_epi32);
@@ -134,6 +135,12 @@ impl<T: Avx2> Ints for Zmm<T> {
         fn shr32(self, a: __m512i, bits: i32) -> __m512i { _mm512_srl_epi32(a, _mm_cvtsi32_si128(bits)) }
         fn sar32(self, a: __m512i, bits: i32) -> __m512i { _mm512_sra_epi32(a, _mm_cvtsi32_si128(bits)) }
         fn repeat_quad(self, from: &[u8]) -> __m512i { _mm512_broadcast_i32x4(read(from)) }
+        fn lookup128(self, table: &[u8], index: __m512i) -> __m512i {
+            if has!(Avx512Vbmi) { _mm512_permutex2var_epi8(read(table), index, read(&table[64..])) } else { look_up_each(table, index) }
+        }
+        fn if_any8(self, a: __m512i, mask: __m512i, then: __m512i, otherwise: __m512i) -> __m512i {
+            _mm512_mask_blend_epi8(_mm512_test_epi8_mask(a, mask), otherwise, then)
+        }
         fn splat32(self, x: u32) -> __m512i { _mm512_set1_epi32(x as i32) }
         fn pin(self, a: __m512i) -> __m512i { opaque(a) }
         fn to_floats(self, a: __m512i) -> __m512 { _mm512_cvtepi32_ps(a) }

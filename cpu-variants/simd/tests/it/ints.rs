@@ -70,6 +70,13 @@ fn integers<U: Ints>(u: U, input @ [a, b, c, _]: &[Bytes; 4]) {
     same("mul_byte_pairs", u.mul_byte_pairs(va, vb), &|i| pair(i).clamp(-32768, 32767) as i16);
     let quad = |i: usize| lane::<i32>(c, i).wrapping_add(pair(2 * i) + pair(2 * i + 1));
     same("add_byte_quads", u.add_byte_quads(vc, va, vb), &quad);
+    same("lookup128", u.lookup128(input.as_flattened(), vc), &|i| input.as_flattened()[usize::from(c[i] % 128)]);
+    let picked = u.if_any8(va, u.splat32(0x8011_0100), vb, vc);
+    same("if_any8", picked, &|i| if a[i] & [0, 1, 0x11, 0x80][i % 4] == 0 { c[i] } else { b[i] });
+    let x = b.map(|byte| (byte as i8).max(-127));
+    let signed = |i: usize| (4 * i..4 * i + 4).map(|j| i32::from(a[j] as i8) * i32::from(x[j])).sum::<i32>();
+    let quads = u.add_signed_quads(vc, va, u.load_ints(&x));
+    same("add_signed_quads", quads, &|i| lane::<i32>(c, i).wrapping_add(signed(i)));
 }
 
 #[inline(always)]

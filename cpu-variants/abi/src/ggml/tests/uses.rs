@@ -21,7 +21,7 @@ fn consuming(computed: &[&'static Tensor], others: &[&'static Tensor]) -> Vec<bo
         |tensor| computed.iter().chain(others).flat_map(|node| node.src).filter(|read| read == tensor).count();
     let counts: Vec<_> = tensors.iter().map(|tensor| readers(tensor) as i32).collect();
     let mut uses = Uses { counts: &counts, taken: &[u32::MAX], tensors: &tensors, previous: None };
-    computed.iter().map(|node| uses.consumes(node)).collect()
+    computed.iter().map(|node| uses.consumes(node, node.buffer.is_null())).collect()
 }
 
 #[test]
@@ -31,7 +31,7 @@ fn a_result_is_consumed_through_views_and_in_place() {
     let second = over(view);
     let third = node(c"MUL_MAT", NE, &[noise(NE), second]);
     assert_eq!(consuming(&[first, second, third], &[view]), [false, true, true]);
-    assert!(!Uses { previous: Some(first), ..Uses::default() }.consumes(second));
+    assert!(!Uses { previous: Some(first), ..Uses::default() }.consumes(second, true));
 }
 
 #[test]
@@ -46,6 +46,13 @@ fn an_output_or_a_result_with_another_reader_is_not() {
         let elsewhere = node(c"SQR", NE, &[read.map_or_else(|| noise(NE), |index: usize| both[index])]);
         assert_eq!(consuming(&[first, second], &[view, elsewhere]), [false, false]);
     }
+}
+
+#[test]
+fn nor_is_one_that_has_memory_of_its_own() {
+    let first = node(c"SQR", NE, &[noise(NE)]);
+    first.buffer = ptr::dangling_mut();
+    assert_eq!(consuming(&[first, node(c"SQR", NE, &[first])], &[]), [false, false]);
 }
 
 #[test]

@@ -1,12 +1,12 @@
 //! Filling a panel, four rows at a time.
 //!
-//! A format that can be [decoded in lanes](crate::weights::lanes) is transposed first. The others are decoded a row at
-//! a time, and that is transposed.
+//! A format that can be [decoded in lanes](crate::weights::lanes) is transposed first, unless it is packed. The others
+//! are decoded a row at a time, and that is transposed.
 
 use super::strip::{FLOAT_ZERO, STRIPS, Strip, lift, runs_on};
 use super::{Arm, F, I};
 use crate::product::{Lookahead, Rows, SPAN};
-use crate::weights::lanes::Lanes;
+use crate::weights::lanes::{Lanes, Transposed};
 use crate::weights::{Format, Head, Shape, eight, four, with_format};
 use crate::{enter, inlined};
 use bytemuck::{cast, cast_slice};
@@ -35,44 +35,34 @@ pub fn fill<T: Arm, const V: usize>(
     let (len, count) = (dtype.row_bytes(depth), STRIPS * strip.rows);
     let in_lanes = with_format!(dtype, W => W::IN_LANES, unreachable!());
     let reach = if in_lanes { len.next_multiple_of(16) } else { dtype.row_bytes(SPAN) };
-    let rows = rows.padded(count, [len, reach], spare);
+    let rows = if rows.packed.is_some() { rows } else { rows.padded(count, [len, reach], spare) };
     for first in (0..count).step_by(4) {
         lookahead.advance(Lookahead::FILL_UNITS * 4 / count);
-        let spans = four!(|i| &rows.bytes[(first + i) * rows.stride..][..reach]);
         let to =
             Quad::<T, V> { isa, strip: &mut panel[first / strip.rows * strip.len..], index: first % strip.rows / 4 };
-        with_format!(dtype, W => fill_quad::<T, W, V>(to, spans, depth / 32, [&mut *words, &mut *decoded]), unreachable!());
+        with_format!(dtype, W => fill_quad::<T, W, V>(to, rows, [first, reach], [&mut *words, &mut *decoded]), unreachable!());
     }
 }
 
 #[inline(always)]
 fn fill_quad<T: Arm, W: Format, const V: usize>(
     mut to: Quad<T, V>,
-    spans: [&[u8]; 4],
-    groups: usize,
+    rows: Rows,
+    [first, reach]: [usize; 2],
     [words, decoded]: [&mut [f32; 4 * ROW]; 2],
 ) {
     let (isa, s) = (to.isa, to.isa.floats());
+    let spans = || four!(|i| &rows.bytes[(first + i) * rows.stride..][..reach]);
     if const { W::IN_LANES } {
-        transpose(isa, spans, words);
-        enter!(isa, {
-            let mut to = to.of(W::SHAPE);
-            let take = inlined!(|g: usize, head: Head<Neon<T>>, codes| {
-                let scales = if W::SHAPE.factored { cast(head.multiples) } else { head.scales };
-                to.store_group(W::SHAPE, g, codes, [scales, head.biases]);
-                if W::SHAPE.factored && g == 0 {
-                    let unit = s.mul(head.unit, s.splat(1.0 / f32::from(1_u8 << lift::<T>(W::SHAPE))));
-                    to.store_factors(Strip::new::<T>(V, W::SHAPE).unit, unit);
-                }
-            });
-            W::in_lanes(Lanes::new(s, words, 4, if W::TYPE.block_len() == SPAN { 8 } else { groups }), take);
-            if const { runs_on::<T>(W::SHAPE) } {
-                to.take_differences(W::SHAPE);
-            }
-        });
+        if rows.packed.is_some() {
+            return enter!(isa, to.of(W::SHAPE).store_lanes::<W>(rows.packed_span::<_, W>(s, first / 4)));
+        }
+        transpose(isa, spans(), words);
+        let groups = rows.depth.min(SPAN) / 32;
+        enter!(isa, to.of(W::SHAPE).store_lanes::<W>(Transposed::<_, W>::new(s, words, 4, groups)));
     } else {
         const { assert!(W::IN_LANES || !W::SHAPE.factored) };
-        let rows = decoded.as_chunks_mut().0;
+        let (spans, rows) = (spans(), decoded.as_chunks_mut().0);
         enter!(
             isa,
             for (span, row) in spans.into_iter().zip(rows) {
@@ -129,6 +119,24 @@ impl<T: Arm, const V: usize> Quad<'_, T, V> {
         let layout = Strip::new::<T>(V, shape);
         let (words, later) = (4 * layout.columns, layout.rows / 4 - 1);
         Quad { isa: self.isa, strip: &mut self.strip[self.index * words..][..layout.len - later * words], index: 0 }
+    }
+
+    /// Decodes and stores four rows that are in the lanes.
+    #[inline(always)]
+    fn store_lanes<W: Format>(&mut self, lanes: impl Lanes<Neon<T>>) {
+        let s = self.isa.floats();
+        let take = inlined!(|g: usize, head: Head<Neon<T>>, codes| {
+            let scales = if W::SHAPE.factored { cast(head.multiples) } else { head.scales };
+            self.store_group(W::SHAPE, g, codes, [scales, head.biases]);
+            if W::SHAPE.factored && g == 0 {
+                let unit = s.mul(head.unit, s.splat(1.0 / f32::from(1_u8 << lift::<T>(W::SHAPE))));
+                self.store_factors(Strip::new::<T>(V, W::SHAPE).unit, unit);
+            }
+        });
+        W::in_lanes(lanes, take);
+        if const { runs_on::<T>(W::SHAPE) } {
+            self.take_differences(W::SHAPE);
+        }
     }
 
     /// Stores a factor of each row.

@@ -13,7 +13,7 @@ mod tile;
 
 pub use float::LaneTiles;
 
-use super::{Block, DotKernel, Layout, Lookahead, MicroKernel, Rows, Streams, TileKernel};
+use super::{Block, DotKernel, Layout, Lookahead, MicroKernel, Rounding, Rows, Streams, TileKernel};
 use crate::weights::{self, Shape};
 use ggml_fat_formats::DType;
 use ggml_fat_simd::{Floats, Ints, Isa, Neon};
@@ -39,9 +39,13 @@ fn shape_of(dtype: DType) -> Shape {
     weights::shape(dtype).expect("the type has a layout")
 }
 
+fn rounding(has_one_step: bool) -> Rounding {
+    Rounding::Steps { bits: 8, run: if has_one_step { 256 } else { 32 } }
+}
+
 impl<T: Arm> MicroKernel for ByteDots<T> {
     fn layout(&self, dtype: DType) -> Option<Layout> {
-        weights::shape(dtype).map(|_| Layout::dot(1, record::LEN, true))
+        weights::shape(dtype).map(|_| Layout::dot("byte-dots", rounding(false), 1, record::LEN))
     }
 
     fn encode(&self, dtype: DType, x: &[f32], record: &mut [f32]) {
@@ -59,7 +63,9 @@ impl<T: Arm, const V: usize, const N: usize> MicroKernel for ByteTiles<T, V, N> 
     fn layout(&self, dtype: DType) -> Option<Layout> {
         let strip = Strip::new::<T>(V, weights::shape(dtype)?);
         let shape = [STRIPS * strip.rows, N * strip.columns];
-        Some(Layout { panel_len: STRIPS * strip.len, ..Layout::tile(shape, record::LEN, 0, fill::STAGING_WORDS, true) })
+        let rounding = rounding(shape_of(dtype).factored);
+        let layout = Layout::tile("byte-tiles", rounding, shape, record::LEN, 0, fill::STAGING_WORDS);
+        Some(Layout { panel_len: STRIPS * strip.len, ..layout })
     }
 
     fn encode(&self, dtype: DType, x: &[f32], record: &mut [f32]) {

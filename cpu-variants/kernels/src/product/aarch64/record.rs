@@ -1,6 +1,7 @@
 //! Encoding activations into records. Places count 32-bit words. Sums and offsets are ordered as a span's scales are.
 
 use super::{Arm, F};
+use crate::product::integer::record::{gains, padded};
 use crate::weights::{Codes, SPAN, Shape, eight, four};
 use crate::{enter, inlined};
 use ggml_fat_simd::{Floats, Ints};
@@ -13,9 +14,6 @@ pub const SUMS: usize = STEPS + 8;
 pub const OFFSETS: usize = SUMS + 16;
 pub const LEN: usize = OFFSETS + 16;
 
-/// Below this, the reciprocal of a step could overflow, and the activations count as zero.
-const LEAST_PEAK: f32 = 1e-33;
-
 /// The centre that the dot form leaves in codes. It can where they read the same as signed bytes.
 #[inline(always)]
 pub const fn kept_centre(shape: Shape) -> u8 {
@@ -23,12 +21,7 @@ pub const fn kept_centre(shape: Shape) -> u8 {
 }
 
 pub fn encode<T: Arm>(isa: T, shape: Shape, part: &[f32], record: &mut [f32]) {
-    if let Ok(span) = part.try_into() {
-        return enter!(isa, whole(isa, shape, span, &mut record[..LEN]));
-    }
-    let mut span = [0.0; SPAN];
-    span[..part.len()].copy_from_slice(part);
-    encode(isa, shape, &span, record);
+    padded(part, |span| enter!(isa, whole(isa, shape, span, &mut record[..LEN])));
 }
 
 #[inline(always)]
@@ -43,8 +36,11 @@ fn whole<T: Arm>(isa: T, shape: Shape, x: &[f32; SPAN], record: &mut [f32]) {
     }
     for (part, x) in x.as_chunks::<128>().0.iter().enumerate() {
         let (peaks, most) = (peaks[part], s.splat(127.0));
-        let gains: [F<T>; 4] = s.lanes(s.if_less(peaks, s.splat(LEAST_PEAK), s.splat(0.0), s.div(most, peaks)));
-        let codes = eight!(|i| s.round_to_bytes(four!(|n| s.mul(s.load(&x[16 * i + 4 * n..]), gains[i / 2]))));
+        let [boosts, gains] = gains(s, peaks, most);
+        let [boosts, gains]: [[F<T>; 4]; 2] = [s.lanes(boosts), s.lanes(gains)];
+        let codes =
+            eight!(|i| s
+                .round_to_bytes(four!(|n| s.mul(s.mul(s.load(&x[16 * i + 4 * n..]), boosts[i / 2]), gains[i / 2]))));
         eight!(|i| s.store_ints(codes[i], &mut record[32 * part + 4 * i..]));
         let steps = s.div(peaks, most);
         s.store(steps, &mut record[STEPS + 4 * part..]);

@@ -1,6 +1,6 @@
 //! The dot form for weights that are multiplied as floats.
 
-use crate::product::{DotKernel, Layout, MicroKernel, Rows, SPAN, Streams};
+use crate::product::{DotKernel, Layout, MicroKernel, Rounding, Rows, SPAN, Streams};
 use crate::tuning::Tuning;
 use crate::weights::four;
 use crate::{enter, inlined, tile};
@@ -19,7 +19,7 @@ pub struct FloatDots<T>(pub T);
 impl<T: Isa> MicroKernel for FloatDots<T> {
     fn layout(&self, dtype: DType) -> Option<Layout> {
         let served = matches!(dtype, DType::F32 | DType::F16 | DType::BF16 | DType::F8_E4M3 | DType::F8_E5M2);
-        served.then_some(Layout::dot(most_columns::<T>(dtype.block_bytes()), SPAN, false))
+        served.then_some(Layout::dot("float-dots", Rounding::None, most_columns::<T>(dtype.block_bytes()), SPAN))
     }
 
     fn encode(&self, dtype: DType, x: &[f32], record: &mut [f32]) {

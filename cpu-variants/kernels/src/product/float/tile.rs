@@ -3,7 +3,7 @@
 //! A tile is `MR` vectors of rows by `NR` columns. Its sums take `MR * NR` registers, the weights `MR`, and a broadcast
 //! activation one.
 
-use crate::product::{BLOCK_PANELS, Block, Layout, Lookahead, MicroKernel, Rows, SPAN, TileKernel};
+use crate::product::{BLOCK_PANELS, Block, Layout, Lookahead, MicroKernel, Rounding, Rows, SPAN, TileKernel};
 use crate::weights::four;
 use crate::{enter, inlined, row, tile};
 use bytemuck::{cast, cast_slice, cast_slice_mut};
@@ -17,9 +17,9 @@ pub struct FloatTiles<T, const MR: usize, const NR: usize>(pub T);
 /// Multiplies pairs of bfloat16s. Activations are rounded to them, as upstream does.
 pub struct Bf16Tiles<T, const MR: usize, const NR: usize>(pub T);
 
-/// The layout for `rows` by `columns`, where a span takes `words`.
-const fn layout(rows: usize, columns: usize, words: usize, rounds: bool) -> Layout {
-    Layout::tile([rows, columns], words, words, words, rounds)
+/// The layout for a tile's `shape`, where a span takes `words`.
+const fn layout(name: &'static str, activations: Rounding, shape: [usize; 2], words: usize) -> Layout {
+    Layout::tile(name, activations, shape, words, words, words)
 }
 
 /// Runs every column of a block, in tiles of `NR` and then in narrower ones. A span takes `$words`, of which `$steps`
@@ -41,7 +41,7 @@ macro_rules! cover {
 
 impl<T: Isa, const MR: usize, const NR: usize> MicroKernel for FloatTiles<T, MR, NR> {
     fn layout(&self, _: DType) -> Option<Layout> {
-        Some(layout(MR * T::Floats::LANES, NR, SPAN, false))
+        Some(layout("float-tiles", Rounding::None, [MR * T::Floats::LANES, NR], SPAN))
     }
 
     fn encode(&self, _: DType, x: &[f32], record: &mut [f32]) {
@@ -64,7 +64,7 @@ impl<T: Isa, const MR: usize, const NR: usize> TileKernel for FloatTiles<T, MR, 
                 row::decode(isa, dtype, &rows.bytes[row * rows.stride..][..len], &mut to[..depth]);
             }
             reach = (4 * depth).next_multiple_of(16);
-            Rows { bytes: cast_slice(staging), stride: 4 * SPAN, depth, count }
+            Rows::plain(cast_slice(staging), 4 * SPAN, depth, count)
         };
         match dtype {
             DType::F16 => transpose::<_, _, MR, 2>(isa, s, rows, reach, panel, lookahead, inlined!(|a| s.split_f16(a))),
@@ -86,7 +86,12 @@ impl<T: Isa, const MR: usize, const NR: usize> MicroKernel for Bf16Tiles<T, MR, 
     fn layout(&self, dtype: DType) -> Option<Layout> {
         // Intel's cores take four times as long over that instruction as over one on floats.
         let is_fast = !T::Ints::BF16 || Family::current() != Family::Intel;
-        (dtype == DType::BF16 && is_fast).then_some(layout(MR * T::Ints::LANES, NR, SPAN / 2, true))
+        (dtype == DType::BF16 && is_fast).then_some(layout(
+            "bf16-tiles",
+            Rounding::Bfloat16,
+            [MR * T::Ints::LANES, NR],
+            SPAN / 2,
+        ))
     }
 
     fn encode(&self, _: DType, x: &[f32], record: &mut [f32]) {

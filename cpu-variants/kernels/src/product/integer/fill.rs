@@ -1,13 +1,14 @@
 //! Filling a panel.
 //!
-//! A format that can be [decoded in lanes](crate::weights::lanes) is transposed first, while it is small. The others are
+//! A format that can be [decoded in lanes](crate::weights::lanes) is transposed first, while it is small, unless it is
+//! packed. The others are
 //! decoded a row at a time into staging memory, and that is transposed.
 
 use super::record::{split_codes, unsigned_codes};
 use super::scheme::{Elements, Scheme};
 use crate::product::{Lookahead, Rows, SPAN};
-use crate::weights::lanes::Lanes;
-use crate::weights::{Format, Head, Spare, eight, span_at, with_format};
+use crate::weights::lanes::{Lanes, Transposed};
+use crate::weights::{Format, Head, Spare, eight, is_packed_for, span_at, with_format};
 use crate::{enter, inlined};
 use bytemuck::{cast, cast_slice};
 use ggml_fat_formats::DType;
@@ -38,11 +39,19 @@ fn fill_format<T: Isa, F: Format, const MR: usize>(
     lookahead: &mut Lookahead,
 ) {
     let (count, depth) = (MR * T::Ints::LANES, rows.depth.min(SPAN));
-    if const { F::IN_LANES } {
+    let s = isa.ints();
+    if const { is_packed_for::<T::Ints, F>() } && rows.packed.is_some() {
+        enter!(isa, decode_lanes::<_, F, MR, _>(inlined!(|m| rows.packed_span::<_, F>(s, m)), panel, lookahead));
+    } else if const { F::IN_LANES } {
         let (len, (words, spare)) = (F::TYPE.row_bytes(depth), staging.split_at_mut(count * SPAN_WORDS));
         let reach = len.next_multiple_of(16);
         transpose::<T, MR>(isa, rows.padded(count, [len, reach], spare), reach, words, lookahead);
-        enter!(isa, decode_lanes::<_, F, MR>(isa.ints(), words, depth / 32, panel, lookahead));
+        let (words, count) = (&*words, inlined!(|| MR * T::Ints::LANES));
+        let lanes = inlined!(|m: usize| {
+            let words = &words[m * T::Ints::LANES..][..(SPAN_WORDS - 1) * count() + T::Ints::LANES];
+            Transposed::<_, F>::new(s, words, count(), depth / 32)
+        });
+        enter!(isa, decode_lanes::<_, F, MR, _>(lanes, panel, lookahead));
     } else {
         let row_len = const { Scheme::tile(T::Ints::MULTIPLY, F::SHAPE).row().len };
         let (used, unused) = staging[..count * row_len].split_at_mut(rows.count * row_len);
@@ -50,7 +59,7 @@ fn fill_format<T: Isa, F: Format, const MR: usize>(
         unused.fill(0.0);
         enter!(isa, decode_rows::<_, F>(isa.eight(), rows, used));
         lookahead.advance(Lookahead::FILL_UNITS / 2);
-        let staged = Rows { bytes: cast_slice(staging), stride: 4 * row_len, depth, count };
+        let staged = Rows::plain(cast_slice(staging), 4 * row_len, depth, count);
         transpose::<T, MR>(isa, staged, 4 * row_len, panel, lookahead);
     }
 }
@@ -61,19 +70,17 @@ pub fn transpose<T: Isa, const MR: usize>(isa: T, rows: Rows, reach: usize, to: 
     enter!(isa, rows.transpose::<_, MR, 1>(isa.ints(), reach, to, (lookahead, units), inlined!(|a| [a])));
 }
 
-/// Decodes the first `groups` times 32 weights of transposed rows.
+/// Decodes the span that `vector` gives for each vector of rows.
 #[inline(always)]
-fn decode_lanes<S: Ints, F: Format, const MR: usize>(
-    s: S,
-    words: &[f32],
-    groups: usize,
+fn decode_lanes<S: Ints, F: Format, const MR: usize, L: Lanes<S>>(
+    vector: impl Fn(usize) -> L,
     panel: &mut [f32],
     lookahead: &mut Lookahead,
 ) {
     let (scheme, rows) = (const { Scheme::tile(S::MULTIPLY, F::SHAPE) }, MR * S::LANES);
-    let groups = if F::TYPE.block_len() == SPAN { 8 } else { groups };
     for m in 0..MR {
-        let lanes = Lanes::new(s, &words[m * S::LANES..][..(SPAN_WORDS - 1) * rows + S::LANES], rows, groups);
+        let lanes = vector(m);
+        let s = lanes.unit();
         let to = &mut panel[m * S::LANES..][..(scheme.row().len - 1) * rows + S::LANES];
         let take = inlined!(|g: usize, head: Head<S>, codes: [S::I; 8]| {
             if g.is_multiple_of(4) {

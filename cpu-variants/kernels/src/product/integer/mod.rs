@@ -2,7 +2,8 @@
 
 mod dot;
 mod fill;
-mod record;
+mod guard;
+pub(super) mod record;
 mod reduce;
 mod rounded;
 pub(super) mod scheme;
@@ -36,8 +37,8 @@ fn shape_of(dtype: DType) -> Shape {
 
 impl<T: Isa> MicroKernel for IntegerDots<T> {
     fn layout(&self, dtype: DType) -> Option<Layout> {
-        let record_len = Scheme::dot(T::Ints::MULTIPLY, weights::shape(dtype)?).record_len();
-        Some(Layout::dot(1, record_len, true))
+        let scheme = Scheme::dot(T::Ints::MULTIPLY, weights::shape(dtype)?);
+        Some(Layout::dot("integer-dots", scheme.rounding(), 1, scheme.record_len()))
     }
 
     fn encode(&self, dtype: DType, x: &[f32], record: &mut [f32]) {
@@ -54,6 +55,7 @@ impl<T: Isa> DotKernel for IntegerDots<T> {
 impl<T: Isa> MicroKernel for SharedDots<T> {
     fn layout(&self, dtype: DType) -> Option<Layout> {
         Some(Layout {
+            name: "shared-dots",
             columns: shared::COLUMNS,
             fewest_columns: 2,
             by_pass: true,
@@ -76,7 +78,8 @@ impl<T: Isa> DotKernel for SharedDots<T> {
 impl<T: Isa, const MR: usize, const NR: usize> MicroKernel for IntegerTiles<T, MR, NR> {
     fn layout(&self, dtype: DType) -> Option<Layout> {
         let (scheme, rows) = (Scheme::tile(T::Ints::MULTIPLY, weights::shape(dtype)?), MR * T::Ints::LANES);
-        Some(Layout::tile([rows, NR], scheme.record_len(), scheme.row().len, fill::STAGING_WORDS, true))
+        let (record_len, row_len) = (scheme.record_len(), scheme.row().len);
+        Some(Layout::tile("integer-tiles", scheme.rounding(), [rows, NR], record_len, row_len, fill::STAGING_WORDS))
     }
 
     fn encode(&self, dtype: DType, x: &[f32], record: &mut [f32]) {

@@ -1,29 +1,36 @@
 //! Encoding activations into records.
 
 use super::reduce;
-use super::scheme::{Elements, FLOAT_ZERO, Scheme, record};
+use super::scheme::{Elements, FLOAT_ZERO, Scheme, Steps, record};
 use crate::weights::{Codes, SPAN, Shape, eight, four};
 use crate::{enter, inlined};
 use bytemuck::cast;
-use ggml_fat_simd::{Eight, Ints, Isa, Multiply};
-
-/// Below this, the reciprocal of a step could overflow, and the activations count as zero.
-const LEAST_PEAK: f32 = 1e-33;
+use ggml_fat_simd::{Eight, Floats, Ints, Isa, Multiply};
 
 pub fn encode<T: Isa>(isa: T, scheme: Scheme, part: &[f32], record: &mut [f32]) {
+    if const { matches!(T::Ints::MULTIPLY, Multiply::Words) } || scheme.elements == Elements::Words {
+        padded(part, |span| enter!(isa, words(isa.eight(), scheme, span, record)));
+    } else {
+        encode_bytes(isa, scheme, part, record);
+    }
+}
+
+/// The same for a scheme of bytes, on any tier.
+pub fn encode_bytes<T: Isa>(isa: T, scheme: Scheme, part: &[f32], record: &mut [f32]) {
+    padded(part, |span| enter!(isa, bytes(isa.eight(), scheme, span, record)));
+}
+
+/// Gives `work` a whole span, which ends in zeros if `part` is shorter.
+#[inline(always)]
+pub fn padded(part: &[f32], work: impl FnOnce(&[f32; SPAN])) {
     let mut padded;
-    let span: &[f32; SPAN] = if let Ok(span) = part.try_into() {
+    work(if let Ok(span) = part.try_into() {
         span
     } else {
         padded = [0.0; SPAN];
         padded[..part.len()].copy_from_slice(part);
         &padded
-    };
-    if const { matches!(T::Ints::MULTIPLY, Multiply::Words) } || scheme.elements == Elements::Words {
-        enter!(isa, words(isa.eight(), scheme.shape, span, record));
-    } else {
-        enter!(isa, bytes(isa.eight(), scheme, span, record));
-    }
+    });
 }
 
 /// The magnitudes of the 32 values from `32 * g` on.
@@ -49,9 +56,17 @@ fn greatest_of_each<E: Eight>(e: E, vector: impl Fn(usize) -> E::F, merge: impl 
 
 /// For each 32 values, the greatest magnitude among those that share their step.
 #[inline(always)]
-fn peaks<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN]) -> E::F {
+fn peaks<E: Eight>(e: E, steps: Steps, x: &[f32; SPAN]) -> E::F {
     let peaks = greatest_of_each(e, inlined!(|g| greatest(e, magnitudes(e, x, g))), inlined!(|a, b| e.max(a, b)));
-    if shape.has_one_step() { e.splat(e.greatest(peaks)) } else { peaks }
+    match steps {
+        Steps::Groups => peaks,
+        Steps::Halves => {
+            let pairs = cast(e.max(peaks, e.swap_pairs(peaks)));
+            let [low, high] = e.zip64(pairs, pairs);
+            e.max(cast(low), cast(high))
+        }
+        Steps::Span => e.splat(e.greatest(peaks)),
+    }
 }
 
 /// For each 32 values, the finest step with which codes around `centre` do not overflow the 16-bit sum of every other
@@ -105,18 +120,27 @@ fn counts<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN], peaks: E::F) -> E::F {
     e.to_floats(e.round(e.sub(e.min(e.div(peaks, finest), e.splat(127.0)), e.splat(0.499))))
 }
 
-/// The steps that make `peaks` as many as `counts`, and their reciprocals.
+/// Two factors that make `peaks` as many as `counts`. One would overflow where a peak is tiny.
 #[inline(always)]
-fn steps<E: Eight>(e: E, peaks: E::F, counts: E::F) -> (E::F, [f32; 8]) {
-    (e.div(peaks, counts), cast(e.if_less(peaks, e.splat(LEAST_PEAK), e.splat(0.0), e.div(counts, peaks))))
+pub fn gains<S: Floats>(s: S, peaks: S::F, counts: S::F) -> [S::F; 2] {
+    let boosts = s.if_less(peaks, s.splat(1e-30), s.splat((1_u64 << 60) as f32), s.splat(1.0));
+    let boosted = s.mul(peaks, boosts);
+    [boosts, s.if_less(boosted, s.splat(f32::MIN_POSITIVE), s.splat(0.0), s.div(counts, boosted))]
+}
+
+/// The steps that make `peaks` as many as `counts`, and their reciprocals as [`gains`].
+#[inline(always)]
+fn steps<E: Eight>(e: E, peaks: E::F, counts: E::F) -> (E::F, [[f32; 8]; 2]) {
+    let [boosts, gains] = gains(e, peaks, counts);
+    (e.div(peaks, counts), [cast(boosts), cast(gains)])
 }
 
 /// The 32 values that meet code vector `v`, rounded to steps.
 #[inline(always)]
-fn round<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN], v: usize, reciprocals: &[f32; 8]) -> [E::I; 4] {
+fn round<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN], v: usize, [boosts, gains]: &[[f32; 8]; 2]) -> [E::I; 4] {
     four!(|n| {
         let at = shape.start(v, n / 2) + n % 2 * 8;
-        e.round(e.mul(e.load(&x[at..]), e.splat(reciprocals[at / 32])))
+        e.round(e.mul(e.mul(e.load(&x[at..]), e.splat(boosts[at / 32])), e.splat(gains[at / 32])))
     })
 }
 
@@ -125,7 +149,7 @@ fn bytes<E: Eight>(e: E, scheme: Scheme, x: &[f32; SPAN], record: &mut [f32]) {
     let (shape, centre, with_magnitudes) =
         (scheme.shape, scheme.centre, scheme.elements == Elements::BytesAndMagnitudes);
     let apart = if with_magnitudes { 16 } else { 8 };
-    let (record, peaks) = (&mut record[..record::CODES + 8 * apart], peaks(e, shape, x));
+    let (record, peaks) = (&mut record[..record::CODES + 8 * apart], peaks(e, scheme.steps, x));
     let (scales, reciprocals) = steps(e, peaks, counts(e, shape, x, peaks));
     e.store(scales, &mut record[record::SCALES..]);
     let codes = eight!(|v| e.narrow_to_bytes(round(e, shape, x, v, &reciprocals)));
@@ -156,9 +180,9 @@ fn bytes<E: Eight>(e: E, scheme: Scheme, x: &[f32; SPAN], record: &mut [f32]) {
 }
 
 #[inline(always)]
-fn words<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN], record: &mut [f32]) {
-    let record = &mut record[..record::CODES + Elements::Words.span_words()];
-    let (scales, reciprocals) = steps(e, peaks(e, shape, x), e.splat(16383.0));
+fn words<E: Eight>(e: E, scheme: Scheme, x: &[f32; SPAN], record: &mut [f32]) {
+    let (shape, record) = (scheme.shape, &mut record[..record::CODES + Elements::Words.span_words()]);
+    let (scales, reciprocals) = steps(e, peaks(e, scheme.steps, x), e.splat(16383.0));
     // A peak may overlook a NaN, which must reach the result.
     let mut zeros = [e.splat(0.0); 4];
     for x in x.as_chunks::<32>().0 {

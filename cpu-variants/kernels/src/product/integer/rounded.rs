@@ -1,12 +1,12 @@
 //! The tile form for 16-bit float weights, multiplied as 16-bit integers, which is up to twice as fast as `f32`.
 //!
 //! Each 32 weights of a row get a step that is a power of two, so the larger ones stay exact. It is the finest with which
-//! their products with 15-bit activations cannot overflow. Together the two roundings lose less than upstream's one, of
-//! the activations to the weights' type.
+//! their products with 15-bit activations cannot overflow. On most data the two roundings lose less than upstream's one, of
+//! the activations to the weights' type. The [guard](super::guard) finds the rest.
 
-use super::scheme::{Elements, FLOAT_ZERO, Scheme};
-use super::{fill, record, tile};
-use crate::product::{Block, Layout, Lookahead, MicroKernel, Rows, SPAN, TileKernel};
+use super::scheme::{FLOAT_ZERO, Scheme};
+use super::{fill, guard, record, tile};
+use crate::product::{Block, Guard, Layout, Lookahead, MicroKernel, Rounding, Rows, SPAN, TileKernel};
 use crate::weights::{Shape, four};
 use crate::{enter, inlined};
 use bytemuck::cast;
@@ -14,14 +14,13 @@ use ggml_fat_formats::DType;
 use ggml_fat_simd::{Floats, Ints, Isa, Multiply};
 use ggml_fat_tiers::Family;
 
-const SCHEME: Scheme =
-    Scheme { shape: Shape::WIDE, elements: Elements::Words, centre: 0, short: false, late: false, floating: false };
+pub const SCHEME: Scheme = Scheme::dot(Multiply::Words, Shape::WIDE);
 /// The words of a span of weights.
 const SPAN_WORDS: usize = SPAN / 2;
 /// With fewer columns, the rounding costs more than it saves. Tuned on Ice Lake.
 const FEWEST_COLUMNS: usize = 32;
 /// The greatest norm of 32 codes, before they are rounded. That of 32 activations is at most 16383 times the root of 32.
-const MOST_NORM: f32 = 23160.0;
+pub const MOST_NORM: f32 = 23160.0;
 
 /// Rounds float weights to words, and multiplies `MR` vectors of rows by words that are broadcast from `NR` columns.
 pub struct RoundedTiles<T, const MR: usize, const NR: usize>(pub T);
@@ -29,14 +28,19 @@ pub struct RoundedTiles<T, const MR: usize, const NR: usize>(pub T);
 impl<T: Isa, const MR: usize, const NR: usize> MicroKernel for RoundedTiles<T, MR, NR> {
     fn layout(&self, dtype: DType) -> Option<Layout> {
         let pays = T::Ints::MULTIPLY == Multiply::ByteQuads || T::Floats::LANES == 4 || Family::favours_words();
+        let (shape, rounding) = ([MR * T::Ints::LANES, NR], [Rounding::Steps { bits: 16, run: 32 }, SCHEME.rounding()]);
         let layout =
-            Layout::tile([MR * T::Ints::LANES, NR], SCHEME.record_len(), SCHEME.row().len, 2 * SPAN_WORDS, true);
-        (matches!(dtype, DType::F16 | DType::BF16) && pays)
-            .then_some(Layout { fewest_columns: FEWEST_COLUMNS, ..layout })
+            Layout::tile("word-tiles", rounding[1], shape, SCHEME.record_len(), SCHEME.row().len, 2 * SPAN_WORDS);
+        (matches!(dtype, DType::F16 | DType::BF16) && pays).then_some(Layout {
+            fewest_columns: FEWEST_COLUMNS,
+            rounding,
+            ..layout
+        })
     }
 
     fn encode(&self, _: DType, x: &[f32], record: &mut [f32]) {
         record::encode(self.0, SCHEME, x, record);
+        enter!(self.0, guard::note(self.0.eight(), record));
     }
 }
 
@@ -77,6 +81,10 @@ impl<T: Isa, const MR: usize, const NR: usize> TileKernel for RoundedTiles<T, MR
 
     fn multiply(&self, _: DType, block: Block, sums: &mut [f32]) {
         tile::multiply::<T, MR, NR>(self.0, SCHEME, Block { depth: block.depth.next_multiple_of(32), ..block }, sums);
+    }
+
+    fn guard(&self) -> Option<&dyn Guard> {
+        Some(self)
     }
 }
 

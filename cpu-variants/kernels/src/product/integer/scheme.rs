@@ -1,5 +1,6 @@
 //! Choosing the arithmetic for a quantised format, and the layouts that follow from it.
 
+use crate::product::Rounding;
 use crate::weights::{Codes, SPAN, Shape};
 use ggml_fat_simd::Multiply;
 
@@ -25,6 +26,17 @@ impl Elements {
     }
 }
 
+/// Which activations share a step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Steps {
+    /// Each 32.
+    Groups = 32,
+    /// Each half of a span.
+    Halves = 128,
+    /// A whole span.
+    Span = 256,
+}
+
 /// Where the parts of a record start, in 32-bit words. Sums and offsets are ordered as a span's scales are.
 pub mod record {
     /// Eight floats: the step of each 32 codes.
@@ -43,6 +55,7 @@ pub struct Scheme {
     /// The format's shape, factored only where that pays.
     pub shape: Shape,
     pub elements: Elements,
+    pub steps: Steps,
     /// What is added to a code to make the unsigned byte that is multiplied, if any is.
     pub centre: u8,
     /// Whether a group is summed in 16 bits. Its centred sum fits, so it does no harm that partial sums wrap.
@@ -68,7 +81,8 @@ impl Scheme {
             (_, codes) => (Elements::Bytes, codes.centre()),
         };
         let short = matches!((multiply, shape.codes), (Multiply::BytePairs, Codes::Narrow(_)));
-        Self { shape: Shape { factored: false, ..shape }, elements, centre, short, late: false, floating: false }
+        let steps = if shape.uniform { Steps::Span } else { Steps::Groups };
+        Self { shape: Shape { factored: false, ..shape }, elements, steps, centre, short, late: false, floating: false }
     }
 
     /// For the tile form, which does better with words where byte pairs could saturate. With one step for a whole span
@@ -78,19 +92,24 @@ impl Scheme {
         let dot = Self::dot(multiply, shape);
         match (multiply, shape.codes) {
             (Multiply::BytePairs, Codes::Wide) => Self { elements: Elements::Words, ..dot },
-            (Multiply::BytePairs, _) if shape.factored => Self { shape, ..dot },
+            (Multiply::BytePairs, _) if shape.factored => Self { shape, steps: Steps::Span, ..dot },
             (Multiply::BytePairs, _) => Self { late: !shape.halves && (!dot.short || dot.centre <= 8), ..dot },
             (Multiply::ByteQuads, _) => {
                 // Codes below 16 are given a centre, which the bias makes up for, if their sums need it to fit a word.
                 let centre = if dot.centre == 0 && !shape.halves { 8 } else { dot.centre };
                 if shape.factored && centre <= if shape.halves { 16 } else { 8 } {
-                    Self { shape, centre, ..dot }
+                    Self { shape, steps: Steps::Span, centre, ..dot }
                 } else {
                     Self { floating: true, ..dot }
                 }
             }
             (Multiply::Words, _) => dot,
         }
+    }
+
+    /// What it does to the activations.
+    pub const fn rounding(self) -> Rounding {
+        Rounding::Steps { bits: if matches!(self.elements, Elements::Words) { 15 } else { 8 }, run: self.steps as u16 }
     }
 
     /// The length of a record.

@@ -30,7 +30,8 @@ pub struct WideDots<T>(pub T);
 impl<T: Isa<Ints: Sixteen>> MicroKernel for WideDots<T> {
     fn layout(&self, dtype: DType) -> Option<Layout> {
         let beats_tiles = Tuning::current().wide_dot_columns;
-        let layout = Layout { by_pass: true, beats_tiles, ..Layout::dot(COLUMNS, RECORD, true) };
+        let rounding = Scheme::dot(Multiply::ByteQuads, crate::weights::shape(dtype)?).rounding();
+        let layout = Layout { by_pass: true, beats_tiles, ..Layout::dot("wide-dots", rounding, COLUMNS, RECORD) };
         with_wide!(dtype, _F => Some(layout), None)
     }
 

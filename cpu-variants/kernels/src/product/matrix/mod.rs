@@ -11,7 +11,7 @@ mod expand;
 mod tile;
 
 use super::integer::IntegerTiles;
-use super::{Block, Layout, Lookahead, MicroKernel, Rows, SPAN, TileKernel};
+use super::{Block, Layout, Lookahead, MicroKernel, Rounding, Rows, SPAN, TileKernel};
 use crate::tuning::Tuning;
 use crate::{enter, inlined, row, weights};
 use bytemuck::cast_slice_mut;
@@ -50,6 +50,12 @@ impl<T: Isa<Ints: Sixteen>, U: MatrixUnit> MicroKernel for MatrixTiles<T, U> {
             DType::BF16 => (brain_floats, 2 * WORDS, WIDTH * WORDS),
             _ => (quantised, 2 * WORDS, self.integer().layout(dtype).map(|codes| codes.panel_len + codes.staging_len)?),
         };
+        let rounding = match dtype {
+            // Two bfloat16s hold an IEEE half exactly.
+            DType::F16 => [Rounding::None, Rounding::TwoBfloat16s],
+            DType::BF16 => [Rounding::None, Rounding::Bfloat16],
+            _ => [Rounding::Bfloat16; 2],
+        };
         Some(Layout {
             fewest_columns,
             depth,
@@ -57,7 +63,8 @@ impl<T: Isa<Ints: Sixteen>, U: MatrixUnit> MicroKernel for MatrixTiles<T, U> {
             large_blocks: true,
             staging_len,
             units: [PANEL_UNITS, Lookahead::COLUMN_UNITS],
-            ..Layout::tile([WIDTH; 2], RECORD, WORDS, 0, true)
+            rounding,
+            ..Layout::tile("matrix-tiles", Rounding::None, [WIDTH; 2], RECORD, WORDS, 0)
         })
     }
 
@@ -99,9 +106,9 @@ impl<T: Isa<Ints: Sixteen>, U: MatrixUnit> TileKernel for MatrixTiles<T, U> {
         if let Some((shape, layout)) = weights::shape(dtype).zip(self.integer().layout(dtype)) {
             let (codes, staging) = staging.split_at_mut(layout.panel_len);
             for (first, to) in (0..rows.depth).step_by(SPAN).zip(panel.chunks_exact_mut(WIDTH * SPAN / 2)) {
-                let (bytes, depth) = (&rows.bytes[dtype.row_bytes(first)..], SPAN.min(rows.depth - first));
-                self.integer().fill(dtype, Rows { bytes, depth, ..rows }, staging, codes, lookahead);
-                let (codes, to) = (&*codes, &mut to[..depth / STEP * PART]);
+                let span = rows.part(dtype, [first, 0], [SPAN, WIDTH]);
+                self.integer().fill(dtype, span, staging, codes, lookahead);
+                let (codes, to) = (&*codes, &mut to[..span.depth / STEP * PART]);
                 enter!(isa, expand::codes(s, shape, codes, to));
             }
             return;

@@ -1,0 +1,48 @@
+//! A span's heads, decoded once for all the passes over its strip.
+
+use crate::weights::coding::STRIP;
+use crate::weights::lanes::Packed;
+use crate::weights::{Format, Head, SPAN, Shape};
+use crate::{enter, inlined};
+use ggml_fat_simd::{Floats, Ints, Isa};
+
+/// The groups of a span that have a scale.
+pub const fn scales(shape: Shape) -> usize {
+    if shape.halves { 16 } else { 8 }
+}
+
+/// The floats of a span's factors, for each row: its scales, then any biases. Both are in the order of a record's sums.
+pub const fn row_len(shape: Shape) -> usize {
+    scales(shape) * if shape.biased { 2 } else { 1 }
+}
+
+/// Factor `at` of each row of a strip.
+#[inline(always)]
+pub fn load<S: Floats>(s: S, factors: &[f32], at: usize) -> [S::F; STRIP] {
+    crate::tile::load(s, &factors[at * STRIP * S::LANES..])
+}
+
+/// Decodes the heads that start `span`. Those of groups that it lacks are arbitrary.
+#[inline(never)]
+pub fn decode<T: Isa, F: Format>(isa: T, span: &[u8], factors: &mut [f32]) {
+    enter!(isa, {
+        let (s, factors) = (isa.ints(), &mut factors[..row_len(F::SHAPE) * STRIP * T::Ints::LANES]);
+        vector::<_, F>(s, span, 0, factors);
+        vector::<_, F>(s, span, 1, factors);
+    });
+}
+
+#[inline(always)]
+fn vector<S: Ints, F: Format>(s: S, span: &[u8], m: usize, factors: &mut [f32]) {
+    let take = inlined!(|g: usize, head: Head<S>| {
+        for half in 0..=usize::from(F::SHAPE.halves) {
+            let place = inlined!(|at: usize| ((at + 8 * half + g) * STRIP + m) * S::LANES);
+            s.store(head.scales[half], &mut factors[place(0)..]);
+            if F::SHAPE.biased {
+                s.store(head.biases[half], &mut factors[place(scales(F::SHAPE))..]);
+            }
+        }
+    });
+    let is_whole = F::CODES.block_len == SPAN;
+    F::heads(if is_whole { Packed::<S, F>::new(s, span, m, 8) } else { Packed::heads(s, span, m) }, take);
+}

@@ -1,0 +1,106 @@
+//! The memory and the files that a host keeps a model's weights in.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::ops::Range;
+
+fn page() -> usize {
+    // SAFETY: the call only reads.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// Gives advice on the pages that hold some bytes. It does nothing where the kernel does not take it.
+///
+/// # Safety
+/// The advice does no harm to any byte of those pages.
+unsafe fn advise(Range { start, end }: Range<usize>, advice: i32) {
+    let start = start - start % page();
+    // SAFETY: the caller's promise.
+    unsafe { libc::madvise(start as *mut _, end.saturating_sub(start), advice) };
+}
+
+/// Asks for large pages in memory that has not been touched yet. They are quicker to get, and to stream.
+pub fn prefer_large_pages(start: *mut u8, len: usize) {
+    // SAFETY: this changes no byte.
+    unsafe { advise(start.addr()..start.addr() + len, libc::MADV_HUGEPAGE) };
+}
+
+/// Bytes of a file that is mapped as shared, so that their pages can be dropped and come back the same.
+pub struct Mapped<'a> {
+    bytes: &'a [u8],
+    /// The address at which the whole mapping starts.
+    start: usize,
+}
+
+impl<'a> Mapped<'a> {
+    /// `None` for any other memory, and for too few bytes to be worth the look.
+    pub fn of(bytes: &'a [u8]) -> Option<Self> {
+        let maps = (bytes.len() >= 16 * page()).then(|| fs::read_to_string("/proc/self/maps").ok())??;
+        let first = bytes.as_ptr().addr();
+        Some(Self { bytes, start: maps.lines().find_map(|line| shared_file(line, first..first + bytes.len()))? })
+    }
+
+    /// Takes the pages of some of the bytes out of the process. The system's cache of the file keeps them while it has room.
+    pub fn give_back(&self, part: &[u8]) {
+        let (whole, part) = (self.bytes.as_ptr_range(), part.as_ptr_range());
+        if whole.start <= part.start && part.end <= whole.end {
+            let start = part.start.addr().saturating_sub(MAPPED_TOGETHER).max(self.start);
+            // SAFETY: the pages lie in one shared mapping of a file, which keeps what they hold.
+            unsafe { advise(start..part.end.addr(), libc::MADV_DONTNEED) };
+        }
+    }
+}
+
+/// Reading a byte of a file may bring back so many of those before it, which were given back already.
+const MAPPED_TOGETHER: usize = 2 << 20;
+
+/// The start of a line's mapping in `/proc/self/maps`, if that is of a file, shared, only to be read, and has all the `bytes`.
+fn shared_file(line: &str, bytes: Range<usize>) -> Option<usize> {
+    let mut fields = line.split_whitespace();
+    let (start, end) = fields.next()?.split_once('-')?;
+    let [start, end] = [usize::from_str_radix(start, 16).ok()?, usize::from_str_radix(end, 16).ok()?];
+    (start <= bytes.start && bytes.end <= end && fields.next()? == "r--s" && fields.nth(2)? != "0").then_some(start)
+}
+
+/// The total size of the files that this process has open and that start with `magic`.
+pub fn open_bytes(magic: [u8; 4]) -> usize {
+    let size = |path: std::path::PathBuf| {
+        // Opening a pipe or a device could block, or take its data.
+        let (metadata, mut start) = (fs::metadata(&path).ok().filter(fs::Metadata::is_file)?, [0; 4]);
+        let name = fs::read_link(&path).ok().filter(|_| metadata.len() >= 1 << 20)?;
+        File::open(path).ok()?.read_exact(&mut start).ok()?;
+        (start == magic).then_some((name, metadata.len() as usize))
+    };
+    let entries = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    entries.filter_map(|entry| size(entry.path())).collect::<std::collections::BTreeMap<_, _>>().values().sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::os::fd::AsRawFd;
+
+    #[test]
+    fn only_a_shared_files_pages_are_given_back_and_they_come_back_whole() {
+        const LEN: usize = 1 << 20;
+        let path = std::env::temp_dir().join(format!("ggml-fat-mapped-{}", std::process::id()));
+        fs::write(&path, b"Fat?".repeat(LEN / 4)).unwrap();
+        let files = [File::open(&path).unwrap(), File::open(&path).unwrap()];
+        assert_eq!([open_bytes(*b"Fat?"), open_bytes(*b"Fat!")], [LEN, 0]);
+        fs::remove_file(path).unwrap();
+        // SAFETY: the mappings are new, and are never unmapped.
+        let [shared, private] = [libc::MAP_SHARED, libc::MAP_PRIVATE].map(|kind| unsafe {
+            let start = libc::mmap(std::ptr::null_mut(), LEN, libc::PROT_READ, kind, files[0].as_raw_fd(), 0);
+            std::slice::from_raw_parts(start.cast::<u8>(), LEN)
+        });
+        assert!(Mapped::of(private).is_none() && Mapped::of(&vec![1; LEN]).is_none());
+        let resident = || {
+            let details = fs::read_to_string("/proc/self/smaps").unwrap();
+            let own = details.split_once(&format!("{:x}-", shared.as_ptr().addr())).unwrap().1;
+            own.split_once("Rss:").unwrap().1.split_whitespace().next().unwrap().parse::<usize>().unwrap() << 10
+        };
+        assert!(shared == private && resident() == LEN);
+        Mapped::of(shared).unwrap().give_back(shared);
+        assert!(resident() == 0 && shared == private);
+    }
+}
