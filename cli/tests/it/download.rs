@@ -164,3 +164,30 @@ fn retry_after_is_obeyed_within_a_limit() {
         Server::new(vec![wait(503, text)]).install(&Sandbox::new(), "").fails("over the limit of 120 s");
     }
 }
+
+#[test]
+fn an_archive_that_is_ahead_of_its_signature_gives_way_to_the_verified_one() {
+    let sandbox = Sandbox::new();
+    let (key, _) = (key_pair(&sandbox, "k"), key_pair(&sandbox, "other"));
+    let signature = |seed| minisign::sign(None, &key, &archive(seed)[..], None, None).unwrap().into_string();
+    let (zip, signed) =
+        (|seed: u64| tagged(&seed.to_string(), &archive(seed)), |seed| tagged("s", signature(seed).as_bytes()));
+    let replies = [(1, signed(1)), (2, signed(1)), (2, reply(404, "", b"")), (2, signed(1)), (2, signed(2))];
+    let server = Server::new(replies.into_iter().flat_map(|(seed, signature)| [zip(seed), signature]).collect());
+    let old = server.install(&sandbox, "--key k.pub").path();
+    assert_eq!(server.install(&sandbox, "--key k.pub").says("warning: the new archive is refused").path(), old);
+    assert_eq!(server.install(&sandbox, "--key k.pub").says("no signature").path(), old);
+    server.install(&sandbox, "--key other.pub").fails("not signed with this key");
+    assert_eq!(sandbox.installed().len(), 1);
+    assert_ne!(server.install(&sandbox, "--key k.pub").path(), old);
+
+    sandbox.write("b.zip", archive(3));
+    sandbox.write("b.zip.minisig", signature(3));
+    let old = sandbox.run("install b.zip --key k.pub").path();
+    sandbox.write("b.zip", archive(4));
+    for _ in 0..2 {
+        assert_eq!(sandbox.run("install b.zip --key k.pub").says("the new archive is refused").path(), old);
+    }
+    sandbox.write("b.zip.minisig", signature(4));
+    assert_ne!(sandbox.run("install b.zip --key k.pub").path(), old);
+}

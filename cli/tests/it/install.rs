@@ -167,9 +167,10 @@ fn prune_spares_what_is_pinned_recent_or_mapped() {
     process.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
 
     sandbox.run("cache prune").succeeds().says("recently used");
-    sandbox.run("cache prune --keep-days 0 --dry-run").succeeds().says("would be removed");
+    sandbox.run("cache prune --keep-days 0").succeeds().says("kept, newest of its source");
+    sandbox.run("cache prune --keep-days 0 --including-newest --dry-run").succeeds().says("would be removed");
     assert!(idle.exists());
-    sandbox.run("cache prune --keep-days 0").succeeds();
+    sandbox.run("cache prune --keep-days 0 --including-newest").succeeds();
     assert_eq!([&pinned, &running, &idle].map(|folder| folder.exists()), [true, true, false]);
 
     process.wait().unwrap();
@@ -245,4 +246,20 @@ fn memory_does_not_grow_with_the_archive() {
     sandbox.write("a.zip", package(&[("big", &vec![7; 48 << 20])]));
     let mut command = sandbox.program("/bin/sh", "-c");
     Outcome::of(command.args(["ulimit -d 12000; exec \"$0\" install a.zip", PROGRAM])).succeeds();
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "it needs GNU tar")]
+fn a_tar_may_have_a_label_any_record_size_and_the_oldest_form() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a", noise(1, 3000));
+    for flags in ["-b 6000", "-V label", "-V label --format=pax", "--format=v7"] {
+        for compressor in ["", "-z"] {
+            Outcome::of(&mut sandbox.program("tar", &format!("{flags} {compressor} -cf a.tar a"))).succeeds();
+            let folder = sandbox.run("install a.tar").path();
+            assert_eq!((names(&folder), fs::read(folder.join("a")).unwrap()), (vec!["a".into()], noise(1, 3000)));
+        }
+    }
+    Outcome::of(&mut sandbox.program("tar", "-b 9000 -czf a.tar a")).succeeds();
+    sandbox.run("install a.tar --max-bytes 2000000").fails("padding is over the limit");
 }

@@ -110,6 +110,6 @@ fn a_loaded_dll_is_never_deleted_and_its_package_can_be_repaired() {
     sandbox.run("cache prune").succeeds();
     assert_eq!(names(&sandbox.path("cache/v1/staging")).len(), 1);
     drop(loaded);
-    sandbox.run("cache prune --keep-days 0").succeeds();
+    sandbox.run("cache prune --keep-days 0 --including-newest").succeeds();
     assert_eq!(["staging", "packages"].map(|area| names(&sandbox.path("cache/v1").join(area)).len()), [0, 0]);
 }

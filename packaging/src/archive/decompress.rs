@@ -22,7 +22,7 @@ pub fn tar<'a>(start: &[u8], input: impl BufRead + 'a) -> Result<Box<dyn Read + 
             decoder.window_log_max(MAX_WINDOW.ilog2()).map_err(super::read::unreadable)?;
             Box::new(Zstd(decoder))
         }
-        _ if start.get(257..262) == Some(b"ustar") => Box::new(input),
+        _ if start.get(257..262) == Some(b"ustar") || is_tar_header(start) => Box::new(input),
         [] => fail!(Archive, "the file is empty"),
         [b'B', b'Z', b'h', ..] => {
             fail!(Archive, "the archive is compressed with bzip2, and only gzip, xz and zstd are read")
@@ -31,6 +31,15 @@ pub fn tar<'a>(start: &[u8], input: impl BufRead + 'a) -> Result<Box<dyn Read + 
             let start = String::from_utf8_lossy(&start[..start.len().min(24)]);
             fail!(Archive, "not a zip, tar, tar.gz, tar.xz or tar.zst archive; it starts with {start:?}")
         }
+    })
+}
+
+/// Whether a block has a tar header's checksum. A volume's label and the oldest form of tar have no other mark.
+pub fn is_tar_header(block: &[u8]) -> bool {
+    (block.len() == 512).then(|| tar::Header::from_byte_slice(block)).is_some_and(|header| {
+        let mut summed = header.clone();
+        summed.set_cksum();
+        header.cksum().is_ok_and(|stated| summed.cksum().is_ok_and(|sum| sum == stated))
     })
 }
 

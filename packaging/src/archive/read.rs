@@ -5,11 +5,12 @@ use crate::error::{error, fail};
 use crate::{Error, Limits, Manifest, Result, tree};
 use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use zip::CompressionMethod as Method;
 
 /// The most bytes of tar headers before one entry. The tar reader holds them in memory.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
+const UNCLAIMED: &str = "over 1 MiB of it belongs to no file";
 /// How many bytes of a zip's directory may be read for each entry that is allowed. The zip reader holds it in memory.
 const DIRECTORY_BYTES: u64 = 512;
 /// The longest path or link target.
@@ -66,7 +67,7 @@ pub fn check_start(file: &File) -> Result<()> {
 /// Visits every entry. Returns whether the archive is a zip.
 pub fn visit(file: &File, limits: Limits, visitor: &mut dyn Visitor) -> Result<bool> {
     match open_tar(file)? {
-        Some(mut tar) => visit_tar(&mut tar, visitor).map(|()| false),
+        Some(mut tar) => visit_tar(&mut tar, limits, visitor).map(|()| false),
         None => visit_zip(BufReader::with_capacity(64 << 10, file), limits, visitor).map(|()| true),
     }
 }
@@ -166,11 +167,7 @@ impl<R: Read> Read for Rationed<'_, R> {
         let count = self.inner.read(buffer)?;
         self.ration.ran_dry.set(count == 0 && !buffer.is_empty());
         self.ration.left.update(|left| left.saturating_sub(count as u64));
-        if self.ration.left.get() == 0 {
-            Err(io::Error::other("over 1 MiB of it belongs to no file"))
-        } else {
-            Ok(count)
-        }
+        if self.ration.left.get() == 0 { Err(io::Error::other(UNCLAIMED)) } else { Ok(count) }
     }
 }
 
@@ -196,10 +193,40 @@ fn refuse_pax_sparse(entry: &mut tar::Entry<impl Read>, name: &str) -> Result<()
     Ok(())
 }
 
-fn visit_tar(stream: &mut dyn Read, visitor: &mut dyn Visitor) -> Result<()> {
+/// Leaves out the header that `tar --label` writes first. The tar reader cannot read its blank fields.
+fn without_label(stream: &mut dyn Read) -> Result<impl Read> {
+    const KIND: usize = 156;
+    let mut first = Vec::new();
+    (&mut *stream).take(512).read_to_end(&mut first).map_err(unreadable)?;
+    if decompress::is_tar_header(&first) && first[KIND] == b'V' {
+        first.clear();
+    }
+    Ok(io::Cursor::new(first).chain(stream))
+}
+
+/// Reads what follows the end marker, since the compressor's checksum comes last. Tar fills its last record with zeros,
+/// and a record may have any size.
+fn drain(rest: impl Read, limits: Limits) -> Result<()> {
+    let most = limits.bytes.max(MAX_HEADER_BYTES);
+    let (mut rest, mut others) = (BufReader::with_capacity(64 << 10, rest.take(most)), 0);
+    loop {
+        let bytes = rest.fill_buf().map_err(unreadable)?;
+        let count = bytes.len();
+        others += if bytes.iter().all(|&byte| byte == 0) { 0 } else { count as u64 };
+        rest.consume(count);
+        match count {
+            _ if others > MAX_HEADER_BYTES => return Err(damaged(UNCLAIMED)),
+            0 if rest.get_ref().limit() > 0 => return Ok(()),
+            0 => fail!(Limit, "the archive's padding is over the limit of {most} bytes"),
+            _ => {}
+        }
+    }
+}
+
+fn visit_tar(stream: &mut dyn Read, limits: Limits, visitor: &mut dyn Visitor) -> Result<()> {
     use tar::EntryType;
     let ration = Ration::new(MAX_HEADER_BYTES);
-    let mut tar = tar::Archive::new(Rationed { inner: stream, ration: &ration });
+    let mut tar = tar::Archive::new(Rationed { inner: without_label(stream)?, ration: &ration });
     for entry in tar.entries().map_err(unreadable)? {
         let mut entry = entry.map_err(unreadable)?;
         let name = utf8(&entry.path_bytes())?;
@@ -223,6 +250,5 @@ fn visit_tar(stream: &mut dyn Read, visitor: &mut dyn Visitor) -> Result<()> {
     if ration.ran_dry.get() {
         return Err(damaged("it has no end marker"));
     }
-    // The compressor's checksum comes after the end of the tar.
-    io::copy(&mut tar.into_inner(), &mut io::sink()).map(drop).map_err(unreadable)
+    drain(tar.into_inner().inner, limits)
 }

@@ -155,6 +155,14 @@ impl Job<'_> {
         Ok(Installed { package: cache.package(&id, &record), extracted })
     }
 
+    /// Whether a package of this archive is in the cache, and was signed with the key.
+    fn has_verified(self, sha256: Sha256) -> bool {
+        let (id, key) = (sha256.to_string(), self.options.key.as_ref().map(PublicKey::base64));
+        let names = self.cache.names(Area::Records).unwrap_or_default();
+        let mut records = names.iter().filter(|name| name.starts_with(&id)).filter_map(|name| self.cache.record(name));
+        key.is_some_and(|key| records.any(|record| record.signed_by.contains(&key)))
+    }
+
     /// The package, if it is installed and intact.
     fn find(self, sha256: Sha256) -> Result<Option<(String, Record)>> {
         let mut id = sha256.to_string();

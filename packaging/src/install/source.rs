@@ -106,8 +106,44 @@ impl<'a> Source<'a> {
         self.to_string().rsplit(std::path::is_separator).next().unwrap_or_default().into()
     }
 
-    /// Installs what the source holds. A pinned URL is contacted only if its archive is needed.
+    /// Installs what the source holds. If that is refused, a package from it that the same key signed is given instead,
+    /// since a publisher cannot replace an archive and its signature in one step.
     pub fn install(&mut self) -> Result<Installed> {
+        let job = self.job;
+        let Some(signer) = job.options.key.as_ref().filter(|_| job.options.sha256.is_none()) else {
+            return self.install_present();
+        };
+        let key = Sha256::of(format!("{} {}", self.key, signer.base64()));
+        let signed = job.cache.load::<Memo>(Area::Sources, &key.to_string()).map(|memo| memo.sha256);
+        let earlier = signed.or_else(|| Some(self.memo()?.sha256));
+        match self.install_present() {
+            Ok(installed) => {
+                let sha256 = installed.package.sha256;
+                if signed != Some(sha256) {
+                    self.remember(key, &Memo { sha256, fingerprint: None, validators: Validators::default() });
+                }
+                Ok(installed)
+            }
+            Err(error) if matches!(error.kind(), ErrorKind::Signature | ErrorKind::Hash) => {
+                self.hashed = None;
+                let earlier = earlier.filter(|&sha256| job.has_verified(sha256));
+                let Some(Ok(installed)) = earlier.map(|sha256| job.install(self, sha256)) else { return Err(error) };
+                warn(job.progress, format!("the new archive is refused: {error}; using the verified cached copy"));
+                Ok(installed)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Stores a memo if nothing is in the way. No install fails for lack of one.
+    fn remember(&self, key: Sha256, memo: &Memo) {
+        if let Ok(_lock) = self.job.cache.lock(key, Duration::ZERO, &|_| {}) {
+            self.job.cache.store(Area::Sources, &key.to_string(), memo).ok();
+        }
+    }
+
+    /// A pinned URL is contacted only if its archive is needed.
+    fn install_present(&mut self) -> Result<Installed> {
         let sha256 = match (&self.place, self.job.options.sha256) {
             (Place::Url(url), None) => return self.install_latest(&url.clone()),
             (Place::Url(_), Some(pinned)) => pinned,
@@ -198,11 +234,8 @@ impl<'a> Source<'a> {
         }
         let settled = files::changed(&metadata).elapsed().is_ok_and(|age| age > SETTLING_TIME);
         let sha256 = self.hash(path)?;
-        if settled && let Ok(_lock) = self.job.cache.lock(self.key, Duration::ZERO, &|_| {}) {
-            // The memo only saves time.
-            let memo = Memo { sha256, fingerprint, validators: Validators::default() };
-            self.job.cache.store(Area::Sources, &self.key.to_string(), &memo).ok();
-        }
+        let fingerprint = fingerprint.filter(|_| settled);
+        self.remember(self.key, &Memo { sha256, fingerprint, validators: Validators::default() });
         Ok(sha256)
     }
 
