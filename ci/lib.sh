@@ -123,7 +123,7 @@ hashes() {
 }
 
 # All that a build or a lane depends on.
-sources=(Cargo.toml Cargo.lock LICENSE README.md benchmarks builder ci cli cpu-variants loader packaging platform testing)
+sources=(Cargo.toml Cargo.lock LICENSE README.md benchmarks builder ci cli cpu-variants loader packaging platform switch testing)
 
 source_hash() {
   hashes "$root" "${sources[@]}" | sha256sum | cut -d ' ' -f 1

@@ -2,14 +2,13 @@
 
 #![forbid(unsafe_code)]
 
-mod limits;
 mod paired;
 
 use anyhow::{Context as _, Result, ensure};
 use clap::Parser;
+use ggml_fat_limits::{Limits, UNCACHED_BYTES};
 use ggml_fat_loader::{Context, DType, Tensor, Variant};
 use ggml_fat_tiers::{Cpu, OURS};
-use limits::{Limits, UNCACHED_BYTES};
 use paired::Ratio;
 use std::path::PathBuf;
 use std::time::Instant;

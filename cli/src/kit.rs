@@ -1,4 +1,4 @@
-//! The stand-in and the variants, in a folder that outlasts this process.
+//! Our library that holds every tier, in a folder that outlasts this process.
 
 use crate::variants::Variants;
 use anyhow::Context;

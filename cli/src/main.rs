@@ -8,19 +8,23 @@ mod check;
 mod cmake;
 mod completions;
 mod export_ops;
+mod help;
 mod install;
 mod kit;
 mod ops;
 mod output;
 mod pack;
 mod probe;
+mod profile;
 mod run;
+mod status;
 mod switch;
+mod table;
 mod variants;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use ggml_fat_packaging::serve_errand;
-use ggml_fat_switch::{CHILD_COMMAND, serve_child};
+use ggml_fat_switch::{CHILD_COMMAND, KEEP_COMMAND, REFUSAL_COMMAND, serve_child};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -34,12 +38,16 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Switch an installed program to the variants and prove it, or put it back
+    /// List the ggml programs here, and what computes in each
+    Status(status::Args),
+    /// Switch an installed program to ggml-fat and prove it, or put it back
     Use(switch::Args),
-    /// Run a program on the variants, changing none of its files
+    /// Run a program on ggml-fat, changing none of its files
     Run(run::Args),
-    /// Time a model before and after, changing nothing
+    /// Time a model before and after, and find its best flags
     Bench(bench::Args),
+    /// Run a program, and show where its time goes and what would help
+    Profile(profile::Args),
     /// Print the file for -DCMAKE_PROJECT_INCLUDE=, which builds any ggml project with our CPU backend
     Cmake(cmake::Args),
     /// Stage the variants in a folder under the names that ggml looks for
@@ -68,13 +76,24 @@ enum Command {
     /// Part of `use`, `bench` and `probe`, in a process of its own
     #[command(name = CHILD_COMMAND, hide = true)]
     Child,
+    /// What a hook runs after an upgrade
+    #[command(name = KEEP_COMMAND, hide = true)]
+    Keep { root: PathBuf, home: PathBuf, folder: PathBuf },
+    /// What our library asks under `run`
+    #[command(name = REFUSAL_COMMAND, hide = true)]
+    Refusal { library: PathBuf, file: PathBuf },
 }
 
 fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let matches = help::arrange(Cli::command()).get_matches_from(bench::respell(std::env::args_os()));
+    let outcome = match Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
+        Command::Status(args) => status::run(&args),
+        Command::Keep { root, home, folder } => switch::keep(&root, &home, &folder),
+        Command::Refusal { library, file } => run::refusal(&library, &file),
         Command::Use(args) => switch::run(&args),
         Command::Run(args) => run::run(&args),
         Command::Bench(args) => bench::run(&args),
+        Command::Profile(args) => profile::run(&args),
         Command::Child => serve_child().map(|()| ExitCode::SUCCESS).map_err(Into::into),
         Command::Cmake(args) => cmake::run(&args),
         Command::Build(args) => build::run(&args),
@@ -90,7 +109,7 @@ fn main() -> ExitCode {
         Command::Completions(args) => completions::run(&args, &Cli::command()),
     };
     outcome.unwrap_or_else(|error| {
-        output::note(format_args!("ggml-fat: {error:#}"));
+        output::complain(&error);
         ExitCode::FAILURE
     })
 }

@@ -5,7 +5,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
 use std::cell::{Cell, RefCell};
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 /// The version of every JSON document that the packaging commands print.
@@ -34,6 +35,41 @@ pub fn print_json(object: &impl serde::Serialize, more: &[(&str, Value)]) -> any
 /// Prints a line to stderr, if it can.
 pub fn note(line: impl Display) {
     io::stderr().write_all(format!("{line}\n").as_bytes()).ok();
+}
+
+/// Prints an error to stderr, wrapped on a terminal.
+pub fn complain(error: &anyhow::Error) {
+    let text = format!("ggml-fat: {error:#}");
+    note(if io::stderr().is_terminal() { wrapped(&text, columns(), "  ") } else { text });
+}
+
+/// Prints sentences to stdout, wrapped on a terminal, where later lines start with `indent`.
+pub fn print_prose(text: &str, indent: &str) -> anyhow::Result<()> {
+    print(if io::stdout().is_terminal() { wrapped(text, columns(), indent) } else { text.into() })
+}
+
+/// The width for text: the terminal's, up to what is easy to read.
+pub fn columns() -> usize {
+    terminal_size::terminal_size().map_or(80, |(width, _)| usize::from(width.0)).clamp(40, 100)
+}
+
+/// Breaks lines only between words, so that a path stays whole.
+pub fn wrapped(text: &str, columns: usize, indent: &str) -> String {
+    let options =
+        textwrap::Options::new(columns).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::fill(text, options.subsequent_indent(indent))
+}
+
+/// A path as one word of a command that can be pasted.
+pub fn word(path: &Path) -> String {
+    let text = dunce::simplified(path).to_string_lossy();
+    let is_plain =
+        |letter: char| letter.is_alphanumeric() || "_-+.,:@/".contains(letter) || std::path::is_separator(letter);
+    match text.chars().all(is_plain) {
+        true => text.into(),
+        false if cfg!(windows) => format!("\"{text}\""),
+        false => format!("'{}'", text.replace('\'', r"'\''")),
+    }
 }
 
 /// Shows a job's events: steps as lines, with a bar on a terminal.

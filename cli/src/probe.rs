@@ -1,10 +1,10 @@
 //! `ggml-fat probe`: which variant wins, why each other does not, and whose library computes in a program.
 
-use crate::output::print;
-use crate::switch::{computes, heading};
+use crate::output::{print, print_prose, word};
+use crate::switch::{INDENT, computes, heading};
 use anyhow::Context;
 use ggml_fat_loader::{Error, Loader, Report, Speed, Variant};
-use ggml_fat_switch::{Computing, Install, Target, examine};
+use ggml_fat_switch::{Row, State, Target, rows_of};
 use ggml_fat_tiers::Tier;
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
@@ -12,6 +12,9 @@ use std::process::ExitCode;
 
 #[derive(clap::Args)]
 #[allow(clippy::struct_excessive_bools, reason = "each is a flag")]
+#[command(after_help = "Examples:
+  ggml-fat probe llama-server        whose library computes in a program
+  ggml-fat probe DIR --cpu znver3    which variant another CPU would get")]
 pub struct Args {
     /// A folder of variants, or a program or an environment, as for `use` [default: GGML_FAT_PATH, beside this program,
     /// then ../lib]
@@ -37,15 +40,14 @@ fn known_cpu(name: &str) -> Result<String, Error> {
     ggml_fat_loader::cpu_named(name).map(|_| name.into())
 }
 
-/// A ggml, and what computes in it.
-type Finding = (Install, ggml_fat_switch::Result<Computing>);
-
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let named = args.target.as_deref();
     let findings = named.filter(|_| args.cpu.is_none()).map(findings).transpose()?.unwrap_or_default();
-    let folder = findings.first().map(|(install, computing)| match computing {
-        Ok(computing) if computing.tier.is_some() => computing.library.parent().unwrap_or(install.folder()),
-        _ => install.folder(),
+    let is_ours = |row: &Row| row.state == State::Switched;
+    // An earlier release kept its variants below the program's folder.
+    let folder = findings.first().map(|row| match &row.computing {
+        Some(computing) if is_ours(row) => computing.library.parent().unwrap_or(&row.folder),
+        _ => &row.folder,
     });
     let mut loader = folder.or(named).into_iter().fold(Loader::new(), Loader::dir).verify(args.verify);
     if args.trial {
@@ -58,44 +60,68 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     if args.json {
         print(as_json(&report, origin, speeds.as_deref(), &findings)?)?;
     } else {
-        if findings.is_empty() || !report.candidates.is_empty() {
-            print(as_text(&report, origin, speeds.as_deref()))?;
+        findings.iter().try_for_each(|row| describe(row, named.unwrap_or(Path::new(""))))?;
+        // Our library outscores every variant beside it, so a list of those would mislead.
+        let chose_one = |row: &Row| {
+            row.computing.as_ref().is_some_and(|it| report.candidates.iter().any(|file| file.path == it.library))
+        };
+        let matters = !findings.first().is_some_and(|row| is_ours(row) && !chose_one(row))
+            || args.bench
+            || args.verify
+            || args.trial;
+        if findings.is_empty() || !report.candidates.is_empty() && matters {
+            print(format_args!(
+                "{}{}",
+                if findings.is_empty() { "" } else { "\n" },
+                as_text(&report, origin, speeds.as_deref())
+            ))?;
         }
-        findings.iter().try_for_each(|finding| print(describe(finding, named.unwrap_or(Path::new("")))))?;
     }
     if findings.is_empty() && report.selected().is_none() {
         return Err(Error::NoVariant(report.into()).into());
     }
-    Ok(if findings.iter().all(|(_, computing)| computing.is_ok()) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if findings.iter().all(|row| row.computing.is_some() || row.state == State::BuiltWithOurs) {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }
 
 /// None for a folder with no ggml, which is then judged as a folder of variants.
-fn findings(named: &Path) -> anyhow::Result<Vec<Finding>> {
+fn findings(named: &Path) -> anyhow::Result<Vec<Row>> {
     let is_variant = |entry: std::fs::DirEntry| Tier::name_in(&entry.file_name().to_string_lossy()).is_some();
     let has_variants = named.read_dir().is_ok_and(|entries| entries.flatten().any(is_variant));
     let target = match if has_variants { Target::in_folder(named) } else { Target::find(named) } {
         Err(ggml_fat_switch::Error::NoTarget(_)) => return Ok(Vec::new()),
         target => target?,
     };
-    let installs = match target.installs() {
-        Err(ggml_fat_switch::Error::NoGgml(_)) if named.is_dir() => &[],
-        Err(_) if has_variants => &[],
-        installs => installs?,
-    };
-    Ok(installs.iter().map(|install| (install.clone(), examine(install))).collect())
+    let mut rows = rows_of(std::slice::from_ref(&target));
+    rows.retain(|row| ![State::BuiltIn, State::Uninstalled].contains(&row.state));
+    match target.installs() {
+        Err(ggml_fat_switch::Error::NoGgml(_)) if named.is_dir() => Ok(rows),
+        Err(refusal) if rows.is_empty() && !has_variants => Err(refusal.into()),
+        _ => Ok(rows),
+    }
 }
 
-fn describe((install, computing): &Finding, named: &Path) -> String {
-    let named = named.display();
-    let verdict = match computing {
-        Ok(ours @ Computing { tier: Some(_), .. }) => format!("result:   {}", computes(ours)),
-        Ok(theirs) => format!(
-            "result:   {}\nchange:   `ggml-fat use` on {named} switches it; `ggml-fat run -- PROGRAM` changes no file",
-            computes(theirs)
-        ),
-        Err(error) => format!("result:   it cannot compute: {error}"),
+/// The answer comes first, then what to do about it, then the files.
+fn describe(row: &Row, named: &Path) -> anyhow::Result<()> {
+    match (&row.computing, &row.error) {
+        _ if row.state == State::BuiltWithOurs => {
+            print(format_args!("result:   ggml-fat is built into {}", word(&row.folder)))?;
+        }
+        (Some(computing), _) => print(format_args!("result:   {}", computes(computing)))?,
+        (None, Some(error)) => print_prose(&format!("result:   it cannot compute: {error}"), INDENT)?,
+        (None, None) => print("result:   it cannot compute")?,
+    }
+    let advice = match row.state {
+        State::Own => Some("this switches it, and `ggml-fat run` does with no file changed:"),
+        State::Undone => Some("the switch was undone by an upgrade; this mends it:"),
+        State::Damaged => Some("a file of ggml-fat's is damaged or gone; this mends it:"),
+        _ => None,
     };
-    format!("{}\n{verdict}", heading(install))
+    advice.map_or(Ok(()), |advice| print(format_args!("change:   {advice}\n{INDENT}ggml-fat use {}", word(named))))?;
+    row.install.as_ref().map_or(Ok(()), |install| print(heading(install)))
 }
 
 fn speeds(report: &Report) -> anyhow::Result<Vec<(&'static Tier, Speed)>> {
@@ -108,13 +134,13 @@ fn as_json(
     report: &Report,
     origin: Option<&str>,
     speeds: Option<&[(&Tier, Speed)]>,
-    findings: &[Finding],
+    findings: &[Row],
 ) -> anyhow::Result<String> {
     let mut json: Value = serde_json::from_str(&report.to_json())?;
-    let host = |(install, computing): &Finding| {
-        let error = computing.as_ref().err().map(ToString::to_string);
-        let (base, backend) = (install.base.to_string_lossy(), serde_json::to_value(&install.backend).ok());
-        json!({ "base": base, "backend": backend, "computing": computing.as_ref().ok(), "error": error })
+    let host = |Row { install, computing, error, state, .. }: &Row| {
+        let base = install.as_ref().map(|install| install.base.to_string_lossy());
+        let backend = install.as_ref().and_then(|install| serde_json::to_value(&install.backend).ok());
+        json!({ "base": base, "backend": backend, "computing": computing, "error": error, "state": state })
     };
     (json["origin"], json["hosts"]) = (origin.into(), findings.iter().map(host).collect());
     if let Some(speeds) = speeds {

@@ -10,7 +10,8 @@
 //!
 //! A program with no ggml calls [`Loader::load`], and computes through a [`Context`].
 
-mod binary;
+#[doc(hidden)]
+pub mod binary;
 mod choose;
 mod context;
 mod error;

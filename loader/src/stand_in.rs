@@ -8,8 +8,14 @@ pub const FOLDER: &str = ".ggml-fat";
 /// A function that only the stand-in exports.
 pub const MARKER: &str = "ggml_fat_stand_in";
 
-/// Where a stand-in in `folder` finds its variants. They lie two levels down, since ollama takes any subfolder with
-/// ggml's libraries for a GPU's.
+/// Under `ggml-fat run`, this names the command, which the stand-in asks about each ggml that the program loads.
+pub const COMMAND_VARIABLE: &str = "GGML_FAT_RUN_COMMAND";
+/// The hidden subcommand that answers. It takes the stand-in's file, and one of the ggml's.
+pub const REFUSAL_COMMAND: &str = "refusal";
+/// This lists the folders that the command has checked already.
+pub const CHECKED_VARIABLE: &str = "GGML_FAT_RUN_CHECKED";
+
+/// Where the stand-in of an earlier release, in `folder`, has its variants.
 pub fn variants(folder: &Path) -> PathBuf {
     folder.join(FOLDER).join("variants")
 }

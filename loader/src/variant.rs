@@ -50,10 +50,12 @@ impl Variant {
         let open = || {
             binary::check(path).map_err(Verdict::Damaged)?;
             let whole = std::path::absolute(path).map_err(|cause| Verdict::Unloadable(cause.to_string()))?;
-            let library = open_library(&whole).map_err(|why| Verdict::Unloadable(format!("cannot be loaded: {why}")))?;
+            let library =
+                open_library(&whole).map_err(|why| Verdict::Unloadable(format!("cannot be loaded: {why}")))?;
             // SAFETY: that is the entry's type, every version of the table has the tier there, and its text is static.
             let name = unsafe {
-                let table = library.function::<api::Entry>(c"ggml_fat_api").and_then(|entry| entry(api::VERSION).as_ref());
+                let table =
+                    library.function::<api::Entry>(c"ggml_fat_api").and_then(|entry| entry(api::VERSION).as_ref());
                 table.and_then(|table| text(table.tier))
             };
             let tier = name.as_deref().and_then(Tier::named);

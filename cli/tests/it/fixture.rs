@@ -87,6 +87,7 @@ impl Sandbox {
         command
             .env_clear()
             .envs(["PATH", "SystemRoot"].iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+        command.env("XDG_STATE_HOME", self.path("state")).env("XDG_CONFIG_HOME", self.path("config"));
         command.env("GGML_FAT_CACHE", self.path("cache")).current_dir(self.path("")).args(args.split_whitespace());
         command
     }

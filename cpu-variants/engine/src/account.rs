@@ -69,3 +69,15 @@ impl Team for Counted<'_> {
         self.team.reads(weights, matrix, rows);
     }
 }
+
+impl Account<'_> {
+    /// The time of each stage that ran.
+    pub fn times(&self) -> impl Iterator<Item = Duration> {
+        self.stages.iter().map(|stage| stage.1)
+    }
+
+    /// The micro-kernels that a stage used.
+    pub fn kernels(&self, _stage: usize) -> &[&'static str] {
+        &[]
+    }
+}

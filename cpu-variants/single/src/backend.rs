@@ -6,7 +6,12 @@ use std::ptr;
 
 #[unsafe(no_mangle)]
 extern "C" fn ggml_backend_cpu_reg() -> Handle {
-    host::registry()
+    let registry = host::registry();
+    if registry.is_null() {
+        // A host that links this has no other CPU backend, and will stop.
+        ggml_fat_platform::say::once(host::NO_BACKEND);
+    }
+    registry
 }
 
 /// There are no tables to fill.

@@ -6,6 +6,9 @@ use std::ffi::{CStr, c_int};
 use std::ptr;
 use std::sync::OnceLock;
 
+/// It follows the line that gives the cause.
+pub(crate) const NO_BACKEND: &str = "the program has no CPU backend. Correct the above; or if it was switched, `ggml-fat use PROGRAM --undo` puts its own back";
+
 /// Names the `fn(Variant) -> Option<Served>` with which a library finds its ggml.
 #[macro_export]
 macro_rules! finds_its_ggml {
@@ -49,7 +52,7 @@ pub(crate) fn first() -> Option<Served> {
 
 /// The same, for the functions that have no way to report a failure.
 pub(crate) fn get() -> Served {
-    first().unwrap_or_else(|| stop("there is no CPU backend"))
+    first().unwrap_or_else(|| stop(NO_BACKEND))
 }
 
 /// One of the backend's services.

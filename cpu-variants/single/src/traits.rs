@@ -37,7 +37,7 @@ fn partner(dtype: DType) -> DType {
 }
 
 fn with_kernels<T>(work: impl FnOnce(&dyn Kernels) -> T) -> T {
-    let choice = choice::get().unwrap_or_else(|| host::stop("there is no CPU backend"));
+    let choice = choice::get().unwrap_or_else(|| host::stop(host::NO_BACKEND));
     with_default_float_mode(|| work(choice.kernels))
 }
 

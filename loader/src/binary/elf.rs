@@ -1,9 +1,10 @@
 //! ELF files. The linker maps a short file, and dies of SIGBUS when it touches the missing part.
 
+use super::{Binary, text};
 use ggml_fat_tiers::Arch;
 use object::elf::{self, FileHeader64};
-use object::read::elf::{Dyn, FileHeader, ProgramHeader};
-use object::{LittleEndian as Le, ReadCache, ReadRef};
+use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader, Sym};
+use object::{LittleEndian as Le, ReadCache, ReadRef, StringTable};
 use std::fs::File;
 
 type Header = FileHeader64<Le>;
@@ -34,8 +35,44 @@ pub(super) fn check(data: &ReadCache<File>, size: u64) -> Result<(), String> {
     Ok(())
 }
 
-pub(super) fn needed(data: &ReadCache<File>) -> Option<Vec<String>> {
-    let table = Header::parse(data).and_then(|header| header.sections(Le, data)?.dynamic_table(Le, data)).ok()?;
-    let names = table.iter().filter(|entry| entry.tag == elf::DT_NEEDED).filter_map(|entry| table.string(entry).ok());
-    Some(names.map(|name| String::from_utf8_lossy(name).into_owned()).collect())
+pub(super) fn parse<'a>(data: impl ReadRef<'a>, with_symbols: bool) -> Option<Binary> {
+    let header = Header::parse(data).ok().filter(|header| header.e_machine(Le).0 == Arch::HOST.elf_machine())?;
+    let (sections, mut binary) = (header.sections(Le, data).ok()?, Binary::default());
+    let dynamic = sections.dynamic_table(Le, data).ok()?;
+    for entry in &dynamic {
+        match entry.tag {
+            elf::DT_NEEDED => binary.needed.push(text(dynamic.string(entry).ok()?)),
+            elf::DT_SONAME => binary.own_name = Some(text(dynamic.string(entry).ok()?)),
+            _ => {}
+        }
+    }
+    for segment in header.program_headers(Le, data).ok()? {
+        if let Ok(Some(linker)) = segment.interpreter(Le, data) {
+            binary.linker = Some(text(linker).into());
+        } else if segment.p_type(Le) == elf::PT_TLS {
+            binary.thread_local_bytes = segment.p_memsz(Le).saturating_add(segment.p_align(Le));
+        }
+    }
+    if !with_symbols {
+        return Some(binary);
+    }
+    let symbols = sections.symbols(Le, data, elf::SHT_DYNSYM).ok()?;
+    if !symbols.is_empty() {
+        let names: StringTable =
+            StringTable::new(sections.section(symbols.string_section()).ok()?.data(Le, data).ok()?);
+        for symbol in symbols.iter().filter(|symbol| !symbol.is_local() && !symbol.is_weak()) {
+            let set = if symbol.is_undefined(Le) { &mut binary.imports } else { &mut binary.exports };
+            set.insert(text(symbol.name(Le, names).ok()?));
+        }
+    }
+    Some(binary)
+}
+
+/// A copy of a library with another name of its own. None if that is longer than the present one.
+pub fn renamed(library: &[u8], name: &str) -> Option<Vec<u8>> {
+    let old = parse(library, false)?.own_name.filter(|old| old.len() >= name.len().max(1))?;
+    let (start, mut copy) = (library.windows(old.len()).position(|bytes| bytes == old.as_bytes())?, library.to_vec());
+    copy[start..][..old.len()].fill(0);
+    copy[start..][..name.len()].copy_from_slice(name.as_bytes());
+    parse(&*copy, false)?.own_name.is_some_and(|new| new == name).then_some(copy)
 }

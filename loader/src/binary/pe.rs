@@ -1,6 +1,7 @@
 //! PE files. Windows runs a DLL's start-up code even if that is all zeros.
 
-use object::read::pe::{ImageNtHeaders, PeFile64};
+use super::{Binary, text};
+use object::read::pe::{ImageNtHeaders, Import, PeFile64};
 use object::{LittleEndian as Le, ReadCache, ReadRef, pe};
 use std::fs::File;
 
@@ -33,8 +34,28 @@ pub(super) fn check(data: &ReadCache<File>, size: u64) -> Result<(), String> {
     Ok(())
 }
 
-pub(super) fn needed(data: &ReadCache<File>) -> Option<Vec<String>> {
-    let table = PeFile64::parse(data).ok()?.import_table().ok()??;
-    let names = table.descriptors().ok()?.flatten().filter_map(|entry| table.name(entry.name.get(Le)).ok());
-    Some(names.map(|name| String::from_utf8_lossy(name).into_owned()).collect())
+pub(super) fn parse<'a>(data: impl ReadRef<'a>, with_symbols: bool) -> Option<Binary> {
+    let is_native =
+        |file: &PeFile64<'a, _>| file.nt_headers().file_header().machine.get(Le) == pe::IMAGE_FILE_MACHINE_AMD64;
+    let (file, mut binary) = (PeFile64::parse(data).ok().filter(is_native)?, Binary::default());
+    if let Some(table) = file.import_table().ok()? {
+        for library in table.descriptors().ok()?.flatten() {
+            binary.needed.push(text(table.name(library.name.get(Le)).ok()?));
+            let mut thunks = table.thunks(library.first_thunk.get(Le)).ok()?;
+            while with_symbols && let Some(thunk) = thunks.next::<pe::ImageNtHeaders64>().ok()? {
+                if let Ok(Import::Name(_, name)) = table.import::<pe::ImageNtHeaders64>(thunk) {
+                    binary.imports.insert(text(name));
+                }
+            }
+        }
+    }
+    if with_symbols && let Some(table) = file.export_table().ok()? {
+        binary.exports = table.exports().ok()?.into_iter().filter_map(|export| export.name.map(text)).collect();
+    }
+    Some(binary)
+}
+
+/// A copy of a library that can go by another name, as any can: a DLL has no name but its file's.
+pub fn renamed(library: &[u8], _name: &str) -> Option<Vec<u8>> {
+    Some(library.to_vec())
 }

@@ -13,6 +13,12 @@ pub fn cache_home() -> Option<PathBuf> {
     chosen.or_else(|| Some(env::home_dir()?.join(".cache")))
 }
 
+/// The user's folder for what programs remember between runs.
+pub fn state_home() -> Option<PathBuf> {
+    let chosen = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    chosen.or_else(|| Some(env::home_dir()?.join(".local/state")))
+}
+
 /// A file's permission bits, as archives store them.
 pub fn mode(metadata: &Metadata) -> u32 {
     metadata.mode() & 0o777

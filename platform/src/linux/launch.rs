@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command};
 
 /// Runs the command so that its streams, its signals and its status are this process's. It returns only if the
@@ -25,3 +26,7 @@ pub fn end_with_parent() {
     // SAFETY: the option takes a signal's number.
     unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
 }
+
+/// Has a child look in `folders` for what the libraries that it opens need, if a program would. Here a library names
+/// its own folders.
+pub fn search_in(_command: &mut Command, _folders: &[&Path]) {}

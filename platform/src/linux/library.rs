@@ -35,6 +35,11 @@ impl Library {
         })
     }
 
+    /// Like [`open`](Self::open), but what the library needs is looked for wherever a program would find it.
+    pub fn open_as_host(path: &Path) -> Result<Self, String> {
+        Self::open(path)
+    }
+
     /// The program and each library that it has loaded, whether globally or not.
     pub fn all_loaded() -> impl Iterator<Item = Self> {
         unsafe extern "C" fn note(info: *mut libc::dl_phdr_info, _: usize, names: *mut c_void) -> c_int {
@@ -123,7 +128,12 @@ fn own_address() -> *const c_void {
 /// The path by which the library that holds this code was opened. It may be a link, or relative to a former working
 /// directory.
 pub fn own_name() -> Option<PathBuf> {
-    name_at(own_address()).map(|name| c_path::decode(&name))
+    opened_as(own_address())
+}
+
+/// Like [`own_name`], for the library that is mapped at an address.
+pub fn opened_as(address: *const c_void) -> Option<PathBuf> {
+    name_at(address).map(|name| c_path::decode(&name))
 }
 
 /// The real path of the library or program that holds this code.

@@ -32,6 +32,8 @@ pub(crate) mod mapping;
 #[cfg(feature = "tools")]
 pub mod ownership;
 #[cfg(feature = "tools")]
+pub mod places;
+#[cfg(feature = "tools")]
 pub mod toolchain;
 #[cfg(feature = "tools")]
 pub mod usage;

@@ -3,18 +3,31 @@
 use crate::c_path;
 use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-/// The Debian package that installed a file.
+/// The package of dpkg, rpm or pacman that installed a file.
 pub fn package_of(file: &Path) -> Option<String> {
     // With a merged /usr, a package may list the file under either name.
     let short = file.strip_prefix("/usr").ok().map(|rest| Path::new("/").join(rest));
-    let answer = Command::new("dpkg-query").arg("--search").arg(file).args(short).stdin(Stdio::null()).output().ok()?;
-    let answer = String::from_utf8_lossy(&answer.stdout);
-    let owner = answer.lines().find(|line| !line.contains("diversion "))?.split_once(": ")?.0;
-    Some(owner.into())
+    [file].into_iter().chain(short.as_deref()).find_map(|file| {
+        let ask = |program: &str, flags: &[&str]| {
+            let answer = Command::new(program).args(flags).arg(file).stdin(Stdio::null()).output().ok()?;
+            let lines = answer.status.success().then(|| String::from_utf8_lossy(&answer.stdout))?;
+            lines.lines().find(|line| !line.contains("diversion ")).map(String::from)
+        };
+        let debian = ask("dpkg-query", &["--search"]).and_then(|line| Some(line.split_once(": ")?.0.into()));
+        debian
+            .or_else(|| ask("rpm", &["--query", "--queryformat", "%{NAME}\n", "--file"]))
+            .or_else(|| ask("pacman", &["--query", "--quiet", "--owns"]))
+    })
+}
+
+/// Whether only the administrator can change what `path` leads to.
+pub fn is_administrators(path: &Path) -> bool {
+    let is_closed = |path: &Path| path.metadata().is_ok_and(|found| found.uid() == 0 && found.mode() & 0o022 == 0);
+    path.canonicalize().is_ok_and(|path| path.ancestors().all(is_closed))
 }
 
 /// Whether this user may add files to a folder, on a file system that allows it.

@@ -15,6 +15,9 @@ use std::{env, io, ptr};
 pub const IS_POSSIBLE: bool = true;
 
 const VARIABLE: &str = "LD_AUDIT";
+const TUNABLES: &str = "GLIBC_TUNABLES";
+/// For the libraries of the programs that a launcher starts. jemalloc takes under 3 KiB. Each thread's stack pays for it.
+const SPARE_ROOM: u64 = 8 << 10;
 /// glibc passes over a longer path in silence.
 const MAX_PATH: usize = 254;
 /// `LA_SER_ORIG`: the name is as the program gave it, and no folder has been searched yet.
@@ -30,8 +33,9 @@ pub enum Answer {
     ThisLibrary,
 }
 
-/// Has `library`, which uses [`answer_loads!`](crate::answer_loads), answer for `command` and all that it starts.
-pub fn through(library: &Path, command: &mut Command) -> io::Result<()> {
+/// Has `library`, which uses [`answer_loads!`](crate::answer_loads), answer for `command` and all that it starts. The
+/// libraries that the program starts with have `thread_local_bytes` of thread-local variables.
+pub fn through(library: &Path, command: &mut Command, thread_local_bytes: u64) -> io::Result<()> {
     let mut list = OsString::from(std::path::absolute(library)?);
     if list.len() > MAX_PATH || list.as_bytes().contains(&b':') {
         return Err(io::Error::other(format!("its path must have no colon, and at most {MAX_PATH} bytes")));
@@ -39,22 +43,53 @@ pub fn through(library: &Path, command: &mut Command) -> io::Result<()> {
     if let Some(others) = env::var_os(VARIABLE).filter(|others| !others.is_empty()) {
         list.extend([":".as_ref(), others.as_os_str()]);
     }
-    command.env(VARIABLE, list);
+    let tunables = with_room(&env::var(TUNABLES).unwrap_or_default(), thread_local_bytes.saturating_add(SPARE_ROOM));
+    command.env(VARIABLE, list).env(TUNABLES, tunables);
     Ok(())
 }
 
-/// Whether the system would ignore [`through`] for this program, because it gains rights when it starts.
-pub fn is_ignored_by(program: &Path) -> bool {
-    use std::os::unix::fs::MetadataExt;
-    // SAFETY: these only read.
-    let (user, group) = unsafe { (libc::getuid(), libc::getgid()) };
-    program.metadata().is_ok_and(|file| {
-        file.mode() & libc::S_ISUID != 0 && file.uid() != user
-            || file.mode() & libc::S_ISGID != 0 && file.gid() != group
-    })
+/// With an auditor, glibc sizes the block of thread-local variables before it has seen the program's libraries. One that
+/// must have its variables in that block, as jemalloc must, then stops the program unless there is room to spare.
+fn with_room(tunables: &str, bytes: u64) -> String {
+    const ROOM: &str = "glibc.rtld.optional_static_tls=";
+    let (given, mut others): (Vec<_>, Vec<_>) = tunables.split(':').partition(|tunable| tunable.starts_with(ROOM));
+    let number = |text: &str| text.strip_prefix("0x").map_or(text.parse(), |digits| u64::from_str_radix(digits, 16));
+    let given = given.last().and_then(|tunable| number(&tunable[ROOM.len()..]).ok()).unwrap_or(0);
+    let room = format!("{ROOM}{}", given.max(bytes));
+    others.retain(|tunable| !tunable.is_empty());
+    others.push(&room);
+    others.join(":")
 }
 
-/// Makes a shared library answer, with a `fn(&Path) -> Answer`, for the programs that are started [`through`] it.
+/// Keeps a command that a served program starts from being served, or having anything preloaded.
+pub fn exempt(command: &mut Command) -> &mut Command {
+    command.env_remove(VARIABLE).env_remove("LD_PRELOAD")
+}
+
+/// Why the system would ignore [`through`] for this program, if it would: it gains rights when it starts.
+pub fn why_ignored_by(program: &Path) -> Option<&'static str> {
+    use std::os::unix::fs::MetadataExt;
+    let (file, path) = (program.metadata().ok()?, c_path::encode(program)?);
+    // SAFETY: these only read. The names are C strings, and with no buffer only the attribute's size is given.
+    let (user, group, capabilities) = unsafe {
+        (
+            libc::getuid(),
+            libc::getgid(),
+            libc::getxattr(path.as_ptr(), c"security.capability".as_ptr(), ptr::null_mut(), 0),
+        )
+    };
+    if file.mode() & libc::S_ISUID != 0 && file.uid() != user {
+        Some("is setuid")
+    } else if file.mode() & libc::S_ISGID != 0 && file.gid() != group {
+        Some("is setgid")
+    } else {
+        // Root has every capability already.
+        (capabilities > 0 && user != 0).then_some("has file capabilities")
+    }
+}
+
+/// Makes a shared library answer, for the programs that are started [`through`] it. It takes a
+/// `fn(wanted: &Path, asker: &Path) -> Answer`; the asker is a library, or empty for the program.
 #[macro_export]
 macro_rules! answer_loads {
     ($answer:path) => {
@@ -67,25 +102,32 @@ macro_rules! answer_loads {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn la_objsearch(
             name: *const ::std::ffi::c_char,
-            _asker: *mut usize,
+            asker: *const *const [*const ::std::ffi::c_char; 2],
             stage: ::std::ffi::c_uint,
         ) -> *const ::std::ffi::c_char {
-            // SAFETY: the linker passes a C string.
-            unsafe { $crate::redirect::search(name, stage, $answer) }
+            // SAFETY: the linker passes a C string, and a cookie that is the address of the asker's `link_map`, whose
+            // second word is its name.
+            unsafe { $crate::redirect::search(name, (**asker)[1], stage, $answer) }
         }
     };
 }
 
 /// # Safety
-/// `name` is a C string.
+/// `name` and `asker` are C strings.
 #[doc(hidden)]
-pub unsafe fn search(name: *const c_char, stage: c_uint, answer: fn(&Path) -> Answer) -> *const c_char {
+pub unsafe fn search(
+    name: *const c_char,
+    asker: *const c_char,
+    stage: c_uint,
+    answer: fn(&Path, &Path) -> Answer,
+) -> *const c_char {
     static OWN: OnceLock<Option<CString>> = OnceLock::new();
     if stage != AS_ASKED {
         return name;
     }
     // SAFETY: the caller's promise.
-    match answer(&c_path::decode(unsafe { CStr::from_ptr(name) })) {
+    let [wanted, asker] = [name, asker].map(|text| c_path::decode(unsafe { CStr::from_ptr(text) }));
+    match answer(&wanted, &asker) {
         Answer::Allow => name,
         Answer::Refuse => ptr::null(),
         Answer::ThisLibrary => {
@@ -107,4 +149,16 @@ macro_rules! on_load {
             call
         };
     };
+}
+
+#[cfg(test)]
+mod tests {
+    use super::with_room;
+
+    #[test]
+    fn the_users_tunables_stay_and_so_does_more_room() {
+        assert_eq!(with_room("", 9), "glibc.rtld.optional_static_tls=9");
+        assert_eq!(with_room("glibc.rtld.optional_static_tls=0x10:a=1", 9), "a=1:glibc.rtld.optional_static_tls=16");
+        assert_eq!(with_room("a=1:glibc.rtld.optional_static_tls=2", 9), "a=1:glibc.rtld.optional_static_tls=9");
+    }
 }

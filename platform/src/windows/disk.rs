@@ -13,6 +13,11 @@ pub fn cache_home() -> Option<PathBuf> {
     chosen.or_else(|| Some(env::home_dir()?.join("AppData").join("Local")))
 }
 
+/// The user's folder for what programs remember between runs.
+pub fn state_home() -> Option<PathBuf> {
+    cache_home()
+}
+
 /// A file's permission bits, as archives store them. Any file here may be run.
 pub fn mode(metadata: &Metadata) -> u32 {
     if metadata.permissions().readonly() { 0o555 } else { 0o755 }

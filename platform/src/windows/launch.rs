@@ -1,10 +1,10 @@
 //! Handing this process over to another program.
 
 use super::{child, snapshot, trial};
-use std::io;
 use std::os::windows::io::{AsRawHandle, HandleOrNull, OwnedHandle, RawHandle};
+use std::path::Path;
 use std::process::{Child, Command};
-use std::ptr;
+use std::{env, io, ptr};
 use windows_sys::Win32::System::JobObjects as job;
 use windows_sys::Win32::System::Threading::{
     GetCurrentProcess, INFINITE, PROCESS_SYNCHRONIZE, TerminateProcess, WaitForSingleObject,
@@ -59,5 +59,19 @@ pub fn end_with_parent() {
             WaitForSingleObject(parent.as_raw_handle(), INFINITE);
             TerminateProcess(GetCurrentProcess(), 1);
         });
+    }
+}
+
+/// Has a child look in `folders` for what the libraries that it opens need, if a program would.
+pub fn search_in(command: &mut Command, folders: &[&Path]) {
+    let plain = |folder: &&Path| {
+        let text = folder.to_str().and_then(|text| text.strip_prefix(r"\\?\"));
+        text.map_or(folder.into(), |rest| {
+            rest.strip_prefix("UNC").map_or(rest.into(), |share| format!(r"\{share}").into())
+        })
+    };
+    let others = env::var_os("PATH").unwrap_or_default();
+    if let Ok(all) = env::join_paths(folders.iter().map(plain).chain(env::split_paths(&others))) {
+        command.env("PATH", all);
     }
 }

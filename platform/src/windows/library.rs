@@ -13,7 +13,7 @@ use windows_sys::Win32::System::Diagnostics::Debug::{
 use windows_sys::Win32::System::LibraryLoader::{
     GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, GET_MODULE_HANDLE_EX_FLAG_PIN,
     GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT, GetModuleFileNameW, GetModuleHandleExW, GetProcAddress,
-    LOAD_LIBRARY_SEARCH_DEFAULT_DIRS, LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR, LoadLibraryExW,
+    LOAD_LIBRARY_SEARCH_DEFAULT_DIRS, LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR, LOAD_WITH_ALTERED_SEARCH_PATH, LoadLibraryExW,
 };
 use windows_sys::Win32::System::Threading::GetCurrentProcess;
 
@@ -30,8 +30,17 @@ impl Library {
     /// Opens a library and runs its start-up code. What it needs is looked for beside it, beside the program and in
     /// the system's folder; never in the working directory or on `PATH`. The error is for people to read.
     pub fn open(path: &Path) -> Result<Self, String> {
+        Self::load(path, LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR | LOAD_LIBRARY_SEARCH_DEFAULT_DIRS)
+    }
+
+    /// Like [`open`](Self::open), but what the library needs is looked for wherever a program would find it, which
+    /// includes `PATH`.
+    pub fn open_as_host(path: &Path) -> Result<Self, String> {
+        Self::load(path, LOAD_WITH_ALTERED_SEARCH_PATH)
+    }
+
+    fn load(path: &Path, search: u32) -> Result<Self, String> {
         let name = wide::path(path).ok_or("its name is not a path")?;
-        let search = LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR | LOAD_LIBRARY_SEARCH_DEFAULT_DIRS;
         // SAFETY: the name is terminated. The mode keeps a damaged file from raising a dialog, and is put back.
         let (module, cause) = unsafe {
             let mut mode = 0;
@@ -132,7 +141,12 @@ fn own_address() -> *const c_void {
 
 /// The path by which the library that holds this code was opened. It may be a link.
 pub fn own_name() -> Option<PathBuf> {
-    Library::own()?.name()
+    opened_as(own_address())
+}
+
+/// Like [`own_name`], for the library that is mapped at an address.
+pub fn opened_as(address: *const c_void) -> Option<PathBuf> {
+    Library::at(address)?.name()
 }
 
 /// The real path of the library or program that holds this code.

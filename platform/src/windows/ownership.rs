@@ -13,6 +13,11 @@ pub fn package_of(_file: &Path) -> Option<String> {
     None
 }
 
+/// Whether only the administrator can change what `path` leads to. That is not worked out here.
+pub fn is_administrators(_path: &Path) -> bool {
+    false
+}
+
 /// Whether this user may add files to a folder, on a file system that allows it.
 pub fn can_write(folder: &Path) -> bool {
     tempfile::tempfile_in(folder).is_ok()

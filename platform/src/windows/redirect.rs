@@ -20,20 +20,25 @@ pub enum Answer {
 }
 
 /// Fails: see [`IS_POSSIBLE`].
-pub fn through(_library: &Path, _command: &mut Command) -> io::Result<()> {
+pub fn through(_library: &Path, _command: &mut Command, _thread_local_bytes: u64) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-/// Whether the program gains rights when it starts, which none does here without asking.
-pub fn is_ignored_by(_program: &Path) -> bool {
-    false
+/// Does nothing, since nothing is served.
+pub fn exempt(command: &mut Command) -> &mut Command {
+    command
+}
+
+/// None, since no program gains rights here without asking.
+pub fn why_ignored_by(_program: &Path) -> Option<&'static str> {
+    None
 }
 
 /// Nothing asks a library here.
 #[macro_export]
 macro_rules! answer_loads {
     ($answer:path) => {
-        const _: fn(&::std::path::Path) -> $crate::redirect::Answer = $answer;
+        const _: fn(&::std::path::Path, &::std::path::Path) -> $crate::redirect::Answer = $answer;
     };
 }
 

@@ -4,11 +4,11 @@ use super::library::Library;
 use crate::cpus::Mask;
 use std::ffi::{CStr, c_void};
 use std::mem::ManuallyDrop;
-use std::os::windows::io::{AsRawHandle, HandleOrNull, OwnedHandle};
+use std::os::windows::io::{AsRawHandle, HandleOrNull, OwnedHandle, RawHandle};
 use std::ptr;
 use std::sync::Arc;
 use windows_sys::Win32::Foundation::HMODULE;
-use windows_sys::Win32::System::LibraryLoader::FreeLibraryAndExitThread;
+use windows_sys::Win32::System::LibraryLoader::{FreeLibraryAndExitThread, GetModuleHandleA, GetProcAddress};
 use windows_sys::Win32::System::Threading as system;
 
 const STACK: usize = 2 << 20;
@@ -55,8 +55,7 @@ impl Thread {
                 drop(Arc::into_inner(shared).map(|shared| ManuallyDrop::into_inner(shared.code)));
                 return None;
             };
-            let name: Vec<u16> = name.to_bytes_with_nul().iter().map(|&byte| byte.into()).collect();
-            system::SetThreadDescription(handle.as_raw_handle(), name.as_ptr());
+            describe(&handle, name);
             Some(Self { handle, shared })
         }
     }
@@ -65,6 +64,23 @@ impl Thread {
     pub fn confine(&self, mask: &Mask) -> bool {
         // SAFETY: the handle is open.
         unsafe { mask.confine(self.handle.as_raw_handle()) }
+    }
+}
+
+/// Names a thread for debuggers. The function is looked up, since Windows Server 2016 has it only in this library, and
+/// would refuse to load a DLL that imports it.
+fn describe(thread: &OwnedHandle, name: &CStr) {
+    type Describe = unsafe extern "system" fn(RawHandle, *const u16) -> i32;
+    let name: Vec<u16> = name.to_bytes_with_nul().iter().map(|&byte| byte.into()).collect();
+    // SAFETY: the library is part of every process, the function has this type, and each name is terminated.
+    unsafe {
+        let library = GetModuleHandleA(c"kernelbase.dll".as_ptr().cast());
+        if let Some(function) = GetProcAddress(library, c"SetThreadDescription".as_ptr().cast()) {
+            std::mem::transmute::<unsafe extern "system" fn() -> isize, Describe>(function)(
+                thread.as_raw_handle(),
+                name.as_ptr(),
+            );
+        }
     }
 }
 

@@ -69,6 +69,7 @@ pub(crate) fn register(host: Host, tier: &Tier, kernels: &'static dyn Kernels) -
 
 impl Device {
     fn leak(host: Host, tier: &Tier, kernels: &'static dyn Kernels) -> &'static Self {
+        super::profile::TIER.get_or_init(|| tier.name);
         let registry = Box::leak(Box::new(Registry {
             api_version: host.dialect.api_version,
             get_name: registry_name,

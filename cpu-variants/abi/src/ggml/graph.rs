@@ -38,7 +38,7 @@ impl engine::Host for Setup<'_> {
     }
 
     fn listener(&self) -> Option<&dyn Fn(&Account)> {
-        crate::plans::listener()
+        super::profile::listener().or_else(crate::plans::listener)
     }
 
     fn quantize(&self, dtype: DType, values: &[f32], bytes: &mut [u8]) -> bool {

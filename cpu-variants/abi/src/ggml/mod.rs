@@ -12,6 +12,7 @@ mod graph;
 mod host;
 mod imports;
 mod names;
+mod profile;
 mod self_check;
 mod served;
 mod services;
