@@ -102,11 +102,11 @@ impl Team for Counted<'_> {
 impl Account<'_> {
     /// The time of each stage that ran.
     pub fn times(&self) -> impl Iterator<Item = Duration> {
-        self.stages.iter().map(|stage| stage.1)
+        self.stages.iter().map(|stage| stage.time)
     }
 
     /// The micro-kernels that a stage used.
-    pub fn kernels(&self, _stage: usize) -> &[&'static str] {
-        &[]
+    pub fn kernels(&self, stage: usize) -> &[&'static str] {
+        self.stages.get(stage).map_or(&[], |stage| &stage.kernels)
     }
 }

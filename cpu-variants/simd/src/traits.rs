@@ -363,7 +363,9 @@ pub(crate) fn signed_quads_by_pairs<S: Ints>(s: S, sums: S::I, a: S::I, x: S::I)
 /// [`Ints::lookup128`], a byte at a time.
 #[inline]
 pub(crate) fn look_up_each<V: Pod>(table: &[u8], mut index: V) -> V {
-    bytes_of_mut(&mut index).iter_mut().for_each(|byte| *byte = table[usize::from(*byte % 128)]);
+    for byte in bytes_of_mut(&mut index) {
+        *byte = table[usize::from(*byte % 128)];
+    }
     index
 }
 

@@ -60,6 +60,7 @@ macro_rules! imports {
         imports!(required $struct $functions);
     };
     ($need:ident $struct:ident { $($name:ident: fn($($argument:tt)*) $(-> $output:ty)?;)* }) => {
+        #[allow(clippy::struct_field_names, reason = "the names are ggml's")]
         pub(super) struct $struct {
             $(pub $name: unsafe extern "C" fn($($argument)*) $(-> $output)?,)*
         }

@@ -210,7 +210,8 @@ fn no_batch_is_further_from_the_exact_product_than_upstream() {
     for x in [activations(DEPTH + 1), activations(100)] {
         // One type of each way to round.
         for dtype in [Q8_0, Q4_0, IQ4_NL, Q2_K, Q4_K, Q5_K, Q6_K, IQ4_XS, IQ2_XXS, IQ2_XS, IQ3_XXS] {
-            let (stored, mut weights) = (inputs(&Case::mul_mat(dtype, ROWS, 1, DEPTH)).remove(0), [0.0; ROWS * DEPTH]);
+            let (stored, mut weights) =
+                (inputs(&Case::mul_mat(dtype, ROWS, 1, DEPTH)).remove(0), vec![0.0; ROWS * DEPTH]);
             dtype.dequantize(&stored, &mut weights);
             let exact = exact_product(&weights, &x);
             let upstream = squared_error(&exact, exact_product(&weights, &as_upstream_rounds(dtype, &x)));

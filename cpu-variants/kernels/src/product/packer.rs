@@ -50,7 +50,7 @@ fn grid_bits(grid: Grid, mut add: impl FnMut(usize, isize, usize)) {
     let (each, words) = (GROUP / grid.width, grid.group_words());
     for k in 0..SPAN / grid.width {
         (0..8).for_each(|bit| {
-            add(8 * (grid.index)(k) + bit, (k / each * words + k % each / 4) as isize, 8 * (k % 4) + bit)
+            add(8 * (grid.index)(k) + bit, (k / each * words + k % each / 4) as isize, 8 * (k % 4) + bit);
         });
         let high_bits = grid.width / 4;
         for (at, bit) in grid.high.into_iter().flat_map(|at| (0..high_bits).map(move |bit| (at, bit))) {
