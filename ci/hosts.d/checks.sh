@@ -1,14 +1,14 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # ci/hosts sets the variables, and reads the lists.
 # The host checks. Each runs under "set -e" with "$host" set, and sums up in lines that start with "result: ".
 
-quick_checks=(llama:{text,single,refusals,duties,surroundings,skipped_archs,plans,core_ops} ggml1:{duties,diffusion,core_ops,two_ggmls,versions})
+quick_checks=(llama:{text,single,refusals,duties,weights,surroundings,skipped_archs,plans,core_ops} ggml1:{duties,weights,diffusion,core_ops,two_ggmls,versions})
 full_checks=(
-  llama:{text,single,text_types,refusals,duties,missing,whisper,optimiser,thread_safety,one_cpu}
+  llama:{text,single,text_types,refusals,duties,weights,missing,whisper,optimiser,thread_safety,one_cpu}
   llama:{surroundings,plans,rpc,archs,archs_alone,skipped_archs,all_ops}
-  ggml1:{duties,diffusion,two_ggmls,versions,missing,all_ops}
+  ggml1:{duties,weights,diffusion,two_ggmls,versions,missing,all_ops}
   node:node
 )
-other_checks=(other:{duties,diffusion,missing,model_ops})
+other_checks=(other:{duties,weights,diffusion,missing,model_ops})
 
 # One of each way to name an operator: plain, unary and GLU. Products and attention are thinned out below.
 core_operators=ADD_ID,RMS_NORM,SCALE,SILU,SWIGLU
@@ -109,6 +109,10 @@ upstream_library() {
 
 check_duties() {
   ours python3 "$here/duties.py" "$(host_libraries)" "$library"
+}
+
+check_weights() {
+  ours python3 "$here/weights.py" "$(host_libraries)" "$library"
 }
 
 check_surroundings() {

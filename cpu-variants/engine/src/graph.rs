@@ -3,15 +3,18 @@
 use crate::account::Counted;
 use crate::context::Temporaries;
 use crate::pages::Pages;
+use crate::plan::Plans;
 use crate::{Account, Cap, Context, Error, Failure, Host, Kernels, Node, Outcome, Plan, Pool, Result, Revision, Team};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
-/// Computes graphs with one tier's kernels, and keeps the last one's plan and working memory.
+/// Computes graphs with one tier's kernels, and keeps their plans and working memory.
 pub struct Engine {
     kernels: &'static dyn Kernels,
-    plan: Plan,
+    plans: Plans,
+    /// Whether the present graph has no node yet, and so no plan.
+    is_blank: bool,
     begun: Instant,
     pages: Pages,
     temporaries: Temporaries,
@@ -21,13 +24,18 @@ pub struct Engine {
 impl Engine {
     /// An engine that has allocated nothing yet.
     pub fn new(kernels: &'static dyn Kernels) -> Self {
-        let (plan, pages, temporaries) = Default::default();
-        Self { kernels, plan, begun: Instant::now(), pages, temporaries, cap: None }
+        let (plans, pages, temporaries) = Default::default();
+        Self { kernels, plans, is_blank: true, begun: Instant::now(), pages, temporaries, cap: None }
     }
 
     /// The present graph, and the stages of the last that ran.
     pub fn plan(&self) -> &Plan {
-        &self.plan
+        self.plans.current()
+    }
+
+    /// Whether the present graph has no node.
+    pub fn is_blank(&self) -> bool {
+        self.is_blank
     }
 
     /// The memory that it keeps for temporary tensors.
@@ -38,13 +46,16 @@ impl Engine {
     /// Starts a graph.
     pub fn begin(&mut self) {
         self.begun = Instant::now();
-        self.plan.begin();
+        self.is_blank = true;
     }
 
     /// Adds a node to the graph.
     #[inline]
     pub fn push(&mut self, node: &Node) -> Result {
-        self.plan.push(node)
+        if std::mem::take(&mut self.is_blank) {
+            self.plans.begin(node);
+        }
+        self.plans.current_mut().push(node)
     }
 
     /// Makes `nodes` the graph.
@@ -82,7 +93,10 @@ impl Engine {
         let team = if listener.is_some() { &counted } else { team };
         let temporaries = Mutex::new(std::mem::take(&mut self.temporaries));
         let context = Context { kernels: self.kernels, host, in_place: false, team, temporaries };
-        let (plan, mut node) = (&mut self.plan, 0);
+        let (plan, mut node) = (self.plans.current_mut(), 0);
+        if self.is_blank {
+            plan.begin();
+        }
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             let start = Instant::now();
             plan.update();
@@ -103,7 +117,7 @@ impl Engine {
         let outcome = outcome.unwrap_or(Err(Failure { node, error: Error::Internal }));
         self.temporaries = context.temporaries.into_inner().unwrap_or_else(PoisonError::into_inner);
         if outcome.is_err() {
-            self.plan.forget();
+            self.plans.current_mut().forget();
             self.temporaries.abandon();
         }
         outcome

@@ -25,6 +25,28 @@ pub fn prefer_large_pages(start: *mut u8, len: usize) {
     unsafe { advise(start.addr()..start.addr() + len, libc::MADV_HUGEPAGE) };
 }
 
+/// Starts reading the pages of a mapped file that are not in memory, and does not wait for them.
+pub fn read_ahead(bytes: &[u8]) {
+    /// The kernel reads no more than its own read-ahead for one call, and this is the usual least.
+    const AT_ONCE: usize = 128 << 10;
+    let Range { start, end } = bytes.as_ptr_range();
+    for first in (start.addr() - start.addr() % page()..end.addr()).step_by(AT_ONCE) {
+        // SAFETY: this changes no byte.
+        unsafe { advise(first..end.addr().min(first + AT_ONCE), libc::MADV_WILLNEED) };
+    }
+}
+
+/// A count that grows whenever a disk is read for this process.
+pub fn blocks_read() -> u64 {
+    let mut usage = std::mem::MaybeUninit::<libc::rusage>::zeroed();
+    // SAFETY: the call fills the record, and all zeros are a valid one.
+    let usage = unsafe {
+        libc::getrusage(libc::RUSAGE_SELF, usage.as_mut_ptr());
+        usage.assume_init()
+    };
+    (usage.ru_inblock + usage.ru_majflt) as u64
+}
+
 /// Bytes of a file that is mapped as shared, so that their pages can be dropped and come back the same.
 pub struct Mapped<'a> {
     bytes: &'a [u8],

@@ -4,6 +4,11 @@ use super::{library, wide};
 use std::ffi::{CStr, OsString, c_int};
 use windows_sys::Win32::System::LibraryLoader::{GetModuleHandleW, GetProcAddress};
 
+/// Always 0, since no process is forked here.
+pub fn forks() -> usize {
+    0
+}
+
 /// Has `function` called when the program exits through one of the system's C runtimes.
 ///
 /// A DLL's own list is run under the loader's lock, after the other threads were killed. So this uses the program's,

@@ -128,7 +128,7 @@ fn hand_over<'a>(
 }
 
 fn run_given<'a>(engine: &mut Engine, setup: &Setup) -> Result<(), Fault<'a>> {
-    if engine.plan().nodes().is_empty() {
+    if engine.is_blank() {
         return Ok(());
     }
     engine.run(setup.pool, setup.threads, setup).map_err(|Failure { node, error }| {

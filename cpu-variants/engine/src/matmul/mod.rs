@@ -4,6 +4,7 @@ mod batch;
 mod block;
 pub(crate) mod fused;
 mod line;
+mod paging;
 mod product;
 mod records;
 mod routes;
@@ -137,6 +138,11 @@ fn routed(node: &Node, products: Products, context: &Context) -> Result {
             (0..dst.ne[0]).for_each(|row| dst.set_f32([row, slot, token, 0], 0.0));
         }
     })?;
+    if paging::may_be_absent(node.source(0)?) {
+        for (expert, _) in routes.by_expert() {
+            products.targets.iter().for_each(|target| paging::request(target.weights, expert));
+        }
+    }
     let column = |index: usize| {
         let [slot, token] = routes.place(index);
         Column { x: [0, slot % per_token, token, 0], dst: [0, slot, token, 0] }

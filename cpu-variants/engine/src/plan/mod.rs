@@ -4,12 +4,14 @@
 //! address of its own and no thread count: tasks are cut when a stage runs.
 
 mod banding;
+mod cache;
 mod chain;
 mod cut;
 mod members;
 mod pattern;
 
 pub(crate) use banding::{Banding, gcd};
+pub(crate) use cache::Plans;
 pub(crate) use members::{Banded, Members, Role};
 pub(crate) use pattern::Pattern;
 
@@ -88,6 +90,11 @@ impl Plan {
 
     pub(crate) fn refusal(&self) -> Option<Failure> {
         self.refusal
+    }
+
+    /// The nodes that it has memory for.
+    fn capacity(&self) -> usize {
+        self.nodes.len()
     }
 
     pub(crate) fn begin(&mut self) {

@@ -1,6 +1,7 @@
 //! A pool's threads in one process.
 
 use super::layout::Layout;
+use super::patience::Patience;
 use super::placement::Placement;
 use super::relay::{Job, Seat};
 use super::{Numa, PoolOptions, pace, sync};
@@ -8,17 +9,14 @@ use crate::{Error, Result, Scratch, Task, Team};
 use ggml_fat_platform::cpus::{self, Core, Mask};
 use ggml_fat_platform::numa;
 use ggml_fat_platform::thread::{self, Thread};
-use std::cell::UnsafeCell;
+use std::cell::{Cell, UnsafeCell};
 use std::ffi::CString;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
-
-/// Spinning for each step of `poll`. The default's 200 us outlasts the serial gaps inside a graph.
-const SPIN_PER_POLL: Duration = Duration::from_micros(4);
+use std::time::{Duration, Instant};
 
 /// One thread's working memory.
 #[derive(Default)]
@@ -73,18 +71,19 @@ impl Crew {
     pub fn muster(&mut self, threads: usize, options: &PoolOptions, paused: &Arc<AtomicBool>) {
         for index in self.workers.len() + 1..threads {
             let (seats, paused, priority) = (self.seats.clone(), paused.clone(), options.priority);
-            let (whereabouts, limit) = (self.whereabouts.clone(), SPIN_PER_POLL * options.poll.min(100));
+            let (whereabouts, poll) = (self.whereabouts.clone(), options.poll);
             let desks = self.desks.clone();
             let serve = move || {
                 thread::set_priority(priority);
-                let paused = || paused.load(Relaxed);
-                seats[index].serve(index, |offered| {
+                let (paused, waiter) = (|| paused.load(Relaxed), Waiter::new(poll));
+                let wait = |offered: &dyn Fn() -> bool| {
                     note_cpu(&whereabouts[index]);
                     // SAFETY: this is the desk's own thread, between tasks.
                     let trail = unsafe { &mut (*desks[index].0.get()).trail };
                     while !offered() && trail.advance() {}
-                    sync::spin(limit, || offered() || paused()) && !paused()
-                });
+                    waiter.wait(|| offered() || paused()) && !paused()
+                };
+                seats[index].serve(index, wait, || waiter.woke());
             };
             let name = CString::new(format!("ggml-fat-{index}")).unwrap_or_default();
             let Some(worker) = Thread::start(&name, serve) else { break };
@@ -118,6 +117,43 @@ impl Crew {
     /// Where the caller should be while it computes, if it should move.
     pub fn callers_cpus(&self) -> Option<&[usize]> {
         self.layout.moves_caller.then(|| &*self.layout.cpus[0])
+    }
+}
+
+/// A worker between its jobs.
+struct Waiter {
+    patience: Cell<Patience>,
+    /// When it last began to wait for longer than a spin.
+    since: Cell<Option<Instant>>,
+}
+
+impl Waiter {
+    fn new(poll: u32) -> Self {
+        Self { patience: Patience::new(poll).into(), since: None.into() }
+    }
+
+    /// Stays awake until `done`, as long as its patience lasts. Returns whether that came true.
+    fn wait(&self, done: impl Fn() -> bool) -> bool {
+        let patience = self.patience.get();
+        if sync::spin(patience.spin(), &done) {
+            return true;
+        }
+        let since = Instant::now();
+        self.since.set(Some(since));
+        while patience.spin() + since.elapsed() < patience.wait() {
+            std::thread::yield_now();
+            if sync::spin(Duration::from_micros(20), &done) {
+                self.woke();
+                return true;
+            }
+        }
+        false
+    }
+
+    fn woke(&self) {
+        let mut patience = self.patience.get();
+        self.since.take().inspect(|since| patience.note(patience.spin() + since.elapsed()));
+        self.patience.set(patience);
     }
 }
 

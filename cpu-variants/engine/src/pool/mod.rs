@@ -1,9 +1,10 @@
 //! A persistent pool of threads: [`placement`] says how many, [`layout`] says where, [`crew`] starts them, [`pace`]
-//! weighs them, and [`relay`] hands them their tasks.
+//! weighs them, [`relay`] hands them their tasks, and [`patience`] says how long they wait for more.
 
 mod crew;
 mod layout;
 mod pace;
+mod patience;
 mod placement;
 mod relay;
 mod sync;
@@ -14,12 +15,16 @@ pub use placement::Limit;
 use crate::Team;
 use crew::Crew;
 use ggml_fat_platform::cpus::{self, Mask};
-use ggml_fat_platform::thread;
+use ggml_fat_platform::{this_process, thread};
 use placement::Placement;
 use std::mem::ManuallyDrop;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+/// A caller whose threads all had CPUs is not asked about its CPUs again for so long. Small graphs come many times as often.
+const TRUSTED: Duration = Duration::from_millis(10);
 
 /// How a pool's threads behave; the fields are those of ggml's `ggml_threadpool_params`.
 #[derive(Clone, Debug)]
@@ -70,6 +75,8 @@ pub struct Cap {
 /// A crew, and what the system allowed when it last computed.
 struct Station {
     allowance: Option<Mask>,
+    /// When that was asked, and by which thread.
+    asked: Option<(Instant, usize)>,
     capacity: usize,
     limit: Limit,
     crew: Crew,
@@ -78,19 +85,19 @@ struct Station {
 /// One process's station. A forked child has its parent's memory without its threads, so it leaves that station and
 /// its lock untouched for ever, and appends its own.
 struct Generation {
-    process: u32,
+    process: usize,
     station: ManuallyDrop<Mutex<Station>>,
     child: OnceLock<Box<Self>>,
 }
 
 impl Generation {
     fn new() -> Self {
-        let station = Station { allowance: None, capacity: 1, limit: Limit::Pool, crew: Crew::new(0) };
-        Self { process: std::process::id(), station: ManuallyDrop::new(station.into()), child: OnceLock::new() }
+        let station = Station { allowance: None, asked: None, capacity: 1, limit: Limit::Pool, crew: Crew::new(0) };
+        Self { process: this_process::forks(), station: ManuallyDrop::new(station.into()), child: OnceLock::new() }
     }
 
     fn is_current(&self) -> bool {
-        self.child.get().is_none() && self.process == std::process::id()
+        self.child.get().is_none() && self.process == this_process::forks()
     }
 
     fn current(&self) -> &Mutex<Station> {
@@ -127,8 +134,14 @@ impl Pool {
     }
 
     /// Takes the station. It follows the CPUs that the caller is allowed now, whichever thread made the pool.
-    fn station(&self) -> MutexGuard<'_, Station> {
+    fn station(&self, threads: usize) -> MutexGuard<'_, Station> {
+        thread_local!(static CALLER: u8 = const { 0 });
         let mut station = self.stations.current().lock().unwrap_or_else(PoisonError::into_inner);
+        let (now, caller) = (Instant::now(), CALLER.with(|own| std::ptr::from_ref(own).addr()));
+        if threads <= station.capacity && station.asked.is_some_and(|(time, by)| by == caller && now - time < TRUSTED) {
+            return station;
+        }
+        station.asked = Some((now, caller));
         let allowance = Some(cpus::allowance());
         if station.allowance != allowance {
             let (placement, most) = (Placement::find(&self.options), self.options.threads.max(1));
@@ -147,7 +160,7 @@ impl Pool {
 
     /// The most threads that would work at once for this caller, counting it.
     pub fn capacity(&self) -> usize {
-        self.station().capacity
+        self.station(usize::MAX).capacity
     }
 
     /// Sends the workers to sleep at once. The next graph resumes them.
@@ -158,7 +171,7 @@ impl Pool {
     /// Takes the pool for one graph. The caller has its own CPUs back afterwards, so that threads and pools that it
     /// makes later do not inherit one seat's.
     pub(crate) fn with_team<T>(&self, asked: usize, work: impl FnOnce(&dyn Team, Option<Cap>) -> T) -> T {
-        let Station { capacity, limit, crew, .. } = &mut *self.station();
+        let Station { capacity, limit, crew, .. } = &mut *self.station(asked);
         if self.paused.load(Relaxed) {
             self.paused.store(false, Relaxed);
             thread::set_priority(self.options.priority);
@@ -166,7 +179,11 @@ impl Pool {
         crew.muster(asked.clamp(1, *capacity), &self.options, &self.paused);
         let used = crew.threads();
         let limit = if used < *capacity { Limit::Refused } else { *limit };
-        let own = crew.callers_cpus().map(|cpus| (Mask::of_caller(), Mask::of(cpus).confine_caller()));
+        // Where the host has named no CPUs, a caller that is in its place stays free. It may be driving a GPU.
+        let must_move =
+            |cpus: &&[usize]| self.options.strict || !self.options.cpus.is_empty() || !cpus.contains(&cpus::current());
+        let own =
+            crew.callers_cpus().filter(must_move).map(|cpus| (Mask::of_caller(), Mask::of(cpus).confine_caller()));
         crew.weigh();
         let outcome = work(&*crew, (used < asked).then_some(Cap { asked, used, limit }));
         if let Some((own, true)) = own {

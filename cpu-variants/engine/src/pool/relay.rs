@@ -30,11 +30,13 @@ pub struct Seat {
 }
 
 impl Seat {
-    /// A worker's life. `spin` waits a while for its argument to come true, and says whether it did.
-    pub fn serve(&self, me: usize, spin: impl Fn(&dyn Fn() -> bool) -> bool) {
+    /// A worker's life. `spin` waits a while for its argument to come true, and says whether it did. If not, the
+    /// worker sleeps, and `woke` hears of the end of that.
+    pub fn serve(&self, me: usize, spin: impl Fn(&dyn Fn() -> bool) -> bool, woke: impl Fn()) {
         loop {
             if !spin(&|| self.state.load(Relaxed) != IDLE) {
                 self.sleep();
+                woke();
             }
             match self.state.compare_exchange(OFFERED, WORKING, Acquire, Relaxed) {
                 Ok(_) => {

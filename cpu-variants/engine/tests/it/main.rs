@@ -2,6 +2,7 @@
 
 mod attention;
 mod conv;
+mod declared;
 mod harness;
 mod long_rows;
 mod matrices;

@@ -172,3 +172,18 @@ fn a_plan_is_kept_while_a_cache_grows_and_not_when_its_stages_stop_holding() {
     nodes[7].set_source(1, noise(1, &[512]));
     assert_eq!([revise(&nodes), revise(&nodes[..4]), revise(&nodes)], [Revision::New; 3]);
 }
+
+#[test]
+fn graphs_that_take_turns_each_keep_their_plan() {
+    let (mut engine, machine) = (engine(), Machine::new(2, 1));
+    let layers = [1, 2, 3].map(|seed| {
+        let weights = noise(seed, &[64, 32]).stored_as(ggml_fat_engine::Storage::Weights);
+        [node("MUL_MAT", &[], noise(0, &[32]), &[weights, noise(4, &[64])])]
+    });
+    for expected in [Revision::New, Revision::Kept, Revision::Kept] {
+        for nodes in &layers {
+            run(&mut engine, nodes, &machine).unwrap();
+            assert_eq!(engine.plan().revision(), expected);
+        }
+    }
+}

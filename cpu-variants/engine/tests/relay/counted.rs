@@ -49,7 +49,7 @@ fn most_lines(threads: usize) -> usize {
     std::thread::scope(|scope| {
         let start = |me: usize| {
             scope.spawn(move || {
-                seats[me].serve(me, |offered| offered());
+                seats[me].serve(me, |offered| offered(), || ());
                 sync::LINES.take().len()
             })
         };

@@ -45,7 +45,7 @@ fn explore(team: usize, jobs: &'static [[usize; 2]], sleeps: bool, preemptions: 
                 loom::thread::yield_now();
                 !sleeps || offered()
             };
-            loom::thread::spawn(move || seats[me].serve(me, spin))
+            loom::thread::spawn(move || seats[me].serve(me, spin, || ()))
         };
         let (workers, mut first_ticket): (Vec<_>, _) = ((1..team).map(start).collect(), 0);
         for &[threads, count] in jobs {

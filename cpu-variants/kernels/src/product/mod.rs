@@ -41,6 +41,8 @@ pub trait ProductKernels {
     fn recipe(&self, problem: Problem) -> Recipe;
     /// The tile form, which every type has.
     fn tiles(&self, problem: Problem) -> Recipe;
+    /// What each micro-kernel that takes this type declares, in the order in which they are tried.
+    fn layouts(&self, dtype: DType) -> Vec<Layout>;
     /// The rows in a strip, if the tier packs rows of this type and length.
     fn strip_rows(&self, dtype: DType, depth: usize) -> Option<usize>;
     /// Packs whole strips. The slices have the same length.
@@ -61,6 +63,13 @@ impl<T: Equipped> ProductKernels for Tiered<T> {
 
     fn tiles(&self, problem: Problem) -> Recipe {
         self.tile_recipe(problem)
+    }
+
+    fn layouts(&self, dtype: DType) -> Vec<Layout> {
+        let strips = self.0.strip_kernels().into_iter().map(|kernel| kernel.layout(dtype));
+        let dots = self.0.dot_kernels().into_iter().map(|kernel| kernel.layout(dtype));
+        let tiles = self.1.into_iter().chain(self.0.tile_kernels()).map(|kernel| kernel.layout(dtype));
+        strips.chain(dots).chain(tiles).flatten().collect()
     }
 
     fn strip_rows(&self, dtype: DType, depth: usize) -> Option<usize> {

@@ -7,8 +7,7 @@
 //! the heads and the groups, with bit `g` of each byte for group `g`.
 
 use super::coding::STRIP;
-use super::lanes::field;
-use super::{Format, bits, four};
+use super::{Format, bits, eight, four};
 use crate::inlined;
 use ggml_fat_simd::Ints;
 
@@ -171,17 +170,19 @@ impl Group<'_> {
         let signs = s.lookup8(self.signs::<S, F>(s), places);
         s.if_any8(signs, s.splat32(0x1001_1001 << k), s.sub8(s.splat8(2 * centre), raised), raised)
     }
+}
 
-    /// The codes of weights `4 * J` to `4 * J + 3`.
-    #[inline(always)]
-    pub fn along<S: Ints, F: Format, const J: usize>(self, s: S) -> S::I {
-        macro_rules! across {
-            ($($k:literal)*) => { [$(self.across::<S, F, $k>(s)),*] };
-        }
-        let words = if const { J < 4 } { across!(0 1 2 3) } else { across!(4 5 6 7) };
-        let [a, b, c, d] = four!(|k| s.shl32(field(s, words[k], 8 * (J % 4), 8), 8 * k as i32));
-        s.or(s.or(a, b), s.or(c, d))
-    }
+/// Puts the eight words of codes that were decoded [across](Group::across) a group in the order of their weights.
+#[inline(always)]
+pub fn along<S: Ints>(s: S, across: [S::I; 8]) -> [S::I; 8] {
+    // Gives the first the second's even fields in place of its odd ones, and the second the first's odd fields.
+    let exchange = inlined!(|a, b, width: i32, even: u32| {
+        let differing = s.and(s.xor(s.shr32(a, width), b), s.splat32(even));
+        [s.xor(a, s.shl32(differing, width)), s.xor(b, differing)]
+    });
+    let bytes = four!(|n| exchange(across[2 * n], across[2 * n + 1], 8, 0x00ff_00ff));
+    let pairs = four!(|n| exchange(bytes[n / 2 * 2][n % 2], bytes[n / 2 * 2 + 1][n % 2], 16, 0xffff));
+    eight!(|j| pairs[j / 4 * 2 + j % 2][j / 2 % 2])
 }
 
 /// Gives each byte of seven signs an eighth, which makes their number even.

@@ -5,8 +5,8 @@
 //! transposing its codes. The formats that index a [grid](super::grid_lanes) can be read so only if they are packed.
 
 use super::coding::{GROUP, Plane, STRIP, piece};
-use super::grid_lanes::Group;
-use super::{Format, SPAN, bits};
+use super::grid_lanes::{Group, along};
+use super::{Format, SPAN, bits, eight};
 use crate::inlined;
 use ggml_fat_simd::Ints;
 use std::marker::PhantomData;
@@ -14,6 +14,9 @@ use std::marker::PhantomData;
 /// A span of as many rows as `S` has lanes. Offsets count the bytes of a row as a file has it, and must be constants to
 /// be fast.
 pub trait Lanes<S: Ints>: Copy {
+    /// Whether every group's codes are decoded in the same way, so that its number need not be a constant.
+    const HAS_LIKE_GROUPS: bool;
+
     fn unit(self) -> S;
     /// How many times 32 weights are wanted.
     fn groups(self) -> usize;
@@ -21,8 +24,8 @@ pub trait Lanes<S: Ints>: Copy {
     fn locate(self, at: usize) -> (S::I, usize);
     /// The four bytes of a head from an even offset on.
     fn word(self, at: usize) -> S::I;
-    /// Codes `4 * J` to `4 * J + 3` of group `g`, as they are stored.
-    fn codes<const J: usize>(self, g: usize) -> S::I;
+    /// The codes of group `g`, as they are stored, four to a word.
+    fn codes(self, g: usize) -> [S::I; 8];
     /// The scale of group `g`, in a grid format that keeps it with the signs.
     fn scale_in_signs(self, _g: usize) -> S::I {
         unreachable!("only packed grids are decoded in lanes")
@@ -75,21 +78,21 @@ impl<'a, S: Ints, F: Format> Transposed<'a, S, F> {
         Self { s, format: PhantomData, words, apart, groups: if F::CODES.block_len == SPAN { 8 } else { groups } }
     }
 
-    /// Bits `4 * j` to `4 * j + 3` of the word at `at`, each moved to bit `to` of a byte of its own.
+    /// The word at `at`, with its bit `4 * j + b` moved to byte `b`.
     #[inline(always)]
-    fn flags(self, at: usize, j: usize, to: usize) -> S::I {
+    fn by_byte(self, at: usize) -> S::I {
         let s = self.s;
         let exchange = inlined!(|a, mask: u32, apart: i32| {
             let differing = s.and(s.xor(a, s.shr32(a, apart)), s.splat32(mask));
             s.xor(s.xor(a, differing), s.shl32(differing, apart))
         });
-        // Bit `4 * j + b` goes to byte `b`. This is the same for each `j`, so it is computed once.
-        let by_byte = exchange(exchange(self.word(at), 0xcccc, 14), 0xaa_00aa, 7);
-        bits(s, by_byte, j % 2 * 4 + j / 2, 1, to)
+        exchange(exchange(self.word(at), 0xcccc, 14), 0xaa_00aa, 7)
     }
 }
 
 impl<S: Ints, F: Format> Lanes<S> for Transposed<'_, S, F> {
+    const HAS_LIKE_GROUPS: bool = false;
+
     #[inline(always)]
     fn unit(self) -> S {
         self.s
@@ -116,16 +119,17 @@ impl<S: Ints, F: Format> Lanes<S> for Transposed<'_, S, F> {
     }
 
     #[inline(always)]
-    fn codes<const J: usize>(self, g: usize) -> S::I {
+    fn codes(self, g: usize) -> [S::I; 8] {
         let (low, high) = (F::CODES.low, F::CODES.high);
-        let (block, first) = (F::CODES.row_bytes(GROUP * g), GROUP * g % F::CODES.block_len + 4 * J);
-        let codes = self.plane(Plane { at: block + low.at, ..low }, first, 0);
+        let (block, first) = (F::CODES.row_bytes(GROUP * g), GROUP * g % F::CODES.block_len);
+        let codes = eight!(|j| self.plane(Plane { at: block + low.at, ..low }, first + 4 * j, 0));
         if const { F::CODES.high.width == 0 } {
             codes
         } else if const { F::CODES.high.run == 1 } {
-            self.s.or(codes, self.flags(block + high.at, J, low.width))
+            let flags = self.by_byte(block + high.at);
+            eight!(|j| self.s.or(codes[j], bits(self.s, flags, j % 2 * 4 + j / 2, 1, low.width)))
         } else {
-            self.s.or(codes, self.plane(Plane { at: block + high.at, ..high }, first, low.width))
+            eight!(|j| self.s.or(codes[j], self.plane(Plane { at: block + high.at, ..high }, first + 4 * j, low.width)))
         }
     }
 }
@@ -169,6 +173,8 @@ impl<'a, S: Ints, F: Format> Packed<'a, S, F> {
 }
 
 impl<S: Ints, F: Format> Lanes<S> for Packed<'_, S, F> {
+    const HAS_LIKE_GROUPS: bool = true;
+
     #[inline(always)]
     fn unit(self) -> S {
         self.s
@@ -196,12 +202,18 @@ impl<S: Ints, F: Format> Lanes<S> for Packed<'_, S, F> {
     }
 
     #[inline(always)]
-    fn codes<const J: usize>(self, g: usize) -> S::I {
-        if const { F::CODES.grid.is_some() } {
-            self.group(g).along::<S, F, J>(self.s)
-        } else {
-            packed_codes::<S, F, J>(self.s, self.group(g).words)
+    fn codes(self, g: usize) -> [S::I; 8] {
+        let (s, group) = (self.s, self.group(g));
+        macro_rules! words {
+            ($($j:literal)*) => {
+                if const { F::CODES.grid.is_some() } {
+                    along(s, [$(group.across::<S, F, $j>(s)),*])
+                } else {
+                    [$(packed_codes::<S, F, $j>(s, group.words)),*]
+                }
+            };
         }
+        words!(0 1 2 3 4 5 6 7)
     }
 
     #[inline(always)]

@@ -109,6 +109,7 @@ impl Shape {
 /// has halves, the first of a pair serves the first 16 and the second the others; otherwise the second is unused.
 ///
 /// In [`lanes`], a head is that of one such 32, and a lane belongs to a row.
+#[derive(Clone, Copy)]
 pub struct Head<E: Ints> {
     pub scales: [E::F; 2],
     pub biases: [E::F; 2],
@@ -179,15 +180,26 @@ pub trait Format: Copy {
 
     /// The same with their codes, in eight words.
     #[inline(always)]
-    fn in_lanes<S: Ints>(w: impl Lanes<S>, mut take: impl FnMut(usize, Head<S>, [S::I; 8])) {
-        let code = inlined!(|stored| match const { Self::CODES.table } {
-            Some(values) => look_up(w.unit(), values, Self::SHAPE.codes.centre(), stored),
-            None => stored,
+    fn in_lanes<S: Ints, L: Lanes<S>>(w: L, mut take: impl FnMut(usize, Head<S>, [S::I; 8])) {
+        let mut group = inlined!(|g: usize, head| {
+            let mut codes = w.codes(g);
+            if const { Self::CODES.table.is_some() }
+                && let Some(values) = Self::CODES.table
+            {
+                codes = eight!(|j| look_up(w.unit(), values, Self::SHAPE.codes.centre(), codes[j]));
+            }
+            take(g, head, codes);
         });
-        macro_rules! words {
-            ($g:ident: $($j:literal)*) => { [$(code(w.codes::<$j>($g))),*] };
+        if const { L::HAS_LIKE_GROUPS } {
+            // A loop takes an eighth of the time to compile.
+            let mut heads = [Head::scaled(w.unit().splat(0.0)); 8];
+            Self::heads(w, inlined!(|g: usize, head| heads[g] = head));
+            for g in 0..w.groups().min(8) {
+                group(g, heads[g]);
+            }
+        } else {
+            Self::heads(w, group);
         }
-        Self::heads(w, inlined!(|g, head| take(g, head, words!(g: 0 1 2 3 4 5 6 7))));
     }
 }
 
