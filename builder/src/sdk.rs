@@ -76,11 +76,13 @@ impl Builder {
             System::Windows => "-lntdll -luserenv -lws2_32 -ldbghelp",
         };
         let toolchain = self.target.triple.rsplit('-').next().unwrap_or_default();
+        let archive = self.target.static_library("ggml-cpu");
         let values = [
             ("@VERSION@", env!("CARGO_PKG_VERSION")),
             ("@SYSTEM_LIBRARIES@", libraries),
             ("@PLATFORM@", &format!("{} {toolchain}", self.target.platform.replace('-', " "))),
-            ("@ARCHIVE@", &self.target.static_library("ggml-cpu")),
+            ("@ARCHIVE@", &archive),
+            ("@EXPORTS@", &seal::exports(&prefix.join("lib").join(&archive))?.join(" ")),
             ("@OBJECT@", seal::OBJECT),
             ("@OLDEST_GGML@", OLDEST_GGML),
             ("@NEWEST_GGML@", NEWEST_GGML),

@@ -241,14 +241,6 @@ impl Target {
             (_, Arch::Aarch64) => Some("aarch64-linux-gnu-gcc"),
         }
     }
-
-    /// What GNU ld needs to join objects into one that has only what is used, and shares no section with another.
-    pub fn partial_link_flags(&self) -> &'static [&'static str] {
-        match self.system {
-            System::Linux => &["--gc-sections", "--force-group-allocation"],
-            System::Windows => &[],
-        }
-    }
 }
 
 impl fmt::Display for Target {
