@@ -247,3 +247,19 @@ fn memory_does_not_grow_with_the_archive() {
     let mut command = sandbox.program("/bin/sh", "-c");
     Outcome::of(command.args(["ulimit -d 12000; exec \"$0\" install a.zip", PROGRAM])).succeeds();
 }
+
+#[test]
+#[cfg_attr(windows, ignore = "it needs GNU tar")]
+fn a_tar_may_have_a_label_any_record_size_and_the_oldest_form() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a", noise(1, 3000));
+    for flags in ["-b 6000", "-V label", "-V label --format=pax", "--format=v7"] {
+        for compressor in ["", "-z"] {
+            Outcome::of(&mut sandbox.program("tar", &format!("{flags} {compressor} -cf a.tar a"))).succeeds();
+            let folder = sandbox.run("install a.tar").path();
+            assert_eq!((names(&folder), fs::read(folder.join("a")).unwrap()), (vec!["a".into()], noise(1, 3000)));
+        }
+    }
+    Outcome::of(&mut sandbox.program("tar", "-b 9000 -czf a.tar a")).succeeds();
+    sandbox.run("install a.tar --max-bytes 2000000").fails("padding is over the limit");
+}

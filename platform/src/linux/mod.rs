@@ -5,6 +5,7 @@ pub mod aarch64;
 pub mod c_path;
 pub mod cpus;
 pub mod library;
+pub mod model_memory;
 pub mod numa;
 pub mod quota;
 pub mod ram;
@@ -31,6 +32,8 @@ pub mod linker;
 pub(crate) mod mapping;
 #[cfg(feature = "tools")]
 pub mod ownership;
+#[cfg(feature = "tools")]
+pub mod places;
 #[cfg(feature = "tools")]
 pub mod toolchain;
 #[cfg(feature = "tools")]

@@ -3,6 +3,7 @@
 pub mod c_path;
 pub mod cpus;
 pub mod library;
+pub mod model_memory;
 pub mod numa;
 pub mod quota;
 pub mod ram;
@@ -28,6 +29,8 @@ pub mod linker;
 pub(crate) mod mapping;
 #[cfg(feature = "tools")]
 pub mod ownership;
+#[cfg(feature = "tools")]
+pub mod places;
 #[cfg(feature = "tools")]
 pub mod toolchain;
 #[cfg(feature = "tools")]
