@@ -18,6 +18,8 @@ pub struct Node {
     /// Whether nothing else reads the result of the node before it: no later node or graph, and not the host. A pattern
     /// that takes both may then leave that result unwritten.
     pub consumes: bool,
+    /// Unless this is 0, nothing but so many next nodes reads the result from [some offset](Self::skippable_from) on.
+    pub readers: u8,
     /// ggml's `op_params`.
     pub params: [i32; PARAMS],
     /// Where the result goes.
@@ -31,19 +33,19 @@ impl Node {
 
     /// A node with no sources yet.
     pub fn new(op: &'static Op, params: [i32; PARAMS], dst: Tensor) -> Self {
-        Self { op, present: 0, consumes: false, params, dst, sources: [Tensor::EMPTY; MAX_SOURCES] }
+        Self { op, present: 0, consumes: false, readers: 0, params, dst, sources: [Tensor::EMPTY; MAX_SOURCES] }
     }
 
     /// Makes this a new node with no sources; cheaper than [`new`](Self::new).
     #[inline]
     pub fn reset(&mut self, op: &'static Op, params: [i32; PARAMS], dst: Tensor) {
-        (self.op, self.present, self.consumes, self.params, self.dst) = (op, 0, false, params, dst);
+        (self.op, self.present, self.consumes, self.readers, self.params, self.dst) = (op, 0, false, 0, params, dst);
     }
 
     /// Makes this a copy of another, and touches no slot that is unused.
     pub(crate) fn assign(&mut self, other: &Self) {
         self.reset(other.op, other.params, other.dst);
-        (self.present, self.consumes) = (other.present, other.consumes);
+        (self.present, self.consumes, self.readers) = (other.present, other.consumes, other.readers);
         self.sources[..other.slots()].copy_from_slice(&other.sources[..other.slots()]);
     }
 
@@ -154,6 +156,7 @@ impl PartialEq for Node {
     fn eq(&self, other: &Self) -> bool {
         std::ptr::eq(self.op, other.op)
             && (self.present, self.consumes, &self.params) == (other.present, other.consumes, &other.params)
+            && self.readers == other.readers
             && self.dst == other.dst
             && self.sources().eq(other.sources())
     }

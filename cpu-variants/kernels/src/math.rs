@@ -1,5 +1,6 @@
 //! Elementary functions on vectors.
 
+use crate::inlined;
 use ggml_fat_simd::Floats;
 use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E, TAU};
 
@@ -111,4 +112,51 @@ pub fn gelu_erf<S: Floats>(s: S, x: S::F) -> S::F {
     let gaussian = exp_of_bounded(s, s.mul(s.mul(x, x), s.splat(-0.5)));
     let tail = s.mul(s.mul(series, s.mul(t, s.splat(0.5))), gaussian);
     s.mul(x, s.if_less(x, zero, tail, s.sub(one, tail)))
+}
+
+/// `ln(1 + e^x)`, as `max(x, 0) + ln(1 + t)` with `t = e^-|x|`. The logarithm is the series of `2 atanh(t / (2 + t))`.
+#[inline(always)]
+pub fn softplus<S: Floats>(s: S, x: S::F) -> S::F {
+    const SERIES: [f32; 7] = [2.0 / 13.0, 2.0 / 11.0, 2.0 / 9.0, 2.0 / 7.0, 2.0 / 5.0, 2.0 / 3.0, 2.0];
+    let t = exp_of_bounded(s, s.mul(s.abs(x), s.splat(-1.0)));
+    let z = s.div(t, s.add(t, s.splat(2.0)));
+    // The square of a tiny ratio would be subnormal, and is too small to matter.
+    let bounded = s.max(z, s.splat(1e-9));
+    s.mul_add(z, polynomial(s, s.mul(bounded, bounded), SERIES), relu(s, x))
+}
+
+/// Rounds the magnitude of `x`. `goes_up` gives 1 or 0 for its fraction. From 2^23 on, every float is whole.
+#[inline(always)]
+fn to_whole<S: Floats>(s: S, x: S::F, goes_up: impl Fn(S::F) -> S::F) -> S::F {
+    let (size, large, zero, one) = (s.abs(x), s.splat(8_388_608.0), s.splat(0.0), s.splat(1.0));
+    let nearest = s.sub(s.add(size, large), large);
+    let below = s.if_less(size, nearest, s.sub(nearest, one), nearest);
+    let whole = s.add(below, goes_up(s.sub(size, below)));
+    let signed = s.mul(whole, s.if_less(x, zero, s.splat(-1.0), one));
+    s.if_less(size, large, s.if_less(zero, size, signed, x), x)
+}
+
+/// The nearest integer toward zero.
+#[inline(always)]
+pub fn trunc<S: Floats>(s: S, x: S::F) -> S::F {
+    to_whole(s, x, inlined!(|_| s.splat(0.0)))
+}
+
+/// The nearest integer, with ties away from zero.
+#[inline(always)]
+pub fn round<S: Floats>(s: S, x: S::F) -> S::F {
+    to_whole(s, x, inlined!(|fraction| s.if_less(fraction, s.splat(0.5), s.splat(0.0), s.splat(1.0))))
+}
+
+/// The nearest integer that is not greater.
+#[inline(always)]
+pub fn floor<S: Floats>(s: S, x: S::F) -> S::F {
+    let (zero, one) = (s.splat(0.0), s.splat(1.0));
+    to_whole(s, x, inlined!(|fraction| s.if_less(zero, fraction, s.if_less(x, zero, one, zero), zero)))
+}
+
+/// The nearest integer that is not less.
+#[inline(always)]
+pub fn ceil<S: Floats>(s: S, x: S::F) -> S::F {
+    s.mul(floor(s, s.mul(x, s.splat(-1.0))), s.splat(-1.0))
 }

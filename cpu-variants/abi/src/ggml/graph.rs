@@ -1,5 +1,6 @@
 //! Computing a host's graph.
 
+use super::ahead::Reordered;
 use super::buffers::Usage;
 use super::translate::{self, Cause, Chore};
 use super::types::{AbortCallback, CustomOp, Handle, Level, Tensor, status};
@@ -89,7 +90,7 @@ type Fault<'a> = (&'a Tensor, Cause<'a>);
 /// Computes a graph's nodes, and gives ggml's status.
 pub(super) fn compute<'a>(
     engine: &mut Engine,
-    graph: impl Iterator<Item = &'a Tensor>,
+    graph: impl Iterator<Item = &'a Tensor> + Clone,
     uses: Uses<'a>,
     setup: &Setup,
 ) -> i32 {
@@ -99,14 +100,16 @@ pub(super) fn compute<'a>(
 /// Gives the nodes to the engine as one graph, or as several around those that must be computed alone.
 fn hand_over<'a>(
     engine: &mut Engine,
-    graph: impl Iterator<Item = &'a Tensor>,
+    graph: impl Iterator<Item = &'a Tensor> + Clone,
     mut uses: Uses<'a>,
     setup: &Setup,
 ) -> Result<(), Fault<'a>> {
     let (host, singly) = (setup.host, setup.reference || setup.recorder.is_some());
     let mut node = None;
     engine.begin();
-    for from in graph.filter(|node| !host.dialect.compute_flag || node.flags & Tensor::COMPUTE != 0) {
+    let wanted = graph.filter(|node| !host.dialect.compute_flag || node.flags & Tensor::COMPUTE != 0);
+    let mut graph = Reordered::new(host, Host::is_for, wanted, !singly);
+    while let Some((from, has_one_reader)) = graph.next(Some(&uses)) {
         // A graph's tensors lie one after another, and have left the caches since the last token.
         for line in (0..size_of::<Tensor>() + 64).step_by(64) {
             ggml_fat_kernels::prefetch(std::slice::from_ref(from), 8 * size_of::<Tensor>() + line);
@@ -116,6 +119,7 @@ fn hand_over<'a>(
         let node = node.get_or_insert_with(|| Node::new(operator.0, [0; PARAMS], engine::Tensor::EMPTY));
         let chore = translate::translate(host, from, operator, node).map_err(blame)?;
         node.consumes = uses.consumes(from, host.is_for(from, Usage::Compute));
+        node.readers = node.skippable_from().map_or(has_one_reader.into(), |offset| graph.readers(&uses, from, offset));
         if singly || !matches!(chore, Chore::None) {
             run_given(engine, setup)?;
             run_alone(engine, node, from, chore, setup).map_err(|error| blame(error.into()))?;

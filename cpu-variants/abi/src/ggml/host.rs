@@ -162,7 +162,7 @@ impl Host {
     ///
     /// # Safety
     /// `graph` is this host's, and it and its tensors outlive `'a`.
-    pub(super) unsafe fn nodes<'a>(&self, graph: Handle) -> impl Iterator<Item = &'a Tensor> {
+    pub(super) unsafe fn nodes<'a>(&self, graph: Handle) -> impl Iterator<Item = &'a Tensor> + Clone {
         // SAFETY: the caller's promise, and the indices are in range.
         unsafe { (0..(self.call.graph_n_nodes)(graph)).map(move |index| &*(self.call.graph_node)(graph, index)) }
     }

@@ -4,6 +4,7 @@
 //! has the linker find them. We fill the tables of the registry, the device and the backend, and of the [buffers] that
 //! weights are packed in. Other buffers are the host's own.
 
+mod ahead;
 mod backend;
 mod budget;
 mod buffers;

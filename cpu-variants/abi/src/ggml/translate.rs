@@ -126,7 +126,7 @@ fn mark_weights(host: &Host, from: &Tensor, node: &mut Node) -> bool {
 }
 
 #[inline]
-fn view<'a>(host: &Host, tensor: &'a Tensor) -> Result<engine::Tensor, Cause<'a>> {
+pub(super) fn view<'a>(host: &Host, tensor: &'a Tensor) -> Result<engine::Tensor, Cause<'a>> {
     let Type::Known(dtype) = host.type_of(tensor) else { return Err(Cause::UnknownType(tensor)) };
     // SAFETY: the host allocates all that a tensor spans, and leaves it alone while its graph is computed.
     let mut view = unsafe { engine::Tensor::new(tensor.data, dtype, tensor.ne, tensor.nb) }?;

@@ -84,7 +84,7 @@ impl<'a> Uses<'a> {
     }
 
     /// The set is searched in order from the address's slot, up to the first that is free.
-    fn count(&self, tensor: &Tensor) -> Option<i32> {
+    pub fn count(&self, tensor: &Tensor) -> Option<i32> {
         let first = (ptr::from_ref(tensor).addr() >> 4).checked_rem(self.counts.len())?;
         let mut slots =
             (first..self.counts.len()).chain(0..first).take_while(|slot| self.taken[slot / 32] >> (slot % 32) & 1 == 1);

@@ -5,6 +5,7 @@
 
 mod cache;
 mod division;
+mod indexer;
 mod mask;
 mod problem;
 mod result;
@@ -16,7 +17,8 @@ use mask::Mask;
 use problem::Problem;
 use result::Results;
 
-pub(crate) const OPS: &[Op] = &[Op::new(c"FLASH_ATTN_EXT", 8, 6, check, run)];
+pub(crate) const OPS: &[Op] =
+    &[Op::new(c"FLASH_ATTN_EXT", 8, 6, check, run), Op::new(c"LIGHTNING_INDEXER", 4, 0, indexer::check, indexer::run)];
 
 fn check(node: &Node) -> Result {
     Problem::new(node).map(drop)

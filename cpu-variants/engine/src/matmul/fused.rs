@@ -25,12 +25,18 @@ fn are_siblings(first: &Node, other: &Node) -> bool {
     std::ptr::eq(first.op, other.op) && same(1) && same(2) && matrices(first) == matrices(other)
 }
 
+/// Whether a product is computed alone, with no matrix kernel.
+fn has_shortcut(product: &Node) -> bool {
+    crate::ops::hadamard::is_one(product) || crate::ops::dots::are_all(product)
+}
+
 fn find(nodes: &[Node], roles: &mut Vec<Role>) -> Option<usize> {
-    let first = nodes.first().filter(|node| node.op.is_product())?;
+    let first = nodes.first().filter(|node| node.op.is_product() && !has_shortcut(node))?;
     let few = has_few_columns(first);
     let mut banding = Banding { nodes, roles, fewest_steps: 2, room: if few { ROOM } else { 0 } };
     while let Some(node) = banding.next()
-        && let Some(()) = if are_siblings(first, node) { banding.lead() } else { banding.follow() }
+        && let Some(()) =
+            if are_siblings(first, node) && !has_shortcut(node) { banding.lead() } else { banding.follow() }
     {}
     let len = if few { roles.len() } else { roles.iter().rposition(|role| role.leads)? + 1 };
     (len > 1).then_some(len)

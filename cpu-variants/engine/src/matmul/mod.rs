@@ -83,6 +83,12 @@ fn is_exact_as(x: &Tensor, dtype: DType) -> bool {
 }
 
 fn run(node: &Node, context: &Context) -> Result {
+    if crate::ops::hadamard::is_one(node) {
+        return crate::ops::hadamard::transform(node, context);
+    }
+    if crate::ops::dots::are_all(node) {
+        return crate::ops::dots::multiply(node, context);
+    }
     multiply(node, Products { x: node.source(1)?, targets: &[target(node, node.dst)?], followers: None }, context)
 }
 

@@ -1,9 +1,10 @@
 //! Operators that copy a tensor whole, or into part of another.
 
-use super::shape::{all_floats, flag, is_real, part, repeats, sized, sizes, sources};
+use super::shape::{all_floats, flag, is_real, part, repeats, sized, sizes, sources, swapped};
 use super::transfer::{copy, copy_run};
-use super::walk::{map, merge_axes, pieces, spread, wrap};
+use super::walk::{bands, map, merge_axes, pieces, rows_together, spread, wrap};
 use crate::{Context, Node, Op, Result, Tensor, require};
+use ggml_fat_formats::DType;
 use ggml_fat_kernels::row::Binary;
 
 pub const OPS: &[Op] = &[
@@ -65,6 +66,17 @@ fn repeat(node: &Node, context: &Context) -> Result {
     require(!context.in_place, "a result apart from its source")?;
     if to.is_contiguous() {
         merge_axes(&mut to, std::slice::from_mut(&mut from));
+    }
+    let together = rows_together([&to]);
+    if to.dtype == DType::F32 && from.ne[..2] == [1, to.ne[1]] && to.ne[0] < 64 && together > 1 {
+        let across = swapped(&from, 0, 1);
+        return bands(context, to.ne, together, 1, |at, rows, [values, buffer]| {
+            let [_, row, i2, i3] = wrap(at, from.ne);
+            let values = context.borrow(&across, [row, 0, i2, i3], &mut values[..rows]);
+            context.produce(&to, at, buffer, |out| {
+                (0..to.ne[0]).for_each(|i| out.chunks_exact_mut(to.ne[0]).zip(values).for_each(|(row, x)| row[i] = *x));
+            })
+        });
     }
     pieces(context, to.ne, 1, [1], |at, len, [buffer]| {
         let period = len.min(from.ne[0]);

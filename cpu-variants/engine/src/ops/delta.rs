@@ -5,16 +5,23 @@
 //! values, gates followed by strengths, and how many of them each sequence replays first; parameter 2 then says to
 //! return the state after the replay instead of the last one.
 
-use super::recurrent::Packed;
-use super::shape::{counts, flag, floats, indices, sized, sizes, sources};
-use super::transfer::{as_floats, span};
+use super::shape::{counts, flag, floats, indices, sized, sizes, sources, swapped};
+use super::state::{BLOCK, Packed, by_token, float_rows};
+use super::transfer::span;
 use super::walk::At;
 use crate::{Context, Error, Node, Op, Result, Tensor, require};
-use ggml_fat_kernels::row::{Binary, Step, Unary};
+use ggml_fat_kernels::conv::Strided;
+use ggml_fat_kernels::row::{Binary, Rule, Step, Tokens, Unary};
 
-pub const OPS: &[Op] = &[Op::new(c"GATED_DELTA_NET", 10, 3, |node| layout(node).map(drop), delta_net)];
+pub const OPS: &[Op] = &[Op::new(
+    c"GATED_DELTA_NET",
+    10,
+    3,
+    |node| layout(node).map(drop),
+    |node, context| delta_net(node, context, None),
+)];
 
-fn layout(node: &Node) -> Result<Packed> {
+pub fn layout(node: &Node) -> Result<Packed> {
     let ([q, k, v, gates, strengths, states], [snapshots]) = (sources(node)?, counts(node, 0)?);
     let ([size, heads, tokens, sequences], [pending], keeps) = (v.ne, sizes(node, 1)?, flag(node, 2)?);
     floats([q, k, v, gates, strengths, states, &node.dst])?;
@@ -48,43 +55,81 @@ fn shared(tensor: &Tensor, [_, head, token, sequence]: At, sequences: usize) -> 
     [0, head % tensor.ne[1], token, sequence / (sequences / tensor.ne[3])]
 }
 
-fn delta_net(node: &Node, context: &Context) -> Result {
-    let ([q, k, v, gates, strengths, states], packed) = (sources(node)?, layout(node)?);
-    let ([size, _, tokens, sequences], [pending], keeps) = (v.ne, sizes(node, 1)?, flag(node, 2)?);
-    let (states, replay, kernels) = (as_floats(context, states)?, sources::<10>(node).ok(), context.kernels);
-    let lens = [size, size, size, size, size, size, if keeps { size * size } else { 0 }];
-    packed.each_head(context, lens, |[head, sequence], state, [key, decay, probe, values, query, out, spare]| {
-        // Decaying a row, then moving its reading of the key toward the value, is one step with feedback.
-        let mut advance =
-            |[k, v, gates]: [&Tensor; 3], at, strength: f32, query: &[f32], state: &mut _, out: &mut _| {
-                let key = context.borrow(k, shared(k, at, sequences), key);
-                if gates.ne[0] == 1 {
-                    decay.fill(gates.get_f32(at).exp());
-                } else {
-                    kernels.unary(Unary::Exp, context.borrow(gates, at, probe), decay);
-                }
-                kernels.binary(Binary::Mul, key, decay, values);
-                kernels.binary_scalar(Binary::Mul, values, -strength, probe);
-                kernels.binary_scalar(Binary::Mul, context.borrow(v, at, out), strength, values);
-                kernels.recur(&Step { decay, key, query, feedback: Some([probe, key]) }, values, state, out);
-            };
-        state.copy_from_slice(span(&states, [0, 0, head, sequence], state.len()));
+/// Decaying a row, then moving its reading of the key toward the value, is one step with feedback. This finds that step's
+/// `decay` and `probe` for the token at `at`.
+fn feedback(context: &Context, gates: &Tensor, at: At, key: &[f32], strength: f32, [decay, probe]: [&mut [f32]; 2]) {
+    let at = [0, at[1], at[2], at[3]];
+    if gates.ne[0] == 1 {
+        decay.fill(gates.get_f32(at).exp());
+    } else {
+        context.kernels.unary(Unary::Exp, context.borrow(gates, at, probe), decay);
+    }
+    context.kernels.binary(Binary::Mul, key, decay, probe);
+    context.kernels.scale_in_place(probe, -strength, 0.0);
+}
+
+pub fn delta_net(node: &Node, context: &Context, in_place: Option<&Tensor>) -> Result {
+    let ([q, k, v, gates, strengths, states], packed) = (sources(node)?, layout(node)?.over(in_place));
+    let ([size, _, _, sequences], [pending], keeps) = (v.ne, sizes(node, 1)?, flag(node, 2)?);
+    let (q, k, v) = (&float_rows(context, q)?, &float_rows(context, k)?, &float_rows(context, v)?);
+    let (replay, kernels, scale) = (sources::<10>(node).ok(), context.kernels, 1.0 / (size as f32).sqrt());
+    let (first, block) =
+        ((states, |head, sequence| Ok([0, 0, head, sequence])), if gates.ne[0] == 1 { 1 } else { BLOCK });
+    let lens = [size, block * size, block * size, size, size, size, if keeps { size * size } else { 0 }];
+    packed.each_head(context, first, true, lens, |part, [key, decays, probes, values, query, out, spare]| {
+        let (head, sequence, rows) = (part.head, part.sequence, part.rows.len());
+        let (values, out) = (&mut values[..rows], &mut out[..rows]);
+        let mut advance = |[k, v, gates]: [&Tensor; 3],
+                           at,
+                           strength,
+                           query: &_,
+                           room: [&mut [f32]; 2],
+                           state: &mut _,
+                           out: &mut _| {
+            let (key, [decay, probe]) =
+                (context.borrow(k, shared(k, at, sequences), key), room.map(|room| &mut room[..size]));
+            feedback(context, gates, at, key, strength, [decay, probe]);
+            kernels.binary_scalar(Binary::Mul, context.borrow(v, at, out), strength, values);
+            kernels.recur(&Step { decay, key, query, feedback: Some([probe, key]) }, values, state, out);
+        };
         if let Some([.., k, v, gates, replays]) = replay {
             query.fill(0.0);
             for token in 0..replays.get_index([sequence, 0, 0, 0], pending + 1)? {
                 let strength = gates.get_f32([0, head, pending + token, sequence]);
-                advance([k, v, gates], [0, head, token, sequence], strength, query, state, out);
+                advance([k, v, gates], part.at(token), strength, query, [decays, probes], part.state, out);
             }
         }
         if keeps {
-            spare.copy_from_slice(state);
+            spare[..rows * size].copy_from_slice(part.state);
         }
-        let state = if keeps { &mut **spare } else { state };
-        (0..tokens).map(|token| [0, head, token, sequence]).try_for_each(|at| {
-            let raw = context.borrow(q, shared(q, at, sequences), out);
-            kernels.binary_scalar(Binary::Mul, raw, 1.0 / (size as f32).sqrt(), query);
-            advance([k, v, gates], at, strengths.get_f32(at), query, state, out);
-            packed.record(context, at, out, state)
-        })
+        let rest = packed.in_bands(context, part, |at @ [_, _, first, _], count, take| {
+            let [mut gains, mut logarithms, mut shared_decays] = [[0.0; BLOCK]; 3];
+            context.read(&swapped(strengths, 0, 2), [first, head, 0, sequence], &mut gains[..count]);
+            let [keys, queries] = [k, q].map(|all| by_token(all, shared(all, at, sequences), count));
+            let rule = if gates.ne[0] == 1 {
+                context.read(&swapped(gates, 0, 2), [first, head, 0, sequence], &mut logarithms[..count]);
+                kernels.unary(Unary::Exp, &logarithms, &mut shared_decays);
+                Rule::Delta(&shared_decays)
+            } else {
+                for (index, room) in decays.chunks_mut(size).zip(probes.chunks_mut(size)).enumerate().take(count) {
+                    let key = &keys.floats[index * keys.stride..][..size];
+                    feedback(context, gates, [0, head, first + index, sequence], key, gains[index], room.into());
+                }
+                let [decays, probes] = [&**decays, &**probes].map(|floats| Strided { floats, stride: size });
+                Rule::General([decays, probes, keys])
+            };
+            let (gains, values) = (&gains[..count], by_token(v, at, count));
+            take(Tokens { rule, gains, columns: size, values, keys, queries, scale });
+        })?;
+        for token in rest {
+            let (at, strength) = (part.at(token), strengths.get_f32([0, head, token, sequence]));
+            kernels.binary_scalar(Binary::Mul, span(q, shared(q, at, sequences), size), scale, query);
+            advance([k, v, gates], at, strength, query, [decays, probes], part.state, out);
+            packed.record(context, at, out, part.state)?;
+        }
+        if keeps {
+            part.state.copy_from_slice(&spare[..rows * size]);
+        }
+        Ok(())
     })
 }

@@ -113,10 +113,7 @@ fn conv_sequence(node: &Node, context: &Context) -> Result {
         read_transposed(context, kernel, [0, channel, 0, 0], width, weights);
         (0..count).try_for_each(|token| {
             context.produce(&node.dst, [channel, first + token, sequence, 0], &mut buffer[..width], |out| {
-                out.fill(0.0);
-                for (values, weights) in values[token * width..].chunks(width).zip(weights.chunks(width)) {
-                    context.kernels.add_product(values, weights, out);
-                }
+                context.kernels.sum_products(&values[token * width..][..weights.len()], weights, out);
             })
         })
     })

@@ -1,13 +1,16 @@
-//! The operators, a file per family. Each file has a table `OPS`; `long`, `shape`, `transfer` and `walk` serve them all.
+//! The operators, a file per family. Each file has a table `OPS`; `long`, `shape`, `state`, `transfer` and `walk` serve them all.
 
 mod arithmetic;
 mod copy;
 mod custom;
 mod delta;
 mod depthwise;
+pub(crate) mod dots;
+pub(crate) mod fused;
 mod generate;
 mod glu;
 pub(crate) mod group_norm;
+pub(crate) mod hadamard;
 mod hyper;
 mod im2col;
 mod index;
@@ -26,6 +29,7 @@ mod scan;
 pub(crate) mod shape;
 pub(crate) mod softmax;
 mod sort;
+mod state;
 mod sweep;
 pub(crate) mod transfer;
 mod transposed;

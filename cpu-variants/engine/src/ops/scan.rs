@@ -4,16 +4,16 @@
 //! steps, the decay rates (one for each head in Mamba 2, `size` in Mamba 1), the keys and queries, which groups of
 //! heads share, and each sequence's slot. Parameter 0 counts the snapshots.
 
-use super::recurrent::Packed;
-use super::shape::{counts, floats, indices, sized, sources};
-use super::transfer::{as_floats, span};
-use super::unary::softplus;
-use crate::{Context, Node, Op, Result, require};
-use ggml_fat_kernels::row::{Binary, Step, Unary};
+use super::shape::{counts, floats, indices, sized, sources, swapped};
+use super::state::{BLOCK, Packed, by_token, float_rows};
+use super::transfer::span;
+use crate::{Context, Node, Op, Result, Tensor, require};
+use ggml_fat_kernels::row::{Binary, Rule, Step, Tokens, Unary};
 
-pub const OPS: &[Op] = &[Op::new(c"SSM_SCAN", 7, 1, |node| layout(node).map(drop), scan)];
+pub const OPS: &[Op] =
+    &[Op::new(c"SSM_SCAN", 7, 1, |node| layout(node).map(drop), |node, context| scan(node, context, None))];
 
-fn layout(node: &Node) -> Result<Packed> {
+pub fn layout(node: &Node) -> Result<Packed> {
     let ([states, x, steps, rates, keys, queries, slots], [snapshots]) = (sources(node)?, counts(node, 0)?);
     let ([rows, heads, tokens, sequences], size) = (x.ne, states.ne[0]);
     floats([states, x, steps, rates, keys, queries, &node.dst])?;
@@ -26,28 +26,59 @@ fn layout(node: &Node) -> Result<Packed> {
     Packed::new(&node.dst, x.ne, size, snapshots)
 }
 
-fn scan(node: &Node, context: &Context) -> Result {
-    let ([states, x, steps, rates, keys, queries, slots], packed) = (sources(node)?, layout(node)?);
-    let ([rows, heads, tokens, _], size, kernels) = (x.ne, states.ne[0], context.kernels);
-    let (states, heads_in_group) = (as_floats(context, states)?, heads / keys.ne[1]);
-    let lens = [size, size, size, size, rows, rows];
-    packed.each_head(context, lens, |[head, sequence], state, [rate, decay, key, query, values, out]| {
-        let slot = slots.get_index([sequence, 0, 0, 0], states.ne[3])?;
-        state.copy_from_slice(span(&states, [0, 0, head, slot], state.len()));
-        let (rate, group) = (context.borrow(rates, [0, head, 0, 0], &mut rate[..rates.ne[0]]), head / heads_in_group);
-        (0..tokens).try_for_each(|token| {
-            let (at, shared) = ([0, head, token, sequence], [0, group, token, sequence]);
-            let step = softplus(steps.get_f32([head, token, sequence, 0]));
-            if let [rate] = rate {
-                decay.fill((step * rate).exp());
-            } else {
-                kernels.binary_scalar(Binary::Mul, rate, step, key);
-                kernels.unary(Unary::Exp, key, decay);
+pub fn scan(node: &Node, context: &Context, in_place: Option<&Tensor>) -> Result {
+    let ([states, x, steps, rates, keys, queries, slots], packed) = (sources(node)?, layout(node)?.over(in_place));
+    let ([rows, heads, ..], size, kernels) = (x.ne, states.ne[0], context.kernels);
+    let (x, keys, queries) = (float_rows(context, x)?, float_rows(context, keys)?, float_rows(context, queries)?);
+    let first = (states, |head, sequence| Ok([0, 0, head, slots.get_index([sequence, 0, 0, 0], states.ne[3])?]));
+    // The steps of some tokens of a head, and what they make of one rate.
+    let (steps, heads_in_group) = (swapped(steps, 0, 1), heads / keys.ne[1]);
+    let timing = |at, count: usize, rate: f32| {
+        let [mut raw, mut gains, mut decays] = [[0.0; BLOCK]; 3];
+        let whole = count.next_multiple_of(16);
+        context.read(&steps, at, &mut raw[..count]);
+        kernels.unary(Unary::Softplus, &raw[..whole], &mut gains[..whole]);
+        kernels.binary_scalar(Binary::Mul, &gains[..whole], rate, &mut raw[..whole]);
+        kernels.unary(Unary::Exp, &raw[..whole], &mut decays[..whole]);
+        [gains, decays]
+    };
+    packed.each_head(
+        context,
+        first,
+        true,
+        [size, size, size, rows, rows],
+        |part, [rate, exponent, decay, values, out]| {
+            let (head, sequence, group) = (part.head, part.sequence, part.head / heads_in_group);
+            let rate = context.borrow(rates, [0, head, 0, 0], &mut rate[..rates.ne[0]]);
+            let mut rest = 0..x.ne[2];
+            if let [rate] = *rate {
+                rest = packed.in_bands(context, part, |at @ [_, _, first, _], count, take| {
+                    let [gains, decays] = timing([first, head, sequence, 0], count, rate);
+                    let [keys, queries] =
+                        [&keys, &queries].map(|all| by_token(all, [0, group, first, sequence], count));
+                    let (rule, gains, values) = (Rule::Add(&decays), &gains[..count], by_token(&x, at, count));
+                    take(Tokens { rule, gains, columns: size, values, keys, queries, scale: 1.0 });
+                })?;
             }
-            values.iter_mut().zip(context.borrow(x, at, out)).for_each(|(value, x)| *value = x * step);
-            let (key, query) = (context.borrow(keys, shared, key), context.borrow(queries, shared, query));
-            kernels.recur(&Step { decay, key, query, feedback: None }, values, state, out);
-            packed.record(context, at, out, state)
-        })
-    })
+            let (values, out) = (&mut values[..part.rows.len()], &mut out[..part.rows.len()]);
+            for first in rest.clone().step_by(BLOCK) {
+                let count = BLOCK.min(rest.end - first);
+                let [gains, decays] = timing([first, head, sequence, 0], count, rate.first().copied().unwrap_or(0.0));
+                for (token, (step, kept)) in (first..first + count).zip(gains.into_iter().zip(decays)) {
+                    if rate.len() == 1 {
+                        decay.fill(kept);
+                    } else {
+                        kernels.binary_scalar(Binary::Mul, rate, step, exponent);
+                        kernels.unary(Unary::Exp, exponent, decay);
+                    }
+                    let at = part.at(token);
+                    values.iter_mut().zip(span(&x, at, out.len())).for_each(|(value, x)| *value = x * step);
+                    let [key, query] = [&keys, &queries].map(|all| span(all, [0, group, token, sequence], size));
+                    kernels.recur(&Step { decay, key, query, feedback: None }, values, part.state, out);
+                    packed.record(context, at, out, part.state)?;
+                }
+            }
+            Ok(())
+        },
+    )
 }

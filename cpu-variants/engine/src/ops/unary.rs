@@ -37,6 +37,11 @@ pub const OPS: &[Op] = &[
     kernel!(c"GELU", Gelu),
     kernel!(c"GELU_QUICK", GeluQuick),
     kernel!(c"GELU_ERF", GeluErf),
+    kernel!(c"SOFTPLUS", Softplus),
+    kernel!(c"FLOOR", Floor),
+    kernel!(c"CEIL", Ceil),
+    kernel!(c"ROUND", Round),
+    kernel!(c"TRUNC", Trunc),
     plain!(c"ABS", 1, 1, f32::abs),
     plain!(c"NEG", 1, 1, |x| -x),
     plain!(c"SGN", 1, 1, |x| step(x) - step(-x)),
@@ -45,11 +50,6 @@ pub const OPS: &[Op] = &[
     plain!(c"HARDSWISH", 1, 2, |x| x * hard_sigmoid(x)),
     plain!(c"ELU", 1, LIBRARY_COST, |x| if x > 0.0 { x } else { x.exp_m1() }),
     plain!(c"EXPM1", 1, LIBRARY_COST, f32::exp_m1),
-    plain!(c"SOFTPLUS", 1, LIBRARY_COST, softplus),
-    plain!(c"FLOOR", 1, 8, f32::floor),
-    plain!(c"CEIL", 1, 8, f32::ceil),
-    plain!(c"ROUND", 1, 8, f32::round),
-    plain!(c"TRUNC", 1, 8, f32::trunc),
     plain!(c"SQR", 0, 1, |x| x * x),
     plain!(c"SQRT", 0, 4, f32::sqrt),
     plain!(c"LOG", 0, LIBRARY_COST, f32::ln),
@@ -68,11 +68,6 @@ fn step(x: f32) -> f32 {
 
 fn hard_sigmoid(x: f32) -> f32 {
     ((x + 3.0) / 6.0).clamp(0.0, 1.0)
-}
-
-/// `ln(1 + e^x)`, which is `x` itself, in `f32`, above 20.
-pub fn softplus(x: f32) -> f32 {
-    if x > 20.0 { x } else { x.exp().ln_1p() }
 }
 
 fn with_kernel(node: &Node, context: &Context, kind: Unary) -> Result {

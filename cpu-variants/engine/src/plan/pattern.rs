@@ -1,6 +1,7 @@
 //! The table of fusions.
 
 use super::{Members, Role, chain};
+use crate::ops::fused;
 use crate::{Context, Node, Outcome, spelled};
 
 /// A way to compute several consecutive nodes together.
@@ -19,6 +20,11 @@ pub const PATTERNS: &[&Pattern] = &[
     &spelled::ATTENTION,
     &spelled::GROUP_NORM,
     &crate::matmul::fused::PATTERN,
+    &fused::RECURRENCE,
+    &fused::SHORT_CONVOLUTION,
+    &fused::WEIGHTED_SUM,
+    &fused::MIXED,
+    &fused::PADDED,
     &chain::PATTERN,
 ];
 

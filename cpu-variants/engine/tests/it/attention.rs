@@ -1,9 +1,11 @@
 //! `FLASH_ATTN_EXT`, at sizes on both sides of every tile, strip and chunk.
 
 use crate::harness::{check, compute, inputs, tiers};
-use ggml_fat_engine::Error;
+use crate::nodes::{node, noise};
+use ggml_fat_engine::{Engine, Error, NoHost, Task, Team};
 use ggml_fat_reference::DType::{self, BF16, F16, F32, I32, IQ4_NL, Q4_0, Q4_1, Q5_0, Q5_1, Q8_0};
-use ggml_fat_reference::{Case, Operand, Values};
+use ggml_fat_reference::{Case, Operand, Profile, Values, builtin_cases};
+use std::sync::Mutex;
 
 /// With keys that are floats nothing is rounded below `f32`, so the limit is far tighter than upstream's.
 const LIMIT: f64 = 1e-10;
@@ -288,4 +290,44 @@ fn refuses_a_mask_that_is_too_small() {
     case.src[MASK] = Some(Operand::contiguous(F16, [32, 2, 1, 2]));
     inputs[MASK].truncate(256);
     assert!(matches!(compute(&case, &inputs, tiers()[0], 1), Err(Error::Unsupported(need)) if need.contains("mask")));
+}
+
+#[test]
+fn the_indexer_matches_the_oracle() {
+    let cases = builtin_cases(Profile::Full).into_iter().filter(|case| case.op == "LIGHTNING_INDEXER");
+    assert!(cases.step_by(4).map(|case| check(&case, &inputs(&case), LIMIT)).count() > 4);
+}
+
+/// So many threads, which run nothing, but note the threads and the tasks of the first job.
+struct Crowd(usize, Mutex<[usize; 2]>);
+
+impl Team for Crowd {
+    fn threads(&self) -> usize {
+        self.0
+    }
+
+    fn run(&self, threads: usize, count: usize, _: &Task) -> Result<(), Error> {
+        let mut first = self.1.lock().unwrap();
+        if *first == [0; 2] {
+            *first = [threads, count];
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn generation_is_cut_evenly_for_the_usual_numbers_of_threads() {
+    for (keys, threads) in [16 << 10, 128 << 10].into_iter().flat_map(|keys| [12, 16, 24, 48].map(|n| (keys, n))) {
+        for (heads, cached) in [(32, 4), (64, 8), (16, 2), (20, 1), (4, 1)] {
+            // No task runs, so every key can be the same row.
+            let mut cache = noise(1, &[64]);
+            cache = cache.view(0, F32, [64, keys, cached, 1], [4, 0, 0, 0]).unwrap();
+            let sources = [noise(2, &[64, 1, heads]), cache, cache];
+            let (mut engine, crowd) = (Engine::new(tiers()[0]), Crowd(threads, Mutex::default()));
+            engine.load(&[node("FLASH_ATTN_EXT", &[], noise(0, &[64, heads]), &sources)]).unwrap();
+            engine.run_on(&crowd, &NoHost).unwrap();
+            let [used, tasks] = *crowd.1.lock().unwrap();
+            assert!(used == threads && tasks.is_multiple_of(threads), "{tasks} tasks for {threads} threads");
+        }
+    }
 }

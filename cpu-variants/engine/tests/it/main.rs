@@ -3,6 +3,7 @@
 mod attention;
 mod conv;
 mod declared;
+mod fused;
 mod harness;
 mod long_rows;
 mod matrices;
@@ -13,6 +14,7 @@ mod pages;
 mod plans;
 mod products;
 mod random_graphs;
+mod recurrences;
 mod rounding;
 mod sharing;
 mod spelled;

@@ -44,3 +44,22 @@ pub fn compute(node: &Node, threads: usize) -> Result<(), Error> {
     let mut engine = Engine::new(crate::harness::tiers().pop().unwrap());
     engine.compute(std::slice::from_ref(node), &pool, threads, &NoHost).map_err(|failure| failure.error)
 }
+
+/// The first floats of a tensor, in another shape.
+pub fn shaped(tensor: &Tensor, ne: [usize; 4]) -> Tensor {
+    tensor.view(0, DType::F32, ne, Tensor::packed_strides(DType::F32, ne)).unwrap()
+}
+
+/// The same elements with two axes exchanged.
+pub fn swapped(mut tensor: Tensor, a: usize, b: usize) -> Tensor {
+    tensor.ne.swap(a, b);
+    tensor.nb.swap(a, b);
+    tensor
+}
+
+#[track_caller]
+pub fn assert_close(found: &[f32], expected: &[f32]) {
+    let error: f32 = found.iter().zip(expected).map(|(a, b)| (a - b).powi(2)).sum();
+    let size: f32 = expected.iter().map(|value| value.powi(2)).sum();
+    assert!(error < 1e-8 * size, "NMSE = {:e}", error / size);
+}

@@ -1,22 +1,12 @@
 //! Operations that hosts spell out: fused, they give what the nodes give one by one.
 
 use crate::harness::tiers;
-use crate::nodes::{contents, float, node, noise};
+use crate::nodes::{assert_close, contents, float, node, noise, shaped, swapped};
 use ggml_fat_engine::{Engine, NoHost, Node, Pool, PoolOptions, Tensor};
 use ggml_fat_formats::DType::F32;
 
 /// Makes a graph in fresh memory. It may give the last result the memory of a source, as ggml's allocator does.
 type Graph<'a> = &'a dyn Fn(bool) -> Vec<Node>;
-
-fn shaped(tensor: &Tensor, ne: [usize; 4]) -> Tensor {
-    tensor.view(0, F32, ne, Tensor::packed_strides(F32, ne)).unwrap()
-}
-
-fn swapped(mut tensor: Tensor, a: usize, b: usize) -> Tensor {
-    tensor.ne.swap(a, b);
-    tensor.nb.swap(a, b);
-    tensor
-}
 
 /// The last result, the first, and each stage's pattern and length.
 fn run(
@@ -30,13 +20,6 @@ fn run(
     engine.compute(&nodes, &pool, threads, &NoHost).unwrap();
     let stages = engine.plan().stages().iter().map(|stage| (stage.name(), stage.nodes.len())).collect();
     ([nodes.len() - 1, 0].map(|index| contents(&nodes[index].dst)), stages)
-}
-
-#[track_caller]
-fn assert_close(found: &[f32], expected: &[f32]) {
-    let error: f32 = found.iter().zip(expected).map(|(a, b)| (a - b).powi(2)).sum();
-    let size: f32 = expected.iter().map(|value| value.powi(2)).sum();
-    assert!(error < 1e-8 * size, "NMSE = {:e}", error / size);
 }
 
 /// `pattern` takes the first `len` nodes, and stops at any result that is wanted elsewhere.

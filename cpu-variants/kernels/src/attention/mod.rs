@@ -11,6 +11,7 @@
 mod ahead;
 mod form;
 mod gather;
+mod index;
 mod lone;
 mod prepare;
 mod score;
@@ -147,6 +148,9 @@ pub trait AttentionKernels {
     fn place_query(&self, form: Form, query: &[f32], scale: f32, strip: &mut [f32], place: usize) -> f32;
     /// Takes in a tile.
     fn attend(&self, queries: Queries, tile: &Tile, work: &mut [f32]);
+    /// For whole groups of keys that are [`Form::Singles`], sums their positive scores over the queries, each times its
+    /// weight. `weights` has that four times for each query of whole strips. `work` has a float for each score.
+    fn index(&self, q: &[f32], weights: &[f32], keys: &Operand, work: &mut [f32], out: &mut [f32]);
 }
 
 /// Whether a tier multiplies words faster than floats.
@@ -182,6 +186,10 @@ impl<T: Isa> AttentionKernels for Tiered<T> {
     fn place_query(&self, form: Form, query: &[f32], scale: f32, strip: &mut [f32], place: usize) -> f32 {
         let isa = self.0;
         enter!(isa, prepare::query(isa, form, query, scale, strip, place))
+    }
+
+    fn index(&self, q: &[f32], weights: &[f32], keys: &Operand, work: &mut [f32], out: &mut [f32]) {
+        index::index(self.0, q, weights, keys, work, out);
     }
 
     fn attend(&self, queries: Queries, tile: &Tile, work: &mut [f32]) {

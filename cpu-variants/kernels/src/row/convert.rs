@@ -31,6 +31,10 @@ pub fn encode<T: Isa>(isa: T, dtype: DType, x: &[f32], bytes: &mut [u8]) {
         DType::F16 => enter!(isa, narrow(s, x, to, inlined!(|x, to: &mut [u8]| s.store_f16(x, to)))),
         DType::BF16 => enter!(isa, narrow(s, x, to, inlined!(|x, to: &mut [u8]| s.store_bf16(x, to)))),
         DType::Q8_0 => enter!(isa, super::q8::encode(isa.eight(), x, to)),
+        DType::Q4_0 => enter!(isa, super::narrow::encode::<_, 4, false>(isa.eight(), dtype, x, to)),
+        DType::Q4_1 => enter!(isa, super::narrow::encode::<_, 4, true>(isa.eight(), dtype, x, to)),
+        DType::Q5_0 => enter!(isa, super::narrow::encode::<_, 5, false>(isa.eight(), dtype, x, to)),
+        DType::Q5_1 => enter!(isa, super::narrow::encode::<_, 5, true>(isa.eight(), dtype, x, to)),
         _ => 0,
     };
     if done < x.len() {

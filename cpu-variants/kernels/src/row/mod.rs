@@ -1,15 +1,20 @@
 //! Kernels that work on whole rows of floats. Slices that go together must be equally long, or the call panics.
 
+mod bands;
 pub(crate) mod blocks;
 mod convert;
+mod hadamard;
 mod lanes;
+mod narrow;
 mod q8;
 mod state;
 mod tiered;
 mod transpose;
 mod weighted;
 
+pub use bands::{Rule, Tokens};
 pub(crate) use convert::{decode, encode};
+pub use hadamard::SHORTEST_HADAMARD;
 pub use state::Step;
 pub(crate) use transpose::transpose;
 
@@ -44,6 +49,16 @@ pub enum Unary {
     GeluQuick,
     /// GELU in its exact form.
     GeluErf,
+    /// `ln(1 + e^x)`
+    Softplus,
+    /// The nearest integer that is not greater.
+    Floor,
+    /// The nearest integer that is not less.
+    Ceil,
+    /// The nearest integer, with ties away from zero.
+    Round,
+    /// The nearest integer toward zero.
+    Trunc,
 }
 
 /// The constants of [`RowKernels::clamped_swiglu`].
@@ -92,15 +107,17 @@ pub trait RowKernels {
     /// Updates each row `i` of `state` with `values[i]`, and sets `out[i]` to its product with the query.
     fn recur(&self, step: &Step, values: &[f32], state: &mut [f32], out: &mut [f32]);
     /// With `vectors = [decay, key, query]`, adds `query[i]` times row `i` of the state to `out`, and sets that row of
-    /// `state` to `row * decay[i] + key[i] * values`. The rows are read from `old` if it is given.
-    fn recur_by_key(
-        &self,
-        vectors: [&[f32]; 3],
-        values: &[f32],
-        old: Option<&[f32]>,
-        state: &mut [f32],
-        out: &mut [f32],
-    );
+    /// `state` to `row * decay[i] + key[i] * values`.
+    fn recur_by_key(&self, vectors: [&[f32]; 3], values: &[f32], state: &mut [f32], out: &mut [f32]);
+    /// The rows in a band, for a state of `[rows, columns]`. They divide any rows that are a multiple of 32.
+    fn band_width(&self, shape: [usize; 2]) -> usize;
+    /// Takes a state through some tokens, and writes a row of outputs for each. The state is cut into bands of rows, and
+    /// each is stored column by column. `next` is the address of as large a state, to ask for meanwhile.
+    fn recur_bands(&self, tokens: &Tokens, bands: &mut [f32], next: Option<usize>, out: &mut [f32]);
+    /// `out` is the sum of the products of the rows of `a` and `b`, which are as long as it is.
+    fn sum_products(&self, a: &[f32], b: &[f32], out: &mut [f32]);
+    /// Multiplies rows of `len`, a power of two from [`SHORTEST_HADAMARD`] on, by the orthonormal Hadamard matrix.
+    fn hadamard(&self, len: usize, x: &[f32], out: &mut [f32]);
     /// `out[i] = x[i] * cos[i] + x[i ^ 1] * sin[i]`, for an even length.
     fn rotate_pairs(&self, x: &[f32], cos: &[f32], sin: &[f32], out: &mut [f32]);
     /// The sum of `x`.

@@ -2,7 +2,10 @@
 //!
 //! Registers: for each of four rows a value, a feedback and a sum, and the step's four vectors.
 
-use ggml_fat_simd::Floats;
+use ggml_fat_simd::{Floats, prefetch_far};
+
+/// How far ahead the state is asked for, in bytes.
+const AHEAD: usize = 4096;
 
 /// The vectors of a step, each as long as a row of the state. A row becomes
 /// `row * decay + value * key + (row . probe) * feed`, where `feedback` is `[probe, feed]`.
@@ -33,6 +36,10 @@ fn all_rows<S: Floats, const FEEDS: bool>(s: S, step: &Step, values: &[f32], sta
     let (len, rows) = (step.key.len(), values.len());
     assert!(state.len() == rows * len && out.len() == rows, "the state does not match the step");
     for row in (0..rows - rows % 4).step_by(4) {
+        // In generation the state comes from memory, and four rows at once hide its order from the CPU.
+        for line in 0..len / 4 {
+            prefetch_far(state, 4 * row * len + AHEAD + 64 * line);
+        }
         some_rows::<S, FEEDS, 4>(s, step, &values[row..], &mut state[row * len..], &mut out[row..]);
     }
     for row in rows - rows % 4..rows {
@@ -99,21 +106,14 @@ fn some_rows<S: Floats, const FEEDS: bool, const N: usize>(
 
 /// See [`RowKernels::recur_by_key`](super::RowKernels::recur_by_key).
 #[inline(always)]
-pub fn recur_by_key<S: Floats>(
-    s: S,
-    vectors: [&[f32]; 3],
-    values: &[f32],
-    old: Option<&[f32]>,
-    state: &mut [f32],
-    out: &mut [f32],
-) {
+pub fn recur_by_key<S: Floats>(s: S, vectors: [&[f32]; 3], values: &[f32], state: &mut [f32], out: &mut [f32]) {
     let ([decay, key, query], len) = (vectors, values.len());
     assert!(decay.len() == key.len() && query.len() == key.len(), "the step's vectors differ in length");
     assert!(state.len() == key.len() * len && out.len() == len, "the state does not match the step");
-    let done = some_columns::<S, 4>(s, vectors, values, old, state, out, 0);
-    for at in some_columns::<S, 1>(s, vectors, values, old, state, out, done)..len {
+    let done = some_columns::<S, 4>(s, vectors, values, state, out, 0);
+    for at in some_columns::<S, 1>(s, vectors, values, state, out, done)..len {
         for i in 0..key.len() {
-            let cell = old.unwrap_or(state)[i * len + at];
+            let cell = state[i * len + at];
             out[at] += cell * query[i];
             state[i * len + at] = cell * decay[i] + key[i] * values[at];
         }
@@ -126,7 +126,6 @@ fn some_columns<S: Floats, const N: usize>(
     s: S,
     [decay, key, query]: [&[f32]; 3],
     values: &[f32],
-    old: Option<&[f32]>,
     state: &mut [f32],
     out: &mut [f32],
     mut at: usize,
@@ -137,15 +136,11 @@ fn some_columns<S: Floats, const N: usize>(
             (sums[j], written[j]) = (s.load(&out[at + j * S::LANES..]), s.load(&values[at + j * S::LANES..]));
         }
         for i in 0..key.len() {
-            let (start, mut cells) = (i * values.len() + at, [s.splat(0.0); N]);
-            let band = &old.unwrap_or(state)[start..][..N * S::LANES];
+            let band = &mut state[i * values.len() + at..][..N * S::LANES];
             for j in 0..N {
-                cells[j] = s.load(&band[j * S::LANES..]);
-            }
-            let band = &mut state[start..][..N * S::LANES];
-            for j in 0..N {
-                sums[j] = s.mul_add(cells[j], s.splat(query[i]), sums[j]);
-                let new = s.mul_add(written[j], s.splat(key[i]), s.mul(cells[j], s.splat(decay[i])));
+                let cell = s.load(&band[j * S::LANES..]);
+                sums[j] = s.mul_add(cell, s.splat(query[i]), sums[j]);
+                let new = s.mul_add(written[j], s.splat(key[i]), s.mul(cell, s.splat(decay[i])));
                 s.store(new, &mut band[j * S::LANES..]);
             }
         }

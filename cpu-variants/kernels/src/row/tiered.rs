@@ -1,7 +1,7 @@
 //! The row kernels, for any tier.
 
 use super::lanes::{self, fold, map};
-use super::{Binary, Clamping, RowKernels, Step, Unary, convert, state, transpose, weighted};
+use super::{Binary, Clamping, RowKernels, Step, Tokens, Unary, bands, convert, hadamard, state, transpose, weighted};
 use crate::{Tiered, enter, inlined, math};
 use ggml_fat_formats::DType;
 use ggml_fat_simd::{Floats, Isa};
@@ -25,7 +25,7 @@ macro_rules! with_binary {
 macro_rules! with_unary {
     ($kind:expr, |$f:ident| $body:expr) => {
         with_unary!($kind, $f, $body, Relu relu, Exp exp, Tanh tanh, Sigmoid sigmoid, Silu silu, Gelu gelu,
-            GeluQuick gelu_quick, GeluErf gelu_erf)
+            GeluQuick gelu_quick, GeluErf gelu_erf, Softplus softplus, Floor floor, Ceil ceil, Round round, Trunc trunc)
     };
     ($kind:expr, $f:ident, $body:expr, $($variant:ident $function:ident),*) => {
         match $kind {
@@ -129,16 +129,27 @@ impl<T: Isa> RowKernels for Tiered<T> {
         enter!(self.0, state::recur(s, step, values, state, out));
     }
 
-    fn recur_by_key(
-        &self,
-        vectors: [&[f32]; 3],
-        values: &[f32],
-        old: Option<&[f32]>,
-        state: &mut [f32],
-        out: &mut [f32],
-    ) {
+    fn recur_by_key(&self, vectors: [&[f32]; 3], values: &[f32], state: &mut [f32], out: &mut [f32]) {
         let s = self.0.floats();
-        enter!(self.0, state::recur_by_key(s, vectors, values, old, state, out));
+        enter!(self.0, state::recur_by_key(s, vectors, values, state, out));
+    }
+
+    fn band_width(&self, shape: [usize; 2]) -> usize {
+        bands::width::<T>(shape)
+    }
+
+    fn recur_bands(&self, tokens: &Tokens, bands: &mut [f32], next: Option<usize>, out: &mut [f32]) {
+        bands::recur(self.0, tokens, bands, next, out);
+    }
+
+    fn sum_products(&self, a: &[f32], b: &[f32], out: &mut [f32]) {
+        let s = self.0.floats();
+        enter!(self.0, weighted::sum_products(s, a, b, out));
+    }
+
+    fn hadamard(&self, len: usize, x: &[f32], out: &mut [f32]) {
+        let s = self.0.floats();
+        enter!(self.0, hadamard::transform(s, len, x, out));
     }
 
     fn rotate_pairs(&self, x: &[f32], cos: &[f32], sin: &[f32], out: &mut [f32]) {

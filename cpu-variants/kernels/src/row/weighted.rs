@@ -4,7 +4,7 @@
 
 use super::lanes::map;
 use crate::inlined;
-use ggml_fat_simd::Floats;
+use ggml_fat_simd::{Floats, Spaced};
 
 /// See [`RowKernels::add_weighted`](super::RowKernels::add_weighted).
 #[inline(always)]
@@ -48,4 +48,32 @@ fn add_bands<S: Floats, const N: usize>(
         at += N * S::LANES;
     }
     at
+}
+
+/// See [`RowKernels::sum_products`](super::RowKernels::sum_products).
+#[inline(always)]
+pub fn sum_products<S: Floats>(s: S, a: &[f32], b: &[f32], out: &mut [f32]) {
+    let (len, band) = (out.len(), 4 * S::LANES);
+    let count = a.len() / len.max(1);
+    let mut bands = out.chunks_exact_mut(band);
+    for (at, out) in (0..).step_by(band).zip(&mut bands) {
+        let (a, b) = (Spaced::new(&a[at..], [count, band], len), Spaced::new(&b[at..], [count, band], len));
+        let mut sums = [s.splat(0.0); 4];
+        for row in 0..count {
+            for j in 0..4 {
+                sums[j] = s.mul_add(s.load(&a.row(row)[j * S::LANES..]), s.load(&b.row(row)[j * S::LANES..]), sums[j]);
+            }
+        }
+        for j in 0..4 {
+            s.store(sums[j], &mut out[j * S::LANES..]);
+        }
+    }
+    let rest = bands.into_remainder();
+    if !rest.is_empty() {
+        rest.fill(0.0);
+        for end in (1..=count).map(|row| row * len) {
+            let rows = [&a[end - rest.len()..end], &b[end - rest.len()..end]];
+            map(s, rows, rest, inlined!(|[a, b]: [_; 2], sum| s.mul_add(a, b, sum)));
+        }
+    }
 }

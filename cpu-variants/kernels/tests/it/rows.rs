@@ -78,13 +78,13 @@ fn combinations_of_rows() {
         k.scale_in_place(&mut scaled, 1.5, -0.25);
         assert_near(k, &scaled, FEW_TERMS, |i| wc[i] * 1.5 - 0.25);
         let (old, vectors) = ([&c[..], &d[..]].concat(), [&[0.5, 0.25][..], &[1.5, -1.0], &[0.75, -0.5]]);
-        for (from, mut state) in [(None, old.clone()), (Some(&old[..]), vec![f32::NAN; 2 * len])] {
-            let mut read = b.clone();
-            k.recur_by_key(vectors, &a, from, &mut state, &mut read);
-            assert_near(k, &read, FEW_TERMS, |i| wb[i] + wc[i] * 0.75 - wd[i] * 0.5);
-            assert_near(k, &state[..len], FEW_TERMS, |i| wc[i] * 0.5 + 1.5 * wa[i]);
-            assert_near(k, &state[len..], FEW_TERMS, |i| wd[i] * 0.25 - wa[i]);
-        }
+        let (mut state, mut read) = (old, b.clone());
+        k.recur_by_key(vectors, &a, &mut state, &mut read);
+        assert_near(k, &read, FEW_TERMS, |i| wb[i] + wc[i] * 0.75 - wd[i] * 0.5);
+        assert_near(k, &state[..len], FEW_TERMS, |i| wc[i] * 0.5 + 1.5 * wa[i]);
+        assert_near(k, &state[len..], FEW_TERMS, |i| wd[i] * 0.25 - wa[i]);
+        let summed = written(len, |out| k.sum_products(&[&a[..], &b].concat(), &[&c[..], &d].concat(), out));
+        assert_near(k, &summed, FEW_TERMS, |i| wa[i] * wc[i] + wb[i] * wd[i]);
         k.add_product(&a, &b, &mut added);
         assert_near(k, &added, FEW_TERMS, |i| wc[i] + wa[i] * wb[i]);
         if len % 2 == 0 {
@@ -115,11 +115,16 @@ fn exact(f: Unary, x: f64) -> f64 {
         Unary::Gelu => x * logistic(2.0 * (2.0 / PI).sqrt() * (x + 0.044_715 * x.powi(3))),
         Unary::GeluQuick => x * logistic(1.702 * x),
         Unary::GeluErf => x * normal(x),
+        Unary::Softplus => x.max(0.0) + (-x.abs()).exp().ln_1p(),
+        Unary::Floor => x.floor(),
+        Unary::Ceil => x.ceil(),
+        Unary::Round => x.round(),
+        Unary::Trunc => x.trunc(),
     }
 }
 
 /// Each function's relative and absolute error.
-const FUNCTIONS: [(Unary, [f64; 2]); 8] = [
+const FUNCTIONS: [(Unary, [f64; 2]); 13] = [
     (Unary::Relu, ROUNDED),
     (Unary::Exp, [3.6e-7, 2.4e-38]),
     (Unary::Tanh, [1e-6, 0.0]),
@@ -128,12 +133,21 @@ const FUNCTIONS: [(Unary, [f64; 2]); 8] = [
     (Unary::Gelu, [5e-7, 1e-7]),
     (Unary::GeluQuick, [5e-7, 1e-7]),
     (Unary::GeluErf, [5e-7, 5e-7]),
+    (Unary::Softplus, [6e-7, 4.8e-38]),
+    (Unary::Floor, [0.0; 2]),
+    (Unary::Ceil, [0.0; 2]),
+    (Unary::Round, [0.0; 2]),
+    (Unary::Trunc, [0.0; 2]),
 ];
 
 #[test]
 fn functions_keep_their_bounds_over_the_whole_range() {
     let extremes = [0.0, 1e-45, 1e-38, 1e-20, 1e-5, 0.3, 87.3, 88.7, 88.8, 104.0, 1e4, 1e19, 1e30, f32::MAX];
-    let mut x: Vec<f32> = extremes.iter().flat_map(|&x| [x, -x]).collect();
+    let mut x: Vec<f32> = extremes
+        .iter()
+        .chain(&[0.499_999_97, 0.5, 1.0, 2.5, 8_388_607.5, 8_388_609.0])
+        .flat_map(|&x| [x, -x])
+        .collect();
     x.extend([0.5, 4.0, 50.0].iter().flat_map(|scale| noise(7, 3001).into_iter().map(move |x| x * scale)));
     for (f, bounds) in FUNCTIONS {
         let expected: Vec<f64> = x.iter().map(|&x| exact(f, x.into())).collect();
@@ -298,6 +312,24 @@ fn transposing_moves_any_bits_and_nothing_else() {
             let (column, row) = (cell / to_stride, cell % to_stride);
             let bits = if row < rows { from[row * from_stride + column].to_bits() } else { 0 };
             assert_eq!(value.to_bits(), bits, "{}: row {row}, column {column} of {rows} x {columns}", k.tier());
+        }
+    }
+}
+
+#[test]
+fn the_types_of_a_cache_are_coded_as_their_formats_code_them() {
+    let (mut x, steps) = (noise(1, 3200), (0..32_u8).map(|i| f32::from(i) / 2.0 - 8.0));
+    x.extend(steps.clone().chain(steps.map(|x| -x)).chain([0.0; 32]).chain([1e-40; 32]).chain([3.0, -3.0].repeat(16)));
+    x.extend(noise(2, 32).iter().map(|x| x * 1e-38).chain(noise(3, 32).iter().map(|x| x.abs() * 1e4)));
+    for dtype in [DType::Q4_0, DType::Q4_1, DType::Q5_0, DType::Q5_1, DType::IQ4_NL] {
+        let mut expected = vec![0; dtype.row_bytes(x.len())];
+        dtype.quantize(&x, &mut expected);
+        for k in runnable() {
+            let mut bytes = vec![0xff; expected.len()];
+            k.encode(dtype, &x, &mut bytes);
+            assert!(bytes == expected, "{dtype} on {}", k.tier());
+            let decoded = written(x.len(), |out| k.decode(dtype, &bytes, out));
+            assert!(decoded == written(x.len(), |out| dtype.dequantize(&bytes, out)), "{dtype} on {}", k.tier());
         }
     }
 }

@@ -98,6 +98,7 @@ fn joins(suite: &mut Suite) {
                 suite.add(op("REPEAT_BACK", [whole.gapped()]).result(floats([1, 4])));
             }
         }
+        suite.add(op("REPEAT", [tensor(dtype, [1, 700, 2]).gapped()]).result(tensor(dtype, [3, 700, 4])));
         suite.add(op("REPEAT", [tensor(dtype, [1, 1, 5]).gapped()]).result(tensor(dtype, [67, 65, 5, 2])));
     }
     for (dtype, dim) in

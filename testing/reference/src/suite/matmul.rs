@@ -78,7 +78,12 @@ fn layouts(suite: &mut Suite) {
             suite.add(product(tensor(dtype, [1152, 130, 2]), tensor(dtype, [1152, n, 2]).gapped()));
         }
         suite.add(product(tensor(Q4_0, [288, 37]), tensor(Q8_0, [288, n])));
-        suite.add(product(floats([128, 128]), floats([128, n, 2])).ints(1, [1]));
+        for side in [8, 16, 128] {
+            suite.add(product(floats([side, side]), floats([side, n, 2])).ints(1, [1]));
+        }
+        // Single rows: the gate of a shared expert, and a depthwise convolution.
+        suite.add(product(floats([300, 1, 2]), floats([300, n, 4]).gapped()));
+        suite.add(product(tensor(F16, [9, 1, 3]), tensor(F16, [9, 30 * n, 3])));
     }
     // More activations than a backend would encode at once.
     for dtype in [F16, Q8_0, Q4_K] {

@@ -21,7 +21,10 @@ fn state_space(suite: &mut Suite, [size, heads, tokens, sequences]: [usize; 4]) 
         suite.add(op("SSM_CONV", [floats([taps - 1 + tokens, channels, sequences]), floats([taps, channels])]));
     }
     // Mamba 2 has one decay for a head; Mamba 1 has one for each state, and heads of one channel.
-    for (channels, heads, decays, groups) in [(5, 2 * heads, 1, 2), (1, 9 * heads, size, 1)] {
+    let whole_bands = (size % 32 == 0).then_some((64, heads, 1, 1));
+    for (channels, heads, decays, groups) in
+        whole_bands.into_iter().chain([(5, 2 * heads, 1, 2), (1, 9 * heads, size, 1)])
+    {
         let (x, bc) = (floats([channels, heads, tokens, sequences]), floats([size, groups, tokens, sequences]));
         let (state, dt) = (floats([size, channels, heads, sequences + 2]), floats([heads, tokens, sequences]));
         let scan = op("SSM_SCAN", [state, x, dt, floats([decays, heads]), bc, bc, ints([sequences])]).ints(0, [1]);

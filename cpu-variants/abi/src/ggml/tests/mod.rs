@@ -2,6 +2,7 @@
 
 #![allow(clippy::undocumented_unsafe_blocks, reason = "the stand-in owns all that it points to, and frees nothing")]
 
+mod ahead;
 mod duties;
 mod mock;
 mod nodes;

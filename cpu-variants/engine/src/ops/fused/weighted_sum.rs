@@ -1,0 +1,52 @@
+//! A `MUL` of each chosen expert's result by its weight, and the `ADD` nodes that sum them.
+
+use super::{follower, is, is_plain};
+use crate::ops::transfer::{apart, as_floats, copy, span};
+use crate::ops::walk::pieces;
+use crate::{Context, Node, Outcome, Tensor};
+use ggml_fat_formats::DType;
+
+pub struct Run<'a> {
+    pub nodes: &'a [Node],
+}
+
+impl<'a> Run<'a> {
+    pub fn of(nodes: &'a [Node]) -> Option<Self> {
+        let (product, [len, experts, tokens, rest]) = (&nodes[0], nodes[0].dst.ne);
+        if experts < 2 || usize::from(product.readers) != experts - 1 || !is(product, "MUL") {
+            return None;
+        }
+        let (nodes, all) = (nodes.get(..experts)?, &product.dst);
+        let is_expert = |expert: usize, x: Option<&Tensor>| {
+            let view = all.view(expert * all.nb[1], all.dtype, [len, tokens, 1, 1], [4, all.nb[2], 0, 0]);
+            x.zip(view.ok()).is_some_and(|(x, view)| x.coincides(&view))
+        };
+        let adds = |expert: usize| {
+            let node = &nodes[expert];
+            let so_far =
+                if expert == 1 { is_expert(0, node.optional(0)) } else { follower(nodes, expert, "ADD").is_some() };
+            let keeps_later_ones = expert == experts - 1 || !node.dst.overlaps(all);
+            is(node, "ADD") && so_far && is_expert(expert, node.optional(1)) && is_plain(&node.dst) && keeps_later_ones
+        };
+        let fits =
+            is_plain(all) && is_plain(product.optional(0)?) && product.optional(1)?.ne == [1, experts, tokens, 1];
+        (fits && rest == 1 && (1..experts).all(adds)).then_some(Self { nodes })
+    }
+
+    pub fn compute(self, context: &Context) -> Outcome {
+        let (product, dst) = (&self.nodes[0], &self.nodes[self.nodes.len() - 1].dst);
+        let (x, weights, [len, experts, ..]) = (product.source(0)?, product.source(1)?, product.dst.ne);
+        // The host may have given the sum the memory of what was multiplied.
+        context.offer([&product.dst].into_iter(), [x, weights, dst].into_iter());
+        let to = if x.overlaps(dst) { context.temporary(DType::F32, dst.ne)? } else { *dst };
+        let weights = as_floats(context, &apart(context, weights, &to)?)?;
+        pieces(context, to.ne, experts, [1], |at @ [first, token, ..], count, [buffer]| {
+            context.produce(&to, at, buffer, |out| {
+                let rows = span(x, [first, 0, token, 0], (experts - 1) * len + count);
+                out.fill(0.0);
+                context.kernels.add_weighted(span(&weights, [0, 0, token, 0], experts), rows, len, out);
+            })
+        })?;
+        Ok(copy(context, &to, dst)?)
+    }
+}
