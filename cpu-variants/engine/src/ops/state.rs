@@ -107,7 +107,7 @@ impl Packed {
     pub fn banded_tokens(&self) -> usize {
         let ([rows, _, tokens, _], snapshots) = (self.outputs.ne, self.states.ne[3]);
         let early = tokens.saturating_sub(if snapshots > 1 { snapshots } else { 0 });
-        let fits = rows.is_multiple_of(ROW_STEP) && self.columns > 0 && self.columns.is_multiple_of(2);
+        let fits = rows.is_multiple_of(ROW_STEP) && self.columns > 0;
         if fits && early >= FEWEST_BANDED { early } else { 0 }
     }
 

@@ -1,14 +1,16 @@
 //! Many steps of a linear recurrence, on a state that is cut into *bands* of rows and transposed.
 //!
 //! A band has a row in each lane, so nothing is summed across lanes, and it stays in the level 1 cache while the tokens
-//! pass. One visit to a cell updates it, reads it for this token's output, and reads it for the next token's feedback.
+//! pass. One visit to a cell updates it for two tokens, and reads it for their outputs and the next two's feedback.
 //!
-//! Registers: for each of two or four vectors, a value, a feedback, and two sums for each of two columns.
+//! Registers: for each of two or four vectors, a cell, and for each token a value and two sums.
 
+use super::lanes::{fold, total};
 use crate::conv::Strided;
-use crate::{enter, inlined};
-use ggml_fat_simd::{Floats, Isa, Spaced, prefetch_far};
+use crate::{enter, inlined, tile};
+use ggml_fat_simd::{Floats, Isa, Spaced, prefetch, prefetch_far};
 use ggml_fat_tiers::Family;
+use std::ops::Range;
 
 /// A decay that a whole head shares is kept as a factor beside the state, while that is within this of 1.
 const DRIFT: f32 = 16_777_216.0;
@@ -31,7 +33,7 @@ pub struct Tokens<'a> {
     pub rule: Rule<'a>,
     /// One for each token.
     pub gains: &'a [f32],
-    /// The columns of the state, which are an even number.
+    /// The columns of the state.
     pub columns: usize,
     /// One for each row of the state.
     pub values: Strided<&'a [f32]>,
@@ -58,7 +60,7 @@ pub fn width<T: Isa>([rows, columns]: [usize; 2]) -> usize {
 pub fn recur<T: Isa>(isa: T, tokens: &Tokens, bands: &mut [f32], next: Option<usize>, out: &mut [f32]) {
     let (s, rows) = (isa.floats(), bands.len() / tokens.columns);
     let width = width::<T>([rows, tokens.columns]);
-    assert!(tokens.columns.is_multiple_of(2) && rows.is_multiple_of(width), "a state that is not whole bands");
+    assert!(rows.is_multiple_of(width), "a state that is not whole bands");
     for (first, band) in (0..).step_by(width).zip(bands.chunks_exact_mut(width * tokens.columns)) {
         let out = Strided { floats: &mut out[first..], stride: rows };
         macro_rules! pass {
@@ -80,111 +82,144 @@ pub fn recur<T: Isa>(isa: T, tokens: &Tokens, bands: &mut [f32], next: Option<us
 
 /// Takes the band that starts at row `first` through the tokens, and asks for the same band of the next state.
 #[inline(always)]
-fn pass<'a, S: Floats, const RULE: u8, const VECTORS: usize>(
+fn pass<S: Floats, const RULE: u8, const VECTORS: usize>(
     s: S,
-    tokens: &Tokens<'a>,
+    tokens: &Tokens,
     shared_decays: &[f32],
-    [decays, probes, feeds]: [Strided<&'a [f32]>; 3],
+    [decays, probes, feeds]: [Strided<&[f32]>; 3],
     (first, next_state): (usize, Option<usize>),
     band: &mut [f32],
     Strided { floats: out, stride: height }: Strided<&mut [f32]>,
 ) {
-    let (count, pairs, width, zero) = (tokens.gains.len(), tokens.columns / 2, VECTORS * S::LANES, s.splat(0.0));
-    let all = [tokens.keys, tokens.queries, decays, probes, feeds];
+    let (count, columns, width, zero) = (tokens.gains.len(), tokens.columns, VECTORS * S::LANES, s.splat(0.0));
+    let (together, all) = (if RULE == GENERAL { 1 } else { 2 }, [tokens.keys, tokens.queries, decays, probes, feeds]);
     let mut rows = [Spaced::new(&[][..], [0, 0], 0); 5];
     for (rows, from) in rows.iter_mut().zip(all) {
-        *rows = Spaced::new(from.floats, [count, 2 * pairs], from.stride);
+        *rows = Spaced::new(from.floats, [count, columns], from.stride);
     }
-    let [keys, queries, decays, probes, feeds] = rows;
-    let mut cells = Spaced::new_mut(band, [pairs, 2 * width], 2 * width);
-    let mut readings = [zero; VECTORS];
-    if RULE != ADD {
-        for (column, &probe) in probes.row(0).iter().enumerate() {
-            let cells = &cells.row_mut(column / 2)[column % 2 * width..];
-            for m in 0..VECTORS {
-                readings[m] = s.mul_add(s.load(&cells[m * S::LANES..]), s.splat(probe), readings[m]);
-            }
+    let ([keys, queries, decays, probes, feeds], last) = (rows, count - 1);
+    let values = Spaced::new(&tokens.values.floats[first..], [count, width], tokens.values.stride);
+    let mut cells = Spaced::new_mut(band, [columns, width], width);
+    // Each row's product with the probes of the tokens that come next.
+    let mut readings = [[zero; VECTORS]; 2];
+    for column in (0..columns).take_while(|_| RULE != ADD) {
+        for t in 0..together {
+            add_scaled(s, &mut readings[t], tile::load(s, cells.row_mut(column)), probes.row(t.min(last))[column]);
         }
     }
     let (mut ahead, pace) = match next_state {
-        Some(address) => (address + 4 * first * tokens.columns, (8 * width / count).min(32 * VECTORS) / (VECTORS / 2)),
+        Some(address) => (address + 4 * first * columns, (4 * width / count.div_ceil(together)).min(32 * VECTORS)),
         None => (keys.row(0).as_ptr().addr(), 0),
     };
     // The state is this times what the band holds.
-    let mut factor = 1.0;
-    for (token, &gain) in tokens.gains.iter().enumerate() {
-        for from in &all[..if RULE == GENERAL { 5 } else { 2 }] {
-            // Each band asks for as many columns as it has rows, and the first for any that are left.
-            let left = if first == 0 { height } else { usize::MAX };
-            for column in (first..(first + width).min(2 * pairs)).step_by(16).chain((left..2 * pairs).step_by(16)) {
-                prefetch_far(from.floats, 4 * ((token + count) * from.stride + column));
+    let (mut factor, mut token, is_near_one) = (1.0, 0, inlined!(|factor| (1.0 / DRIFT..DRIFT).contains(&factor)));
+    while token < count {
+        // A second token is left for the next visit if there is none, or if its decay cannot wait in the factor.
+        let taken = if together == 2 && token < last && is_near_one(shared_decays[token + 1]) { 2 } else { 1 };
+        let (pair, mut factors) = ([token, token + taken - 1], [1.0; 2]);
+        for token in token..token + taken {
+            ask(&all[..if RULE == GENERAL { 5 } else { 2 }], [token + count, columns], first..first + width, height);
+            for line in 0..width.div_ceil(16) {
+                prefetch_far(values.row(token), 4 * count * tokens.values.stride + 64 * line);
+                prefetch(values.row(token), 4 * together * tokens.values.stride + 64 * line);
             }
         }
-        let values = &tokens.values.floats[token * tokens.values.stride + first..][..width];
-        for line in 0..width.div_ceil(16) {
-            prefetch_far(values, 4 * count * tokens.values.stride + 64 * line);
-        }
         if RULE != GENERAL {
+            let second = if taken == 2 { shared_decays[token + 1] } else { 1.0 };
             factor *= shared_decays[token];
-            if !(1.0 / DRIFT..DRIFT).contains(&factor) {
-                scale(s, &mut cells, pairs, factor);
-                for reading in &mut readings {
+            if !is_near_one(factor) || !is_near_one(factor * second) {
+                scale(s, &mut cells, columns, factor);
+                for reading in readings.as_flattened_mut() {
                     *reading = s.mul(*reading, s.splat(factor));
                 }
                 factor = 1.0;
             }
+            (factors, factor) = ([factor, factor * second], factor * second);
         }
-        let mut written = [zero; VECTORS];
-        for m in 0..VECTORS {
-            let value = s.load(&values[m * S::LANES..]);
-            let change = if RULE == DELTA { s.mul_add(readings[m], s.splat(-factor), value) } else { value };
-            written[m] = s.mul(change, s.splat(gain / factor));
-        }
-        let row = inlined!(|rows: Spaced<&'a [f32]>, token: usize| &rows.row(token).as_chunks::<2>().0[..pairs]);
-        let (key, query, decay, feed) = (row(keys, token), row(queries, token), row(decays, token), row(feeds, token));
-        let probe = row(probes, (token + 1).min(count - 1));
-        let (mut outputs, mut next) = ([[zero; VECTORS]; 2], [[zero; VECTORS]; 2]);
-        for pair in 0..pairs {
-            let cells = cells.row_mut(pair);
-            for _ in 0..VECTORS / 2 {
-                prefetch_far(cells, ahead.wrapping_sub(cells.as_ptr().addr()));
-                ahead += pace;
+        let (key, query) = ([keys.row(pair[0]), keys.row(pair[1])], [queries.row(pair[0]), queries.row(pair[1])]);
+        let mut written = [[zero; VECTORS]; 2];
+        for t in 0..together {
+            if RULE == DELTA && t == 1 {
+                let overlap = fold(s, key, 0.0, 0.0, inlined!(|sum, [a, b]: [S::F; 2]| s.mul_add(a, b, sum)));
+                add_scaled(s, &mut readings[1], written[0], total(s, overlap));
             }
-            for half in 0..2 {
-                let (key, query, probe) =
-                    (s.splat(key[pair][half]), s.splat(query[pair][half]), s.splat(probe[pair][half]));
-                let (decay, feed) = (s.splat(decay[pair][half]), s.splat(feed[pair][half]));
-                for m in 0..VECTORS {
-                    let cell = &mut cells[half * width + m * S::LANES..];
-                    let mut new = s.load(cell);
-                    if RULE == GENERAL {
-                        new = s.mul_add(readings[m], feed, s.mul(new, decay));
-                    }
-                    new = s.mul_add(written[m], key, new);
-                    s.store(new, cell);
-                    outputs[half][m] = s.mul_add(new, query, outputs[half][m]);
-                    if RULE != ADD {
-                        next[half][m] = s.mul_add(new, probe, next[half][m]);
-                    }
+            if t < taken {
+                let mut change = tile::load(s, values.row(pair[t]));
+                if RULE == DELTA {
+                    add_scaled(s, &mut change, readings[t], -factors[t]);
                 }
+                add_scaled(s, &mut written[t], change, tokens.gains[pair[t]] / factors[t]);
             }
         }
-        let out = &mut out[token * height..][..width];
-        for m in 0..VECTORS {
-            readings[m] = s.add(next[0][m], next[1][m]);
-            let output = s.mul(s.add(outputs[0][m], outputs[1][m]), s.splat(factor * tokens.scale));
-            s.store(output, &mut out[m * S::LANES..]);
+        let (decay, feed) = (decays.row(token), feeds.row(token));
+        token += taken;
+        let probe = [probes.row(token.min(last)), probes.row((token + 1).min(last))];
+        let (mut outputs, mut next) = ([[zero; VECTORS]; 2], [[zero; VECTORS]; 2]);
+        for column in 0..columns {
+            let place = cells.row_mut(column);
+            let mut cell: [S::F; VECTORS] = tile::load(s, place);
+            for _ in 0..VECTORS / 2 {
+                prefetch_far(place, ahead.wrapping_sub(place.as_ptr().addr()));
+                ahead += pace / (VECTORS / 2);
+            }
+            if RULE == GENERAL {
+                for cell in &mut cell {
+                    *cell = s.mul(*cell, s.splat(decay[column]));
+                }
+                add_scaled(s, &mut cell, readings[0], feed[column]);
+            }
+            for t in 0..together {
+                add_scaled(s, &mut cell, written[t], key[t][column]);
+                add_scaled(s, &mut outputs[t], cell, query[t][column]);
+            }
+            for t in 0..if RULE == ADD { 0 } else { together } {
+                add_scaled(s, &mut next[t], cell, probe[t][column]);
+            }
+            tile::store(s, cell, place);
+        }
+        readings = next;
+        // If only one was taken, the second's output is written first, and so overwritten.
+        for t in (0..together).rev() {
+            let mut output = [zero; VECTORS];
+            add_scaled(s, &mut output, outputs[t], factors[t] * tokens.scale);
+            tile::store(s, output, &mut out[pair[t] * height..]);
         }
     }
     if RULE != GENERAL {
-        scale(s, &mut cells, pairs, factor);
+        scale(s, &mut cells, columns, factor);
+    }
+}
+
+/// Asks for a token's vectors. A band asks for the columns that have the numbers of its `rows`, and the first band also for
+/// those beyond the `height` of the state.
+#[inline(always)]
+fn ask(vectors: &[Strided<&[f32]>], [token, columns]: [usize; 2], rows: Range<usize>, height: usize) {
+    for part in [rows.start..rows.end.min(columns), if rows.start == 0 { height..columns } else { 0..0 }] {
+        for column in part.step_by(16) {
+            for vector in vectors {
+                prefetch_far(vector.floats, 4 * (token * vector.stride + column));
+            }
+        }
+    }
+}
+
+/// `sums += vectors * factor`
+#[inline(always)]
+fn add_scaled<S: Floats, const VECTORS: usize>(
+    s: S,
+    sums: &mut [S::F; VECTORS],
+    vectors: [S::F; VECTORS],
+    factor: f32,
+) {
+    for m in 0..VECTORS {
+        sums[m] = s.mul_add(vectors[m], s.splat(factor), sums[m]);
     }
 }
 
 #[inline(always)]
-fn scale<S: Floats>(s: S, cells: &mut Spaced<&mut [f32]>, pairs: usize, factor: f32) {
-    for pair in 0..pairs {
-        for cell in cells.row_mut(pair).chunks_exact_mut(S::LANES) {
+fn scale<S: Floats>(s: S, cells: &mut Spaced<&mut [f32]>, columns: usize, factor: f32) {
+    for column in 0..columns {
+        for cell in cells.row_mut(column).chunks_exact_mut(S::LANES) {
             s.store(s.mul(s.load(cell), s.splat(factor)), cell);
         }
     }
