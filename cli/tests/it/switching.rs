@@ -158,6 +158,36 @@ fn under_run_a_library_may_have_its_variables_in_the_first_thread_local_block() 
     Outcome::of(command(&sandbox, "run -- ./plain").env("LD_PRELOAD", "./liblarge.so")).succeeds();
 }
 
+/// conda-forge's jemalloc is such an allocator.
+#[test]
+fn under_run_an_allocator_may_have_variables_that_the_linker_allocates() {
+    let sandbox = with_kit();
+    let allocator = "
+        #include <stddef.h>
+        void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t), __libc_free(void *);
+        __thread volatile int calls;
+        void *malloc(size_t size) { calls++; return __libc_malloc(size); }
+        void *calloc(size_t count, size_t size) { calls++; return __libc_calloc(count, size); }
+        void *realloc(void *block, size_t size) { calls++; return __libc_realloc(block, size); }
+        void free(void *block) { calls++; __libc_free(block); }";
+    let program = r#"
+        #include <dlfcn.h>
+        #include <pthread.h>
+        #include <stdlib.h>
+        static void *work(void *unused) {
+            dlclose(dlopen("libm.so.6", RTLD_NOW));
+            return dlopen("absent", RTLD_NOW) || !dlerror() || dlsym(RTLD_DEFAULT, "malloc") != malloc ? NULL : malloc(1);
+        }
+        int main(void) {
+            pthread_t thread;
+            void *block = NULL;
+            return pthread_create(&thread, NULL, work, NULL) || pthread_join(thread, &block) || !block || !work(NULL);
+        }"#;
+    sandbox.cc("liballocator.so", allocator, "");
+    sandbox.cc("app", program, "-ldl -pthread");
+    run(&sandbox, "run -- env LD_PRELOAD=./liballocator.so ./app").succeeds();
+}
+
 /// The files or folders that `use` takes for a target's CPU backends, as paths in the sandbox.
 fn backends(sandbox: &Sandbox, target: &str) -> Vec<String> {
     let (outcome, top) = (run(sandbox, &format!("use {target} --dry-run")), sandbox.path("").canonicalize().unwrap());

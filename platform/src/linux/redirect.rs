@@ -102,12 +102,39 @@ macro_rules! answer_loads {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn la_objsearch(
             name: *const ::std::ffi::c_char,
-            asker: *const *const [*const ::std::ffi::c_char; 2],
+            asker: &&$crate::audited_heap::LinkMap,
             stage: ::std::ffi::c_uint,
         ) -> *const ::std::ffi::c_char {
-            // SAFETY: the linker passes a C string, and a cookie that is the address of the asker's `link_map`, whose
-            // second word is its name.
-            unsafe { $crate::redirect::search(name, (**asker)[1], stage, $answer) }
+            // SAFETY: the linker passes a C string, and a cookie that is the address of the asker's description.
+            unsafe { $crate::redirect::search(name, asker.name, stage, $answer) }
+        }
+
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn la_objopen(
+            library: &$crate::audited_heap::LinkMap,
+            _: isize,
+            _: usize,
+        ) -> ::std::ffi::c_uint {
+            // SAFETY: the linker has mapped it.
+            unsafe { $crate::audited_heap::opened(library) }
+        }
+
+        #[unsafe(no_mangle)]
+        extern "C" fn la_activity(_cookie: usize, activity: ::std::ffi::c_uint) {
+            $crate::audited_heap::note_activity(activity);
+        }
+
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn la_symbind64(
+            symbol: &[usize; 2],
+            _index: ::std::ffi::c_uint,
+            _asker: usize,
+            _owner: usize,
+            _flags: usize,
+            name: *const ::std::ffi::c_char,
+        ) -> usize {
+            // SAFETY: the linker passes a C string. A symbol's second word is its address.
+            $crate::audited_heap::bind(unsafe { ::std::ffi::CStr::from_ptr(name) }, symbol[1])
         }
     };
 }
