@@ -28,10 +28,11 @@ profile() {
   perf record --quiet --event cpu-clock:u --freq 4000 --output "$scratch/perf" -- "${enter[@]}" "${@:2}" \
     >"$scratch/text" 2>"$scratch/errors" || fail "$(tail "$scratch/errors")" >&2
   grep -qi "$1" "$scratch/text" || fail "it wrote: $(<"$scratch/text")" >&2
-  perf script --input "$scratch/perf" --fields ip,dso | awk -v kit="$kit" '
-    !/libggml-cpu|libggml-blas|libmkl|libopenblas/ { next }
+  perf script --input "$scratch/perf" --fields ip,dso | awk '
+    !/libggml-(cpu|blas|fat)|libmkl|libopenblas/ { next }
     { all++ }
-    index($0, "/.ggml-fat/variants/") || index($0, kit "/") { ours++; next }
+    !($2 in is_ours) { is_ours[$2] = /-fat[-.][^\/]*$/ || !system("grep -qs ggml_fat_stand_in " substr($2, 2, length($2) - 2)) }
+    is_ours[$2] { ours++; next }
     { others[$2]++ }
     END {
       for (file in others) print others[file] " of " all " samples were in " file >"/dev/stderr"
@@ -59,7 +60,7 @@ whole_cycle() {
   share=$(profile "$@")
   ((share >= 98)) || fail "after use, only $share% of the time was in our library"
   echo "summary: use $share%;"
-  fat bench "$target" --model "$timed" --rounds "${ROUNDS:-1}" --threads "$(nproc)" | tee "$work/installs/$check.md"
+  fat bench "$target" --model "$timed" --rounds "${ROUNDS:-1}" --quick | tee "$work/installs/$check.md"
   awk -F ' *[|] *' '/^[|] (Prompt|Encoder|Generation)/ { print "summary: " $2 " x" $5 }' "$work/installs/$check.md"
   awk '/^Both find/ { agrees = $(NF - 3) >= 0.75 * $(NF - 1) } END { exit !agrees }' "$work/installs/$check.md"
 
@@ -164,7 +165,7 @@ check_server() {
   # shellcheck disable=SC2064 # The variable is local.
   trap "kill $server" EXIT
   curl --silent --fail --noproxy '*' --retry 60 --retry-delay 1 --retry-all-errors "http://127.0.0.1:$port/health"
-  grep -q '/\.ggml-fat/variants/' "/proc/$server/maps"
+  grep -q GGML_FAT "$scratch/server"
   fat use "$tree" --undo
   for country in France Italy; do
     curl --silent --fail --noproxy '*' --output "$scratch/$country" "http://127.0.0.1:$port/completion" \
@@ -190,10 +191,6 @@ check_kills() {
   local program call n count=0
   conda_llama
   program=$tree/bin/llama-completion
-  # One variant has the same steps as all, in less time.
-  mkdir "$scratch/kit"
-  cp "$kit"/libggml-{fat-stand-in,cpu-x64}.so "$scratch/kit"
-  export GGML_FAT_PREBUILT=$scratch/kit
   state >"$scratch/state"
   for call in /^mkdir /^rename /^link /^unlink; do
     for ((n = 1; ; n++, count++)); do
@@ -244,6 +241,7 @@ refused() {
 }
 
 check_refusals() {
+  local manager
   conda_llama
   # shellcheck disable=SC2016 # The inner shell expands these.
   refused 'cannot be written to' unshare --map-root-user --mount \
@@ -253,6 +251,12 @@ check_refusals() {
   printf '%s\n' 'Package: libggml0' 'Status: install ok installed' 'Version: 1' 'Architecture: all' >"$scratch/dpkg/status"
   readlink -f "$tree/lib/libggml-cpu.so" >"$scratch/dpkg/info/libggml0.list"
   DPKG_ADMINDIR=$scratch/dpkg refused 'belongs to the package libggml0' fat use "$tree"
+  mkdir "$scratch/managers"
+  for manager in rpm pacman; do
+    printf '#!/bin/sh\necho ggml-of-%s\n' "$manager" | install /dev/stdin "$scratch/managers/$manager"
+    PATH=$scratch/managers:$PATH refused "belongs to the package ggml-of-$manager" fat use "$tree"
+    rm "$scratch/managers/$manager"
+  done
 
   cc -o "$tree/bin/insider" -x c - -L"$tree/lib" -Wl,--allow-shlib-undefined -lggml-cpu \
     <<<'void ggml_vec_dot_f32(void); int main(void) { ggml_vec_dot_f32(); }'

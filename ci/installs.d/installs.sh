@@ -18,9 +18,9 @@ environment() {
   touch "$tree.ready"
 }
 
-# from_conda PACKAGE [VERSION]
+# from_conda PACKAGE [VERSION [BUILD]]
 from_conda() {
-  micromamba create --quiet --yes --prefix "$tree" --override-channels --channel conda-forge "$1=${2:-*}=cpu*"
+  micromamba create --quiet --yes --prefix "$tree" --override-channels --channel conda-forge "$1=${2:-*}=${3:-cpu*}"
 }
 
 from_pypi() {

@@ -57,7 +57,8 @@ pub fn columns() -> usize {
 pub fn wrapped(text: &str, columns: usize, indent: &str) -> String {
     let options =
         textwrap::Options::new(columns).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
-    textwrap::fill(text, options.subsequent_indent(indent))
+    let options = options.subsequent_indent(indent);
+    text.split('\n').map(|line| textwrap::fill(line, &options)).collect::<Vec<_>>().join("\n")
 }
 
 /// A path as one word of a command that can be pasted.

@@ -70,11 +70,8 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
             || args.verify
             || args.trial;
         if findings.is_empty() || !report.candidates.is_empty() && matters {
-            print(format_args!(
-                "{}{}",
-                if findings.is_empty() { "" } else { "\n" },
-                as_text(&report, origin, speeds.as_deref())
-            ))?;
+            let gap = if findings.is_empty() { "" } else { "\n" };
+            print_prose(&format!("{gap}{}", as_text(&report, origin, speeds.as_deref())), INDENT)?;
         }
     }
     if findings.is_empty() && report.selected().is_none() {

@@ -149,12 +149,17 @@ impl Variant {
 
 /// Upstream's variants expect their host to have loaded ggml's base library, which is shipped beside them.
 fn open_library(path: &Path) -> Result<Library, String> {
-    Library::open(path).or_else(|why| {
+    let library = Library::open(path).or_else(|why| {
         let needed = binary::needed(path).into_iter().find(|name| name.starts_with(&names::library("ggml-base")));
         let base = needed.map(|name| path.with_file_name(name)).filter(|base| binary::check(base).is_ok());
         let _base = Library::open(&base.ok_or(why)?)?;
         Library::open(path)
-    })
+    })?;
+    // On Windows the base leaves a handler behind when it is unloaded, and aborts if it then finds that as it starts.
+    let base = library.address(c"ggml_tensor_overhead").filter(|_| cfg!(windows));
+    let base = base.and_then(|code| ggml_fat_platform::library::opened_as(code.as_ptr()));
+    std::mem::forget(base.map(|base| Library::open(&base)));
+    Ok(library)
 }
 
 /// Asks a library for its function table, and checks that it is the tier that its name claims.
