@@ -7,6 +7,7 @@ pub mod audited_heap;
 pub mod c_path;
 pub mod cpus;
 pub mod library;
+pub mod model_memory;
 pub mod numa;
 pub mod quota;
 pub mod ram;
