@@ -43,7 +43,7 @@ check_run_limits() {
 
 # figure PYTHON ARG...: runs bench, and fails unless the expression holds for its JSON, which is "it".
 figure() {
-  fat bench "${@:2}" --rounds 1 --json | tee /dev/stderr | python3 -c "import json, sys; it = json.load(sys.stdin); assert $1"
+  fat bench "${@:2}" --rounds 1 --json | python3 -c "import json, sys; it = json.load(sys.stdin); print(it); assert $1"
 }
 
 check_bench() {

@@ -176,7 +176,7 @@ check_status() {
   # `use --all` would switch the machine's own programs too.
   if states | grep -v " $home/"; then echo "summary: NOT RUN: this machine has a ggml in a usual place" && return; fi
   state >"$scratch/state"
-  all_are() { [[ $(states | tee /dev/stderr | grep -c "^$1 ") == "$2" ]] || fail "$2 are not $1"; }
+  all_are() { [[ $(states | grep -c "^$1 ") == "$2" ]] || fail "$2 are not $1: $(states)"; }
   SECONDS=0
   all_are own 5
   echo "summary: five installs in $SECONDS s"

@@ -181,7 +181,10 @@ fn under_run_an_allocator_may_have_variables_that_the_linker_allocates() {
         int main(void) {
             pthread_t thread;
             void *block = NULL;
-            return pthread_create(&thread, NULL, work, NULL) || pthread_join(thread, &block) || !block || !work(NULL);
+            /* The second gets the stack of the first, whose variables the C library then frees. */
+            for (int i = 0; i < 2; i++)
+                if (pthread_create(&thread, NULL, work, NULL) || pthread_join(thread, &block) || !block) return 1;
+            return !work(NULL);
         }"#;
     sandbox.cc("liballocator.so", allocator, "");
     sandbox.cc("app", program, "-ldl -pthread");

@@ -3,7 +3,7 @@
 #[cfg(target_arch = "aarch64")]
 pub mod aarch64;
 #[doc(hidden)]
-pub mod audited_heap;
+pub mod allocator;
 pub mod c_path;
 pub mod cpus;
 pub mod library;

@@ -102,7 +102,7 @@ macro_rules! answer_loads {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn la_objsearch(
             name: *const ::std::ffi::c_char,
-            asker: &&$crate::audited_heap::LinkMap,
+            asker: &&$crate::allocator::LinkMap,
             stage: ::std::ffi::c_uint,
         ) -> *const ::std::ffi::c_char {
             // SAFETY: the linker passes a C string, and a cookie that is the address of the asker's description.
@@ -111,30 +111,18 @@ macro_rules! answer_loads {
 
         #[unsafe(no_mangle)]
         unsafe extern "C" fn la_objopen(
-            library: &$crate::audited_heap::LinkMap,
+            library: &$crate::allocator::LinkMap,
             _: isize,
             _: usize,
         ) -> ::std::ffi::c_uint {
-            // SAFETY: the linker has mapped it.
-            unsafe { $crate::audited_heap::opened(library) }
+            // SAFETY: the linker has mapped it, and relocates it later.
+            unsafe { $crate::allocator::note_library(library) };
+            0
         }
 
         #[unsafe(no_mangle)]
         extern "C" fn la_activity(_cookie: usize, activity: ::std::ffi::c_uint) {
-            $crate::audited_heap::note_activity(activity);
-        }
-
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn la_symbind64(
-            symbol: &[usize; 2],
-            _index: ::std::ffi::c_uint,
-            _asker: usize,
-            _owner: usize,
-            _flags: usize,
-            name: *const ::std::ffi::c_char,
-        ) -> usize {
-            // SAFETY: the linker passes a C string. A symbol's second word is its address.
-            $crate::audited_heap::bind(unsafe { ::std::ffi::CStr::from_ptr(name) }, symbol[1])
+            $crate::allocator::note_activity(activity);
         }
     };
 }
