@@ -37,6 +37,10 @@ pub(crate) fn all() -> Vec<Switch> {
 
 /// A user with no home can still switch, so a failure is passed over.
 pub(crate) fn remember(target: &Path, folder: &Path) {
+    // A hook names a folder of packages, where the user named something that is easier to recognise.
+    if all().iter().any(|switch| switch.folder == folder && switch.target.exists()) {
+        return;
+    }
     let switch = Switch { version: VERSION, target: target.into(), folder: folder.into() };
     if let Some((file, bytes)) = file_for(folder).zip(serde_json::to_vec_pretty(&switch).ok()) {
         files::update(&file, &bytes, 0o644).ok();

@@ -43,9 +43,11 @@ impl Target {
             Self::of_program(&path, || script::environment(&path))?
         };
         let real = path.canonicalize().cannot("find", &path)?;
+        let is_in_other_environment =
+            |folder: &Path| real.join(CONDA_MARKER).is_dir() && folder.starts_with(real.join("envs"));
         let is_its = |switch: &remembered::Switch| {
             switch.target == path
-                || switch.folder.starts_with(&real)
+                || switch.folder.starts_with(&real) && !is_in_other_environment(&switch.folder)
                 || target.installs.iter().any(|it| it.folder() == switch.folder)
         };
         let folders: Vec<_> = remembered::all().into_iter().filter(is_its).map(|switch| switch.folder).collect();
