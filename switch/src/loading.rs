@@ -5,7 +5,7 @@
 
 use crate::child::{self, Route, Task};
 use crate::folder::Content;
-use crate::search::{folder_of, is_base, stem};
+use crate::search::{folder_of, is_base};
 use crate::target::{files_in, linked_to};
 use crate::{Backend, Install, Target};
 use ggml_fat_loader::binary::{self, Binary};
@@ -71,12 +71,7 @@ fn users<'a>(target: &'a Target, registry: &Path) -> Vec<&'a Path> {
 
 /// The folders of the programs among `users` that get this ggml, and not another of its name.
 fn program_folders<'a>(users: &[&'a Path], ggml: &Install) -> BTreeSet<&'a Path> {
-    let is_program = |file: &Path| {
-        let is_named_so = file.extension().unwrap_or_default() == std::env::consts::EXE_EXTENSION;
-        !file.is_symlink()
-            && stem(file).is_empty()
-            && (is_named_so || Binary::header(file).is_some_and(|it| it.linker.is_some()))
-    };
+    let is_program = |file: &Path| !file.is_symlink() && Binary::header(file).is_some_and(|it| it.is_program);
     let gets_it = |program: &Path| match linked_to(program).iter().find(|file| is_base(file)) {
         Some(base) => base.canonicalize().ok() == ggml.base.canonicalize().ok(),
         // A script gives it the libraries' folder, which is then near.

@@ -9,7 +9,8 @@ use std::fs::File;
 
 type Header = FileHeader64<Le>;
 
-pub(super) fn check(data: &ReadCache<File>, size: u64) -> Result<(), String> {
+/// Says what is wrong with a file of `size` bytes, unless it is a whole shared library for this machine.
+pub fn check(data: &ReadCache<File>, size: u64) -> Result<(), String> {
     let reaches = |range| super::holds(size, range);
     if !data.read_bytes_at(0, size.min(4)).is_ok_and(|start| elf::ELFMAG.starts_with(start)) {
         return Err("is not an ELF library".into());
@@ -35,44 +36,60 @@ pub(super) fn check(data: &ReadCache<File>, size: u64) -> Result<(), String> {
     Ok(())
 }
 
-pub(super) fn parse<'a>(data: impl ReadRef<'a>, with_symbols: bool) -> Option<Binary> {
-    let header = Header::parse(data).ok().filter(|header| header.e_machine(Le).0 == Arch::HOST.elf_machine())?;
-    let (sections, mut binary) = (header.sections(Le, data).ok()?, Binary::default());
-    let dynamic = sections.dynamic_table(Le, data).ok()?;
+/// Whether the file is for this machine's architecture.
+pub fn is_native(data: &ReadCache<File>) -> bool {
+    Header::parse(data).is_ok_and(|header| header.e_machine(Le).0 == Arch::HOST.elf_machine())
+}
+
+/// Reads a file for any 64-bit architecture.
+pub fn parse<'a>(data: impl ReadRef<'a>, with_symbols: bool) -> object::Result<Binary> {
+    let header = Header::parse(data)?;
+    let (sections, mut binary) = (header.sections(Le, data)?, Binary::default());
+    let (dynamic, mut paths) = (sections.dynamic_table(Le, data)?, [None, None]);
     for entry in &dynamic {
         match entry.tag {
-            elf::DT_NEEDED => binary.needed.push(text(dynamic.string(entry).ok()?)),
-            elf::DT_SONAME => binary.own_name = Some(text(dynamic.string(entry).ok()?)),
+            elf::DT_NEEDED => binary.needed.push(text(dynamic.string(entry)?)),
+            elf::DT_SONAME => binary.own_name = Some(text(dynamic.string(entry)?)),
+            elf::DT_RUNPATH => paths[0] = Some(text(dynamic.string(entry)?)),
+            elf::DT_RPATH => paths[1] = Some(text(dynamic.string(entry)?)),
+            elf::DT_FLAGS_1 => binary.is_program = entry.val & elf::DF_1_PIE.0 != 0,
             _ => {}
         }
     }
-    for segment in header.program_headers(Le, data).ok()? {
-        if let Ok(Some(linker)) = segment.interpreter(Le, data) {
-            binary.linker = Some(text(linker).into());
-        } else if segment.p_type(Le) == elf::PT_TLS {
-            binary.thread_local_bytes = segment.p_memsz(Le).saturating_add(segment.p_align(Le));
+    binary.run_path_is_inherited = paths[0].is_none();
+    // glibc ignores a run path that is empty as a whole.
+    let path = paths.into_iter().flatten().next().filter(|path| !path.is_empty());
+    binary.run_path = path.iter().flat_map(|path| path.split(':')).map(String::from).collect();
+
+    let segments = header.program_headers(Le, data)?;
+    let of_kind = |kind| segments.iter().filter(move |segment| segment.p_type(Le) == kind);
+    binary.linker = segments.iter().find_map(|it| it.interpreter(Le, data).ok()?).map(|linker| text(linker).into());
+    binary.is_program |= header.e_type(Le) == elf::ET_EXEC || binary.linker.is_some() && binary.own_name.is_none();
+    binary.greatest_page = of_kind(elf::PT_LOAD).map(|segment| segment.p_align(Le)).min();
+    binary.thread_local_bytes =
+        of_kind(elf::PT_TLS).next().map_or(0, |it| it.p_memsz(Le).saturating_add(it.p_align(Le)));
+
+    let symbols = with_symbols.then(|| sections.symbols(Le, data, elf::SHT_DYNSYM)).transpose()?;
+    if let Some(symbols) = symbols.filter(|symbols| !symbols.is_empty()) {
+        let names: StringTable = StringTable::new(sections.section(symbols.string_section())?.data(Le, data)?);
+        for symbol in symbols.iter().filter(|symbol| !symbol.is_local()) {
+            let set = match (symbol.is_undefined(Le), symbol.is_weak()) {
+                (false, false) => &mut binary.exports,
+                (false, true) => &mut binary.weak_exports,
+                (true, false) => &mut binary.imports,
+                (true, true) => continue,
+            };
+            set.insert(text(symbol.name(Le, names)?));
         }
     }
-    if !with_symbols {
-        return Some(binary);
-    }
-    let symbols = sections.symbols(Le, data, elf::SHT_DYNSYM).ok()?;
-    if !symbols.is_empty() {
-        let names: StringTable =
-            StringTable::new(sections.section(symbols.string_section()).ok()?.data(Le, data).ok()?);
-        for symbol in symbols.iter().filter(|symbol| !symbol.is_local() && !symbol.is_weak()) {
-            let set = if symbol.is_undefined(Le) { &mut binary.imports } else { &mut binary.exports };
-            set.insert(text(symbol.name(Le, names).ok()?));
-        }
-    }
-    Some(binary)
+    Ok(binary)
 }
 
 /// A copy of a library with another name of its own. None if that is longer than the present one.
 pub fn renamed(library: &[u8], name: &str) -> Option<Vec<u8>> {
-    let old = parse(library, false)?.own_name.filter(|old| old.len() >= name.len().max(1))?;
+    let old = parse(library, false).ok()?.own_name.filter(|old| old.len() >= name.len().max(1))?;
     let (start, mut copy) = (library.windows(old.len()).position(|bytes| bytes == old.as_bytes())?, library.to_vec());
     copy[start..][..old.len()].fill(0);
     copy[start..][..name.len()].copy_from_slice(name.as_bytes());
-    parse(&*copy, false)?.own_name.is_some_and(|new| new == name).then_some(copy)
+    parse(&*copy, false).ok()?.own_name.is_some_and(|new| new == name).then_some(copy)
 }

@@ -1,8 +1,13 @@
-//! Reading programs and libraries in this system's format, without running them.
+//! Reading programs and libraries without running them. The functions here take this system's format, and the audit
+//! takes either through [`elf`] and [`pe`].
 
-#[cfg_attr(target_os = "linux", path = "elf.rs")]
-#[cfg_attr(windows, path = "pe.rs")]
-mod format;
+pub mod elf;
+pub mod pe;
+
+#[cfg(target_os = "linux")]
+use elf as format;
+#[cfg(windows)]
+use pe as format;
 
 pub use format::renamed;
 
@@ -11,25 +16,35 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-/// A program or a shared library for this machine.
+/// A program or a shared library.
 #[derive(Debug, Default)]
 pub struct Binary {
+    /// Whether it is a program.
+    pub is_program: bool,
     /// The name by which others need it.
     pub own_name: Option<String>,
     /// The libraries that it is linked to.
     pub needed: Vec<String>,
+    /// The folders in which it asks for those to be found.
+    pub run_path: Vec<String>,
+    /// Whether they also serve the libraries that this file loads.
+    pub run_path_is_inherited: bool,
+    /// The bytes in the largest pages with which it can be loaded, if it says.
+    pub greatest_page: Option<u64>,
     /// The dynamic linker that a program names.
     pub linker: Option<PathBuf>,
     /// The size of its thread-local variables, with the most that aligning them can add.
     pub thread_local_bytes: u64,
     /// The symbols that it offers.
     pub exports: BTreeSet<String>,
+    /// Those that it offers only if no other file does.
+    pub weak_exports: BTreeSet<String>,
     /// The symbols that it cannot start without.
     pub imports: BTreeSet<String>,
 }
 
 impl Binary {
-    /// None if the file is anything else, or cannot be read.
+    /// None if the file is not one for this machine, or cannot be read.
     pub fn read(path: &Path) -> Option<Self> {
         Self::open(path, true)
     }
@@ -41,7 +56,8 @@ impl Binary {
 
     fn open(path: &Path, with_symbols: bool) -> Option<Self> {
         // Opening a pipe would block.
-        format::parse(&ReadCache::new(File::open(path.is_file().then_some(path)?).ok()?), with_symbols)
+        let data = &ReadCache::new(File::open(path.is_file().then_some(path)?).ok()?);
+        format::is_native(data).then(|| format::parse(data, with_symbols).ok())?
     }
 }
 

@@ -8,7 +8,8 @@ use std::fs::File;
 /// Linkers set this much aside for the headers.
 const HEADERS: u64 = 1024;
 
-pub(super) fn check(data: &ReadCache<File>, size: u64) -> Result<(), String> {
+/// Says what is wrong with a file of `size` bytes, unless it is a whole DLL for this machine.
+pub fn check(data: &ReadCache<File>, size: u64) -> Result<(), String> {
     if !data.read_bytes_at(0, size.min(2)).is_ok_and(|start| b"MZ".starts_with(start)) {
         return Err("is not a DLL".into());
     }
@@ -34,25 +35,33 @@ pub(super) fn check(data: &ReadCache<File>, size: u64) -> Result<(), String> {
     Ok(())
 }
 
-pub(super) fn parse<'a>(data: impl ReadRef<'a>, with_symbols: bool) -> Option<Binary> {
-    let is_native =
-        |file: &PeFile64<'a, _>| file.nt_headers().file_header().machine.get(Le) == pe::IMAGE_FILE_MACHINE_AMD64;
-    let (file, mut binary) = (PeFile64::parse(data).ok().filter(is_native)?, Binary::default());
-    if let Some(table) = file.import_table().ok()? {
-        for library in table.descriptors().ok()?.flatten() {
-            binary.needed.push(text(table.name(library.name.get(Le)).ok()?));
-            let mut thunks = table.thunks(library.first_thunk.get(Le)).ok()?;
-            while with_symbols && let Some(thunk) = thunks.next::<pe::ImageNtHeaders64>().ok()? {
+/// Whether the file is for x86-64.
+pub fn is_native(data: &ReadCache<File>) -> bool {
+    PeFile64::parse(data)
+        .is_ok_and(|file| file.nt_headers().file_header().machine.get(Le) == pe::IMAGE_FILE_MACHINE_AMD64)
+}
+
+/// Reads a 64-bit file. The libraries that it loads only on first use are left out, since it starts without them.
+pub fn parse<'a>(data: impl ReadRef<'a>, with_symbols: bool) -> object::Result<Binary> {
+    let file = PeFile64::parse(data)?;
+    let is_program = !file.nt_headers().file_header().characteristics.get(Le).contains(pe::IMAGE_FILE_DLL);
+    let mut binary = Binary { is_program, ..Binary::default() };
+    if let Some(table) = file.import_table()? {
+        for library in table.descriptors()? {
+            let library = library?;
+            binary.needed.push(text(table.name(library.name.get(Le))?));
+            let Ok(mut thunks) = table.thunks(library.first_thunk.get(Le)) else { continue };
+            while with_symbols && let Ok(Some(thunk)) = thunks.next::<pe::ImageNtHeaders64>() {
                 if let Ok(Import::Name(_, name)) = table.import::<pe::ImageNtHeaders64>(thunk) {
                     binary.imports.insert(text(name));
                 }
             }
         }
     }
-    if with_symbols && let Some(table) = file.export_table().ok()? {
-        binary.exports = table.exports().ok()?.into_iter().filter_map(|export| export.name.map(text)).collect();
+    if with_symbols && let Some(table) = file.export_table()? {
+        binary.exports = table.exports()?.into_iter().filter_map(|export| export.name.map(text)).collect();
     }
-    Some(binary)
+    Ok(binary)
 }
 
 /// A copy of a library that can go by another name, as any can: a DLL has no name but its file's.

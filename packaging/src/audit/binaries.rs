@@ -3,6 +3,7 @@
 use super::built_in::BuiltIn;
 use super::{elf, pe};
 use crate::{Glibc, Result, tree};
+use ggml_fat_loader::binary;
 use ggml_fat_platform::target::System;
 use ggml_fat_tiers::{Arch, Tier};
 use std::collections::{BTreeMap, BTreeSet};
@@ -46,7 +47,6 @@ pub fn starts_a_binary(start: &[u8], system: System) -> bool {
 #[derive(Debug, Default)]
 pub struct Binary {
     pub is_program: bool,
-    pub soname: Option<String>,
     pub needed: Vec<String>,
     /// The folders in which it asks for those to be found.
     pub run_path: Vec<String>,
@@ -58,6 +58,17 @@ pub struct Binary {
     /// Its exports. Of a file that is no backend, only ggml's names are kept.
     pub exports: BTreeSet<String>,
     pub built_in: BuiltIn,
+}
+
+impl From<binary::Binary> for Binary {
+    fn from(read: binary::Binary) -> Self {
+        let binary::Binary { is_program, needed, run_path, run_path_is_inherited, greatest_page, .. } = read;
+        let mut exports: BTreeSet<_> = read.exports.into_iter().chain(read.weak_exports).collect();
+        if !exports.contains("ggml_fat_api") {
+            exports.retain(|name| name.starts_with("ggml_"));
+        }
+        Self { is_program, needed, run_path, run_path_is_inherited, greatest_page, exports, ..Self::default() }
+    }
 }
 
 pub enum Kind {

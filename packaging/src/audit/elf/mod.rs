@@ -8,6 +8,7 @@ pub use code::{read_code, read_tables};
 use super::binaries::{Binary, Kind};
 use crate::error::IoContext;
 use crate::{Glibc, Result};
+use ggml_fat_loader::binary;
 use ggml_fat_tiers::Arch;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, SectionTable, Sym};
@@ -27,7 +28,6 @@ pub struct Symbol<'a> {
     /// `None` if another file defines it.
     pub address: Option<u64>,
     pub is_function: bool,
-    pub is_local: bool,
 }
 
 pub struct Elf<'a> {
@@ -59,7 +59,6 @@ impl<'a> Elf<'a> {
                 name: symbol.name(Le, strings)?,
                 address: (!symbol.is_undefined(Le)).then(|| symbol.st_value(Le)),
                 is_function: symbol.st_type() == elf::STT_FUNC,
-                is_local: symbol.is_local(),
             })
         };
         table.iter().map(read).collect()
@@ -73,36 +72,7 @@ impl<'a> Elf<'a> {
         if self.sections.is_empty() {
             return Ok(Kind::Opaque("has no section headers"));
         }
-        let mut binary = Binary::default();
-        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        let (dynamic, mut is_pie, mut paths) = (self.sections.dynamic_table(Le, self.data)?, false, [None, None]);
-        for entry in &dynamic {
-            match entry.tag {
-                elf::DT_NEEDED => binary.needed.push(text(dynamic.string(entry)?)),
-                elf::DT_SONAME => binary.soname = Some(text(dynamic.string(entry)?)),
-                elf::DT_RUNPATH => paths[0] = Some(text(dynamic.string(entry)?)),
-                elf::DT_RPATH => paths[1] = Some(text(dynamic.string(entry)?)),
-                elf::DT_FLAGS_1 => is_pie = entry.val & elf::DF_1_PIE.0 != 0,
-                _ => {}
-            }
-        }
-        binary.run_path_is_inherited = paths[0].is_none();
-        // glibc ignores a run path that is empty as a whole.
-        let path = paths.into_iter().flatten().next().filter(|path| !path.is_empty());
-        binary.run_path = path.iter().flat_map(|path| path.split(':')).map(String::from).collect();
-        let has_interpreter = segments.iter().any(|segment| segment.p_type(Le) == elf::PT_INTERP);
-        binary.is_program =
-            is_pie || self.header.e_type(Le) == elf::ET_EXEC || has_interpreter && binary.soname.is_none();
-        binary.glibc = self.glibc()?;
-        let loads = segments.iter().filter(|segment| segment.p_type(Le) == elf::PT_LOAD);
-        binary.greatest_page = loads.map(|segment| segment.p_align(Le)).min();
-
-        let mut exports = self.symbols(elf::SHT_DYNSYM)?;
-        exports.retain(|symbol| symbol.address.is_some() && !symbol.is_local);
-        let is_backend = exports.iter().any(|symbol| symbol.name == b"ggml_fat_api");
-        let kept = exports.iter().filter(|symbol| is_backend || symbol.name.starts_with(b"ggml_"));
-        binary.exports = kept.map(|symbol| text(symbol.name)).collect();
-        Ok(Kind::Binary(binary))
+        Ok(Kind::Binary(Binary { glibc: self.glibc()?, ..binary::elf::parse(self.data, true)?.into() }))
     }
 
     /// The newest glibc that a needed symbol version comes from. glibc refuses to load a file over a weak symbol's

@@ -5,11 +5,12 @@ pub mod linking;
 
 pub use code::{read_code, read_tables};
 
-use super::binaries::{Binary, Kind};
+use super::binaries::Kind;
 use crate::Result;
 use crate::error::IoContext;
-use object::read::pe::{ExportTarget, ImageNtHeaders, PeFile64};
-use object::{LittleEndian as Le, Object, ReadCache, ReadRef, pe};
+use ggml_fat_loader::binary;
+use object::read::pe::{ExportTarget, PeFile64};
+use object::{Object, ReadCache, ReadRef, pe};
 use std::fs::File;
 use std::path::Path;
 
@@ -33,19 +34,7 @@ fn kind(file: &Pe) -> object::Result<Kind> {
     if file.section_table().max_section_file_offset() > file.data().len().unwrap_or(0) {
         return Ok(Kind::Damaged("a section reaches past the end of the file".into()));
     }
-    let is_program = !file.nt_headers().file_header().characteristics.get(Le).contains(pe::IMAGE_FILE_DLL);
-    let mut binary = Binary { is_program, ..Binary::default() };
-    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-    // Those that it loads only on first use are left out: it starts without them.
-    if let Some(table) = file.import_table()? {
-        for descriptor in table.descriptors()? {
-            binary.needed.push(text(table.name(descriptor?.name.get(Le))?));
-        }
-    }
-    let names: Vec<_> = exports(file)?.into_iter().map(|(name, _)| text(name)).collect();
-    let is_ours = names.iter().any(|name| name == "ggml_fat_api");
-    binary.exports = names.into_iter().filter(|name| is_ours || name.starts_with("ggml_")).collect();
-    Ok(Kind::Binary(binary))
+    Ok(Kind::Binary(binary::pe::parse(file.data(), true)?.into()))
 }
 
 /// Finds out what a file is.
