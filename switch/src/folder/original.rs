@@ -88,7 +88,14 @@ pub(crate) fn is_replacement(file: &Path) -> bool {
 
 /// Whether a file is the stand-in of an earlier release, which has no label, and needs a folder of variants.
 pub(super) fn is_hollow(file: &Path) -> bool {
-    Binary::read(file).is_some_and(|it| it.exports.contains(stand_in::MARKER) && !it.exports.contains("ggml_fat_api"))
+    is_stand_in(file) && !binary::exports(file, "ggml_fat_api")
+}
+
+/// Most libraries of the host's show by their header that they are not, and their many symbols are then not read.
+fn is_stand_in(file: &Path) -> bool {
+    !is_base(file)
+        && !binary::needed(file).iter().any(|name| is_ggml(name.as_ref()))
+        && binary::exports(file, stand_in::MARKER)
 }
 
 /// The hashes that the file's original is recorded to have.
@@ -129,7 +136,7 @@ fn finds_its_base(library: &Path) -> bool {
 
 /// Whether no library of the host's ggml is left.
 pub(super) fn is_abandoned(folder: &Path, journal: &Journal) -> bool {
-    let is_hosts = |file: &PathBuf| is_ggml(file) && file.exists() && !binary::exports(file, stand_in::MARKER);
+    let is_hosts = |file: &PathBuf| is_ggml(file) && file.exists() && !is_stand_in(file);
     !files_in(folder).iter().any(is_hosts) && !journal.base.as_ref().is_some_and(|base| base.exists())
 }
 
