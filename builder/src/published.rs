@@ -6,6 +6,7 @@
 
 use crate::cargo::Cargo;
 use crate::{Error, stage};
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::Path;
 use std::process::Command;
@@ -21,7 +22,7 @@ pub(crate) fn build_command(
 ) -> Result<Command, Error> {
     let mut text =
         format!("[package]\nname = \"variants\"\nedition = \"2024\"\n[workspace]\n{PROFILE}[dependencies]\n");
-    for (package, _) in wanted {
+    for package in wanted.iter().map(|(package, _)| package).collect::<BTreeSet<_>>() {
         writeln!(text, "{package} = \"={}\"", env!("CARGO_PKG_VERSION")).expect("text is written to memory");
     }
     let folder = cargo.target_dir()?.join(format!("package-{}", crate::key(&text)));

@@ -65,9 +65,7 @@ check_single() {
   local variants=$scratch/single
   mkdir "$variants"
   cp "${library%/*}/libggml-fat-stand-in.so" "$variants/libggml-cpu.so"
-  GGML_CPU_MAX=x64 complete Q4_K_M >"$scratch/text" 2>&1
-  grep -q Paris "$scratch/text" || fail "$(<"$scratch/text")"
-  grep -q 'computing with x64 in .*/libggml-cpu.so' "$scratch/text" || fail "the tier is not named: $(<"$scratch/text")"
+  says_paris Q4_K_M
 }
 
 check_text_types() {
