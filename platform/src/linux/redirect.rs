@@ -102,12 +102,27 @@ macro_rules! answer_loads {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn la_objsearch(
             name: *const ::std::ffi::c_char,
-            asker: *const *const [*const ::std::ffi::c_char; 2],
+            asker: &&$crate::allocator::LinkMap,
             stage: ::std::ffi::c_uint,
         ) -> *const ::std::ffi::c_char {
-            // SAFETY: the linker passes a C string, and a cookie that is the address of the asker's `link_map`, whose
-            // second word is its name.
-            unsafe { $crate::redirect::search(name, (**asker)[1], stage, $answer) }
+            // SAFETY: the linker passes a C string, and a cookie that is the address of the asker's description.
+            unsafe { $crate::redirect::search(name, asker.name, stage, $answer) }
+        }
+
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn la_objopen(
+            library: &$crate::allocator::LinkMap,
+            _: isize,
+            _: usize,
+        ) -> ::std::ffi::c_uint {
+            // SAFETY: the linker has mapped it, and relocates it later.
+            unsafe { $crate::allocator::note_library(library) };
+            0
+        }
+
+        #[unsafe(no_mangle)]
+        extern "C" fn la_activity(_cookie: usize, activity: ::std::ffi::c_uint) {
+            $crate::allocator::note_activity(activity);
         }
     };
 }
