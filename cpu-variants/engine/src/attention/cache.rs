@@ -185,7 +185,8 @@ impl<'a> Cache<'a> {
             Form::Stored(_) if !widened => self.rows(keys.clone(), query).map(|rows| rows.bytes),
             _ => None,
         };
-        let mut part = || ahead.split_off(..ahead.len() / 2).unwrap_or_default();
+        // Preparing a tile waits for its own loads and stores, so more requests would hold it up.
+        let mut part = || ahead.split_off(..ahead.len() / 8).unwrap_or_default();
         if self.form == Form::Words {
             let rows = if let Some(rows) = self.rows(padded(KEY_STEP), query) {
                 rows
