@@ -87,7 +87,7 @@ fn strips(
     }
     let is_direct = dst.dtype == DType::F32 && dst.is_contiguous() && dst.address().is_multiple_of(4);
     let staged = if is_direct { 0 } else { layout.columns * rows.len() };
-    let [staged, factors] = scratch.floats([staged, spans * layout.panel_len])?;
+    let [staged, panels] = scratch.floats([staged, spans * layout.panel_len])?;
     let (mut first, fewest, wider) =
         (part.columns.start + columns.start, columns.len() / passes, columns.len() % passes);
     for pass in 0..passes {
@@ -101,7 +101,7 @@ fn strips(
                 bytemuck::cast_slice_mut(unsafe { dst.bytes_mut(dst.offset([rows.start, i1, i2, i3]), 4 * rows.len()) })
             });
         }
-        let strips = Strips { bytes, depth: weights.ne[0], ahead, factors, are_decoded: pass > 0 };
+        let strips = Strips { bytes, depth: weights.ne[0], ahead, panels, are_decoded: pass > 0 };
         kernel.multiply(part.recipe.dtype, strips, &mut these[..count]);
         for (column, sums) in (first..first + count).zip(staged.chunks_exact(rows.len())) {
             let [_, i1, i2, i3] = (product.column)(column).dst;

@@ -108,7 +108,9 @@ impl Part<'_> {
             }
             Form::Dot(_) => streamed.div_ceil(unit_bytes).min(BLOCK_ROWS[0] / layout.rows),
             Form::Strip(_) => {
-                (if self.is_streamed() { streamed } else { cached } / unit_bytes).clamp(1, BLOCK_ROWS[1] / layout.rows)
+                let panel_bytes = 4 * layout.panel_len * self.target.weights.ne[0].div_ceil(layout.depth);
+                (if self.is_streamed() { streamed / unit_bytes } else { 2 * cached / (unit_bytes + panel_bytes) })
+                    .clamp(1, BLOCK_ROWS[1] / layout.rows)
             }
         }
     }

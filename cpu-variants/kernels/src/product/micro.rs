@@ -63,7 +63,7 @@ pub struct Layout {
     pub panels: usize,
     /// Whether a block is sized for the level 2 cache, whatever the [tuning](crate::tuning) says.
     pub large_blocks: bool,
-    /// The length of a panel. In the strip form, that of the decoded heads of a span.
+    /// The length of a panel. In the strip form, that holds what the first pass decodes from a span of a strip.
     pub panel_len: usize,
     /// The room that it takes to fill a panel.
     pub staging_len: usize,
@@ -148,8 +148,8 @@ pub struct Strips<'a> {
     pub depth: usize,
     /// What to prefetch meanwhile.
     pub ahead: Ahead,
-    /// Room for the decoded heads of every span, each [`Layout::panel_len`] long, or for those of one at a time.
-    pub factors: &'a mut [f32],
+    /// Room for the panel of every span, or for one at a time.
+    pub panels: &'a mut [f32],
     /// Whether an earlier call has left all of them there.
     pub are_decoded: bool,
 }

@@ -11,7 +11,7 @@ pub const fn scales(shape: Shape) -> usize {
     if shape.halves { 16 } else { 8 }
 }
 
-/// The floats of a span's factors, for each row: its scales, then any biases. Both are in the order of a record's sums.
+/// The floats of a span's factors, for each row: its scales, then any biases. Those of second halves follow all the first.
 pub const fn row_len(shape: Shape) -> usize {
     scales(shape) * if shape.biased { 2 } else { 1 }
 }

@@ -1,9 +1,11 @@
 //! The strip form: packed weights are multiplied where they lie, and decoded in registers.
 
 mod factors;
+mod record;
 mod tile;
+mod walk;
 
-use super::integer::record;
+use super::integer::record::encode_bytes;
 use super::integer::scheme::{self, Elements, Scheme, Steps};
 use super::{Layout, MicroKernel, StripColumn, StripKernel, Strips};
 use crate::enter;
@@ -70,15 +72,20 @@ impl<T: Isa, const NR: usize> MicroKernel for ByteStrips<T, NR> {
         weights::coding(dtype).filter(|coding| coding.suits::<T::Ints>())?;
         let (shape, rows) = (weights::shape(dtype)?, STRIP * T::Ints::LANES);
         let (rounding, panel_len) = (scheme::<T::Ints>(dtype, shape).rounding(), rows * factors::row_len(shape));
-        Some(Layout { rows, panel_len, ..Layout::dot("byte-strips", rounding, NR, tile::RECORD) })
+        Some(Layout { rows, panel_len, ..Layout::dot("byte-strips", rounding, NR, record::RECORD) })
     }
 
     fn encode(&self, dtype: DType, x: &[f32], record: &mut [f32]) {
         let shape = weights::shape(dtype).expect("the type has a layout");
-        record::encode_bytes(self.0, scheme::<T::Ints>(dtype, shape), x, record);
-        if weights::coding(dtype).is_some_and(|coding| coding.grid.is_some()) {
-            enter!(self.0, order_across(self.0.ints(), &mut record[scheme::record::CODES..tile::RECORD]));
-        }
+        let mut spread: record::Spread = [0.0; _];
+        encode_bytes(self.0, scheme::<T::Ints>(dtype, shape), x, &mut spread);
+        let is_grid = weights::coding(dtype).is_some_and(|coding| coding.grid.is_some());
+        enter!(self.0, {
+            if is_grid {
+                order_across(self.0.ints(), &mut spread[scheme::record::CODES..]);
+            }
+            record::gather(&spread, record);
+        });
     }
 }
 
@@ -94,7 +101,9 @@ impl<T: Isa, const NR: usize> ByteStrips<T, NR> {
         let isa = self.0;
         macro_rules! widths {
             ($($width:literal)*) => {$(
-                if const { weights::is_packed_for::<T::Ints, F>() && $width <= NR } && let Ok(columns) = <&mut [_; $width]>::try_from(&mut *columns) {
+                if const { weights::is_packed_for::<T::Ints, F>() && $width <= NR }
+                    && let Ok(columns) = <&mut [_; $width]>::try_from(&mut *columns)
+                {
                     return enter!(isa, tile::multiply::<_, F, $width>(isa, strips, columns));
                 }
             )*};

@@ -4,89 +4,35 @@
 //! that those are scaled into. With the decoded codes, a mask and a broadcast, six columns fill thirty-two registers. With
 //! sixteen, the sums stay in the level 1 cache.
 
-use super::{Arithmetic, factors, scheme};
-use crate::product::integer::scheme::{Elements, Scheme, Steps, record};
-use crate::product::{SPAN, StripColumn, Strips};
-use crate::tile::Sums;
+use super::walk::{self, Pace, Records, Span};
+use super::{Arithmetic, factors, record, scheme};
+use crate::inlined;
+use crate::product::integer::scheme::{Scheme, Steps};
+use crate::product::{StripColumn, Strips};
+use crate::tile::{self, Sums};
 use crate::weights::Format;
-use crate::weights::coding::{Coding, GROUP, STRIP};
+use crate::weights::coding::{Coding, STRIP};
 use crate::weights::grid_lanes::Group;
 use crate::weights::lanes::{highs, packed_codes};
 use crate::weights::table::look_up;
-use crate::{inlined, tile};
-use ggml_fat_simd::{Floats, Ints, Isa, prefetch};
+use ggml_fat_simd::{Floats, Ints, Isa};
 use std::marker::PhantomData;
 
-/// The length of a record.
-pub const RECORD: usize = record::CODES + Elements::Bytes.span_words();
-
-/// See [`StripKernel::multiply`](crate::product::StripKernel::multiply).
+/// See [`StripKernel::multiply`](crate::product::StripKernel::multiply). A panel has only a span's [factors].
 #[inline(always)]
 pub fn multiply<T: Isa, F: Format, const NR: usize>(isa: T, strips: Strips, columns: &mut [StripColumn; NR]) {
-    let Strips { bytes, depth, ahead, factors, are_decoded } = strips;
-    let (s, rows, spans) = (isa.ints(), STRIP * T::Ints::LANES, depth.div_ceil(SPAN));
-    let strip_bytes = rows * F::TYPE.row_bytes(depth);
-    let mut records: [&[[f32; RECORD]]; NR] = [&[]; NR];
-    for n in 0..NR {
-        records[n] = &columns[n].records.as_chunks().0[..spans];
-    }
-    // Without a vector on the stack, the optimiser does not align it, and each spill would lie across two cache lines.
-    std::hint::black_box(&mut s.splat(0.0));
-    let mut pace = Pace { address: ahead.address, step: (64 * ahead.len).div_ceil(bytes.len()) };
-    let mut jump = ahead.jump;
-    let factors_len = rows * const { factors::row_len(F::SHAPE) };
-    let (mut at, step) = (0, if factors.len() > factors_len { factors_len } else { 0 });
-    for (index, strip) in bytes.chunks_exact(strip_bytes).enumerate() {
-        let mut sums = [[s.splat(0.0); STRIP]; NR];
-        // Each column's results lie far from the last one's, where the hardware would not look.
-        for column in &*columns {
-            for line in (0..4 * rows).step_by(64) {
-                prefetch(column.out, 4 * index * rows + line);
-            }
-        }
-        for span in 0..spans {
-            if pace.address >= jump[0] {
-                (pace.address, jump[0]) = (jump[1].wrapping_add(pace.address - jump[0]), usize::MAX);
-            }
-            let (bytes, factors) = (&strip[span * rows * F::BYTES..], &mut factors[at..][..factors_len]);
-            if !are_decoded {
-                factors::decode::<T, F>(isa, bytes, factors);
-            }
-            let mut tile =
-                Tile::<_, F, NR> { s, records: [&records[0][span]; NR], bytes, factors, format: PhantomData };
-            for n in 0..NR {
-                tile.records[n] = &records[n][span];
-            }
-            tile.add_span((depth / GROUP - 8 * span).min(8), &mut pace, &mut sums);
-            at += step;
-        }
-        for n in 0..NR {
-            tile::store(s, sums[n], &mut columns[n].out[index * rows..]);
-        }
-    }
-}
-
-/// Asks for memory as the weights go by: once for each cache line of those, at whatever distance covers it.
-struct Pace {
-    address: usize,
-    step: usize,
-}
-
-impl Pace {
-    #[inline(always)]
-    fn advance(&mut self, lines: usize) {
-        let nowhere: &[u8] = &[];
-        for _ in 0..lines {
-            prefetch(nowhere, self.address.wrapping_sub(nowhere.as_ptr().addr()));
-            self.address = self.address.wrapping_add(self.step);
-        }
-    }
+    let (s, panel_len) = (isa.ints(), STRIP * T::Ints::LANES * const { factors::row_len(F::SHAPE) });
+    let decode = inlined!(|span: &[u8], panel: &mut [f32]| factors::decode::<T, F>(isa, span, panel));
+    let add = inlined!(|Span { bytes, panel, groups }: Span, records: Records<NR>, pace: &mut Pace, out: &mut _| {
+        Tile::<_, F, NR> { s, records, bytes, factors: panel, format: PhantomData }.add_span(groups, pace, out);
+    });
+    walk::walk::<_, F, NR>(s, strips, columns, panel_len, decode, add);
 }
 
 /// One span of a strip and of each column.
 struct Tile<'a, S, F, const NR: usize> {
     s: S,
-    records: [&'a [f32; RECORD]; NR],
+    records: Records<'a, NR>,
     bytes: &'a [u8],
     factors: &'a [f32],
     format: PhantomData<F>,
@@ -112,53 +58,53 @@ impl<S: Ints, F: Format, const NR: usize> Tile<'_, S, F, NR> {
             for (half, codes) in (0..2).zip(codes.chunks_exact(4 * Self::GROUP_BYTES)) {
                 let mut sums = [[s.splat(0.0); STRIP]; NR];
                 for (g, codes) in (0..4).zip(codes.chunks_exact(Self::GROUP_BYTES)) {
-                    self.add_group(codes, 4 * half + g, 16 * g + 4 * half, pace, &mut sums);
+                    self.add_group(codes, 4 * half + g, pace, &mut sums);
                 }
                 for n in 0..NR {
-                    let step = s.splat(self.records[n][record::SCALES + 4 * half]);
+                    let step = s.splat(self.records[n][4 * half][record::STEP]);
                     out[n] = [s.mul_add(sums[n][0], step, out[n][0]), s.mul_add(sums[n][1], step, out[n][1])];
                 }
             }
         } else {
             for (g, codes) in (0..8).zip(codes.chunks_exact(Self::GROUP_BYTES)) {
-                self.add_group(codes, g, g % 4 * 16 + g / 4 * 4, pace, out);
+                self.add_group(codes, g, pace, out);
             }
         }
         if const { F::SHAPE.biased } {
             let scales = const { factors::scales(F::SHAPE) };
             for at in 0..(groups * scales / 8).min(scales) {
-                let sums = inlined!(|n: usize| self.records[n][record::SUMS + at]);
+                let sums = inlined!(|n: usize| self.records[n][at % 8][record::SUMS + at / 8 % 2]);
                 tile::step(s, out, factors::load(s, self.factors, scales + at), sums);
             }
         }
     }
 
-    /// Adds group `g`, whose activations start at word `first` of a record's codes.
+    /// Adds group `g`.
     #[inline(always)]
-    fn add_group(&self, codes: &[u8], g: usize, first: usize, pace: &mut Pace, sums: &mut Sums<S, STRIP, NR>) {
-        let mut totals = self.start(g);
+    fn add_group(&self, codes: &[u8], g: usize, pace: &mut Pace, sums: &mut Sums<S, STRIP, NR>) {
+        let mut totals = self.start(g, 0);
         macro_rules! steps {
             ($($j:literal)*) => {$(
                 pace.advance(const { ($j + 1) * Self::GROUP_BYTES / 512 - $j * Self::GROUP_BYTES / 512 });
-                self.step::<$j>(&mut totals, codes, g, record::CODES + first + $j / 4 * 8 + $j % 4);
+                self.step::<$j>(&mut totals, codes, g);
             )*};
         }
         steps!(0 1 2 3);
         if const { F::SHAPE.halves } {
             self.scale(totals, g, g, sums);
-            totals = self.start(8 + g);
+            totals = self.start(g, 1);
         }
         steps!(4 5 6 7);
         self.scale(totals, 8 * usize::from(F::SHAPE.halves) + g, g, sums);
     }
 
-    /// The totals that take the codes' centre out of the group or half at `at`.
+    /// The totals that take the codes' centre out of group `g`, or of a half of it.
     #[inline(always)]
-    fn start(&self, at: usize) -> Totals<S, NR> {
+    fn start(&self, g: usize, half: usize) -> Totals<S, NR> {
         let mut totals = [[self.s.splat32(0); STRIP]; NR];
         if const { Self::SCHEME.centre != 0 } {
             for n in 0..NR {
-                totals[n] = [self.s.splat32(self.records[n][record::OFFSETS + at].to_bits()); STRIP];
+                totals[n] = [self.s.splat32(self.records[n][g][record::OFFSETS + half].to_bits()); STRIP];
             }
         }
         totals
@@ -179,12 +125,12 @@ impl<S: Ints, F: Format, const NR: usize> Tile<'_, S, F, NR> {
         }
     }
 
-    /// Multiplies word `J` of a group's codes by word `at` of each record.
+    /// Multiplies word `J` of a group's codes by that of each record.
     #[inline(always)]
-    fn step<const J: usize>(&self, totals: &mut Totals<S, NR>, codes: &[u8], g: usize, at: usize) {
+    fn step<const J: usize>(&self, totals: &mut Totals<S, NR>, codes: &[u8], g: usize) {
         let (s, weights) = (self.s, [self.weights::<J>(codes, g, 0), self.weights::<J>(codes, g, 1)]);
         for n in 0..NR {
-            let x = s.splat32(self.records[n][at].to_bits());
+            let x = s.splat32(self.records[n][g][J].to_bits());
             totals[n] = [self.add(totals[n][0], weights[0], x), self.add(totals[n][1], weights[1], x)];
         }
     }
@@ -206,7 +152,7 @@ impl<S: Ints, F: Format, const NR: usize> Tile<'_, S, F, NR> {
     fn scale(&self, totals: Totals<S, NR>, at: usize, g: usize, sums: &mut Sums<S, STRIP, NR>) {
         let (s, scales) = (self.s, factors::load(self.s, self.factors, at));
         for n in 0..NR {
-            let step = s.splat(self.records[n][record::SCALES + g]);
+            let step = s.splat(self.records[n][g][record::STEP]);
             let add = inlined!(|m: usize| {
                 let total =
                     if Self::SCHEME.short { s.mul_words(totals[n][m], s.splat32(0x1_0001)) } else { totals[n][m] };
