@@ -80,7 +80,7 @@ pub(crate) fn time(install: &Install, job: &Job, prepare: Prepare) -> Result<Pas
     Ok(pass)
 }
 
-/// A GGUF file's `general.architecture`. Every writer puts that before the tokeniser's long lists.
+/// A GGUF file's `general.architecture`.
 fn architecture(model: &Path) -> Option<String> {
     /// The key, and the number of the type of strings.
     const KEY: &[u8] = b"general.architecture\x08\0\0\0";
@@ -95,9 +95,10 @@ fn embeds(model: &Path) -> bool {
     start_of(model).is_some_and(|start| memchr::memmem::find(&start, key.as_bytes()).is_some())
 }
 
+/// Enough to hold all keys, which may follow the largest vocabulary.
 fn start_of(model: &Path) -> Option<Vec<u8>> {
     let mut start = Vec::new();
-    File::open(model).ok()?.take(1 << 20).read_to_end(&mut start).ok().map(|_| start)
+    File::open(model).ok()?.take(32 << 20).read_to_end(&mut start).ok().map(|_| start)
 }
 
 /// One line of a completion: a piece of text, or at the end the counts, with their times in nanoseconds.
