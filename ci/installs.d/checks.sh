@@ -57,6 +57,7 @@ whole_cycle() {
   fat use "$target"
   fat probe "$target" | tee "$scratch/probe"
   grep -q 'computes with ggml-fat' "$scratch/probe"
+  if grep '^selected' "$scratch/probe"; then fail "probe names a variant that does not compute"; fi
   share=$(profile "$@")
   ((share >= 98)) || fail "after use, only $share% of the time was in our library"
   echo "summary: use $share%;"

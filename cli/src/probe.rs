@@ -44,6 +44,15 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let named = args.target.as_deref();
     let findings = named.filter(|_| args.cpu.is_none()).map(findings).transpose()?.unwrap_or_default();
     let is_ours = |row: &Row| row.state == State::Switched;
+    // Our library of every tier outscores the variants beside it, so a list of those would mislead.
+    let has_every_tier = |row: &Row| {
+        let name = row.computing.as_ref().and_then(|it| it.library.file_name()?.to_str());
+        is_ours(row) && name.and_then(Tier::name_in).and_then(Tier::named).is_none()
+    };
+    if findings.first().is_some_and(has_every_tier) && !(args.json || args.bench || args.verify || args.trial) {
+        findings.iter().try_for_each(|row| describe(row, named.unwrap_or(Path::new(""))))?;
+        return Ok(status_of(&findings));
+    }
     // An earlier release kept its variants below the program's folder.
     let folder = findings.first().map(|row| match &row.computing {
         Some(computing) if is_ours(row) => computing.library.parent().unwrap_or(&row.folder),
@@ -61,15 +70,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         print(as_json(&report, origin, speeds.as_deref(), &findings)?)?;
     } else {
         findings.iter().try_for_each(|row| describe(row, named.unwrap_or(Path::new(""))))?;
-        // Our library outscores every variant beside it, so a list of those would mislead.
-        let chose_one = |row: &Row| {
-            row.computing.as_ref().is_some_and(|it| report.candidates.iter().any(|file| file.path == it.library))
-        };
-        let matters = !findings.first().is_some_and(|row| is_ours(row) && !chose_one(row))
-            || args.bench
-            || args.verify
-            || args.trial;
-        if findings.is_empty() || !report.candidates.is_empty() && matters {
+        if findings.is_empty() || !report.candidates.is_empty() {
             let gap = if findings.is_empty() { "" } else { "\n" };
             print_prose(&format!("{gap}{}", as_text(&report, origin, speeds.as_deref())), INDENT)?;
         }
@@ -77,11 +78,12 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     if findings.is_empty() && report.selected().is_none() {
         return Err(Error::NoVariant(report.into()).into());
     }
-    Ok(if findings.iter().all(|row| row.computing.is_some() || row.state == State::BuiltWithOurs) {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
+    Ok(status_of(&findings))
+}
+
+fn status_of(findings: &[Row]) -> ExitCode {
+    let computes = |row: &Row| row.computing.is_some() || row.state == State::BuiltWithOurs;
+    if findings.iter().all(computes) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
 /// None for a folder with no ggml, which is then judged as a folder of variants.

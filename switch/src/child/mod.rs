@@ -154,7 +154,8 @@ pub fn serve_child() -> Result<()> {
     launch::end_with_parent();
     if !matches!(task, Task::Model(_)) {
         thread::spawn(|| {
-            thread::sleep(PRODUCT_LIMIT);
+            // In steps, so that time for which the process was stopped or the machine slept hardly counts.
+            (0..PRODUCT_LIMIT.as_secs()).for_each(|_| thread::sleep(Duration::from_secs(1)));
             reply(&Err::<(), _>(format!("it did not finish in {PRODUCT_LIMIT:?}")));
             std::process::abort();
         });
