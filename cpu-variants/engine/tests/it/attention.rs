@@ -119,6 +119,15 @@ fn many_light_keys_count_beside_one_that_dominates() {
 }
 
 #[test]
+fn rounding_does_not_add_up_over_many_keys() {
+    for dtype in [Q4_0, Q4_1, Q5_0, Q5_1, IQ4_NL, Q8_0] {
+        // The values nearly cancel, so the least bias in them would stand out.
+        let (case, inputs) = with_scores(dtype, 32 << 10, |_| 0.0);
+        check(&case, &inputs, WORD_LIMIT);
+    }
+}
+
+#[test]
 fn weights_may_be_subnormal() {
     for dtype in [F16, Q8_0] {
         for top in [0, 500, 999] {

@@ -69,7 +69,8 @@ pub enum Form {
     Singles,
     /// An IEEE half, which is widened as it is read.
     Halves,
-    /// Two words: neighbours in a key, or the same element of two neighbouring values, which then share a row.
+    /// Two words: neighbours in a key, or the same element of two neighbouring values, which then share a row. The second
+    /// value is negated, and so is its weight: words round their ties upwards, which would otherwise add up over many keys.
     Words,
     /// Blocks of 32 elements of a type that [`has_blocks`], or for keys, of halves. This is only for queries that fill at
     /// most half of a strip. The tile needs no padding.

@@ -109,7 +109,7 @@ pub fn round<T: Isa, B: Block>(
 
 /// Returns the steps of a key for each lane. For each block, `work` has two vectors, which start with the keys' `d` and
 /// `m`. They get the words that a code of 128 would become, and those that are added. Both words of a lane are its key's,
-/// or if `paired`, the second is the next key's.
+/// or if `paired`, the second is the next key's, negated.
 #[inline(always)]
 fn factors<S: Ints, B: Block>(s: S, paired: bool, work: &mut [f32]) -> S::F {
     let (mut top, mut total) = (s.splat(0.0), s.splat(0.0));
@@ -127,7 +127,8 @@ fn factors<S: Ints, B: Block>(s: S, paired: bool, work: &mut [f32]) -> S::F {
     let gain = s.div(s.splat(TOP), s.max(top, s.splat(1e-20)));
     for factor in work.chunks_exact_mut(S::LANES).step_by(if B::OFFSET { 1 } else { 2 }) {
         let word = s.mul_add(s.load(factor), gain, s.splat(ROUNDER));
-        s.store(pair(s, word, if paired { s.swap_pairs(word) } else { word }), factor);
+        let negated = s.mul_add(s.load(factor), s.sub(s.splat(0.0), gain), s.splat(ROUNDER));
+        s.store(pair(s, word, if paired { s.swap_pairs(negated) } else { word }), factor);
     }
     // A scale that is not finite makes the step NaN.
     s.mul_add(total, s.splat(0.0), s.mul(top, s.splat(1.0 / TOP)))

@@ -130,10 +130,11 @@ pub fn weigh_words<S: Ints>(
         let step = s.max(by_peak, s.mul(quad_sum(s, scaled_total), s.splat(1.0 / BUDGET)));
         s.store(step, &mut factors[pitch + at..]);
         let (gain, rounder) = (s.div(s.splat(1.0), step), s.splat(ROUNDER));
+        let negated = s.sub(zero, gain);
         for row in 0..scores.len() / (2 * pitch) {
             let from = &scores[2 * row * pitch + at..];
             let [even, odd] = s.unzip(s.load(from), s.load(&from[pitch..]));
-            let words = pair(s, s.mul_add(even, gain, rounder), s.mul_add(odd, gain, rounder));
+            let words = pair(s, s.mul_add(even, gain, rounder), s.mul_add(odd, negated, rounder));
             s.store(words, &mut scores[row * pitch + at..]);
         }
     }
