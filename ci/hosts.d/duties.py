@@ -125,7 +125,9 @@ class Duties(unittest.TestCase):
         features = variant.service("ggml_backend_get_features", variant.registry, result=c.POINTER(c.c_char_p))
         names = list(itertools.takewhile(bool, (features[i] for i in itertools.count(step=2))))
         self.assertIn(b"GGML_FAT", names)
-        self.assertIsNone(variant.service("ggml_backend_dev_get_extra_bufts", variant.device, result=c.POINTER(c.c_void_p))[0])
+        types = variant.service("ggml_backend_dev_get_extra_bufts", variant.device, result=c.POINTER(c.c_void_p))
+        packs = features[2 * names.index(b"GGML_FAT_TIER") + 1] not in (b"x64", b"armv8.0_1")
+        self.assertEqual(next(i for i in itertools.count() if not types[i]), int(packs))
         variant.service("ggml_backend_cpu_numa_init", 0)
         self.assertFalse(variant.service("ggml_backend_cpu_is_numa", result=c.c_bool))
 

@@ -74,7 +74,7 @@ impl Engine {
     /// It never panics. Callers that share a pool take turns.
     pub fn run(&mut self, pool: &Pool, threads: usize, host: &dyn Host) -> Outcome {
         let read = Instant::now();
-        pool.with_team(threads, |team, cap| {
+        pool.with_team(threads, self.plans.is_one_of_several(), |team, cap| {
             if let Some(cap) = cap.filter(|_| cap != self.cap) {
                 host.capped(cap);
             }

@@ -72,7 +72,7 @@ impl Packer {
         let from = plain[whole.start - offset..whole.end - offset].chunks(len);
         let tasks: Vec<_> = from.zip(packed[whole].chunks_mut(len).map(Mutex::new)).collect();
         let pool = Pool::new(PoolOptions { threads: tasks.len().max(1), ..PoolOptions::default() });
-        pool.with_team(pool.capacity(), |team, _| {
+        pool.with_team(pool.capacity(), false, |team, _| {
             team.run(team.threads().min(tasks.len()), tasks.len(), &|task, _| {
                 let (from, to) = &tasks[task];
                 self.kernels.pack(&self.packing, from, &mut to.lock().unwrap_or_else(PoisonError::into_inner));

@@ -16,11 +16,12 @@ pub struct Plans {
     /// Boxed, so that a listener can know a plan by its address.
     kept: Vec<(Key, Box<Plan>)>,
     current: usize,
+    previous: usize,
 }
 
 impl Default for Plans {
     fn default() -> Self {
-        Self { kept: vec![Default::default()], current: 0 }
+        Self { kept: vec![Default::default()], current: 0, previous: 0 }
     }
 }
 
@@ -33,11 +34,17 @@ impl Plans {
         &mut self.kept[self.current].1
     }
 
+    /// Whether the graphs take turns, as the parts of a split model do.
+    pub fn is_one_of_several(&self) -> bool {
+        self.previous != self.current
+    }
+
     /// Starts the plan of the graph that has this `first` node.
     pub fn begin(&mut self, first: &Node) {
         let weights = first.optional(0).filter(|source| source.storage != Storage::Data);
         let key = [std::ptr::from_ref(first.op).addr(), weights.map_or(0, Tensor::address)];
         let mut later_ones_first = (self.current + 1..self.kept.len()).chain(0..=self.current);
+        self.previous = self.current;
         self.current = later_ones_first.find(|&index| self.kept[index].0 == key).unwrap_or_else(|| self.add(key));
         self.current_mut().begin();
     }

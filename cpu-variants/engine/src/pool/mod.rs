@@ -23,7 +23,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-/// A caller whose threads all had CPUs is not asked about its CPUs again for so long. Small graphs come many times as often.
+/// For so long, the parts of a split model share one answer about the caller's CPUs. They come many times as often.
 const TRUSTED: Duration = Duration::from_millis(10);
 
 /// How a pool's threads behave; the fields are those of ggml's `ggml_threadpool_params`.
@@ -133,12 +133,14 @@ impl Pool {
         Self { capped: false, ..Self::new(options) }
     }
 
-    /// Takes the station. It follows the CPUs that the caller is allowed now, whichever thread made the pool.
-    fn station(&self, threads: usize) -> MutexGuard<'_, Station> {
+    /// Takes the station. It follows the CPUs that the caller is allowed now, whichever thread made the pool. A part of a split
+    /// model gives its threads, and if those had CPUs just now, the system is not asked again.
+    fn station(&self, part_threads: Option<usize>) -> MutexGuard<'_, Station> {
         thread_local!(static CALLER: u8 = const { 0 });
         let mut station = self.stations.current().lock().unwrap_or_else(PoisonError::into_inner);
         let (now, caller) = (Instant::now(), CALLER.with(|own| std::ptr::from_ref(own).addr()));
-        if threads <= station.capacity && station.asked.is_some_and(|(time, by)| by == caller && now - time < TRUSTED) {
+        let fits = part_threads.is_some_and(|threads| threads <= station.capacity);
+        if fits && station.asked.is_some_and(|(time, by)| by == caller && now - time < TRUSTED) {
             return station;
         }
         station.asked = Some((now, caller));
@@ -160,7 +162,7 @@ impl Pool {
 
     /// The most threads that would work at once for this caller, counting it.
     pub fn capacity(&self) -> usize {
-        self.station(usize::MAX).capacity
+        self.station(None).capacity
     }
 
     /// Sends the workers to sleep at once. The next graph resumes them.
@@ -170,8 +172,13 @@ impl Pool {
 
     /// Takes the pool for one graph. The caller has its own CPUs back afterwards, so that threads and pools that it
     /// makes later do not inherit one seat's.
-    pub(crate) fn with_team<T>(&self, asked: usize, work: impl FnOnce(&dyn Team, Option<Cap>) -> T) -> T {
-        let Station { capacity, limit, crew, .. } = &mut *self.station(asked);
+    pub(crate) fn with_team<T>(
+        &self,
+        asked: usize,
+        is_part: bool,
+        work: impl FnOnce(&dyn Team, Option<Cap>) -> T,
+    ) -> T {
+        let Station { capacity, limit, crew, .. } = &mut *self.station(is_part.then_some(asked));
         if self.paused.load(Relaxed) {
             self.paused.store(false, Relaxed);
             thread::set_priority(self.options.priority);
@@ -206,7 +213,7 @@ mod tests {
         let pool = Pool::new(PoolOptions::default());
         for (mask, threads) in [(wide, usable), (narrow, 1), (wide, usable)] {
             assert!(mask.confine_caller());
-            assert_eq!(pool.with_team(usize::MAX, |team, _| team.threads()), threads);
+            assert_eq!(pool.with_team(usize::MAX, false, |team, _| team.threads()), threads);
         }
     }
 }
