@@ -50,8 +50,8 @@ pub fn blocks_read() -> u64 {
 /// Bytes of a file that is mapped as shared, so that their pages can be dropped and come back the same.
 pub struct Mapped<'a> {
     bytes: &'a [u8],
-    /// The address at which the whole mapping starts.
-    start: usize,
+    /// The addresses of the whole mapping.
+    mapping: Range<usize>,
 }
 
 impl<'a> Mapped<'a> {
@@ -59,29 +59,33 @@ impl<'a> Mapped<'a> {
     pub fn of(bytes: &'a [u8]) -> Option<Self> {
         let maps = (bytes.len() >= 16 * page()).then(|| fs::read_to_string("/proc/self/maps").ok())??;
         let first = bytes.as_ptr().addr();
-        Some(Self { bytes, start: maps.lines().find_map(|line| shared_file(line, first..first + bytes.len()))? })
+        Some(Self { bytes, mapping: maps.lines().find_map(|line| shared_file(line, first..first + bytes.len()))? })
     }
 
     /// Takes the pages of some of the bytes out of the process. The system's cache of the file keeps them while it has room.
     pub fn give_back(&self, part: &[u8]) {
         let (whole, part) = (self.bytes.as_ptr_range(), part.as_ptr_range());
         if whole.start <= part.start && part.end <= whole.end {
-            let start = part.start.addr().saturating_sub(MAPPED_TOGETHER).max(self.start);
+            let start = part.start.addr().saturating_sub(MAPPED_TOGETHER).max(self.mapping.start);
+            // Before the end, other threads are still reading what follows.
+            let beyond = if part.end == whole.end { MAPPED_TOGETHER } else { 0 };
+            let end = (part.end.addr() + beyond).min(self.mapping.end);
             // SAFETY: the pages lie in one shared mapping of a file, which keeps what they hold.
-            unsafe { advise(start..part.end.addr(), libc::MADV_DONTNEED) };
+            unsafe { advise(start..end, libc::MADV_DONTNEED) };
         }
     }
 }
 
-/// Reading a byte of a file may bring back so many of those before it, which were given back already.
+/// Reading a byte of a file may bring back so many of those on either side, which were given back already.
 const MAPPED_TOGETHER: usize = 2 << 20;
 
-/// The start of a line's mapping in `/proc/self/maps`, if that is of a file, shared, only to be read, and has all the `bytes`.
-fn shared_file(line: &str, bytes: Range<usize>) -> Option<usize> {
+/// A line's mapping in `/proc/self/maps`, if that is of a file, shared, only to be read, and has all the `bytes`.
+fn shared_file(line: &str, bytes: Range<usize>) -> Option<Range<usize>> {
     let mut fields = line.split_whitespace();
     let (start, end) = fields.next()?.split_once('-')?;
     let [start, end] = [usize::from_str_radix(start, 16).ok()?, usize::from_str_radix(end, 16).ok()?];
-    (start <= bytes.start && bytes.end <= end && fields.next()? == "r--s" && fields.nth(2)? != "0").then_some(start)
+    (start <= bytes.start && bytes.end <= end && fields.next()? == "r--s" && fields.nth(2)? != "0")
+        .then_some(start..end)
 }
 
 /// The total size of the files that this process has open and that start with `magic`.
@@ -122,7 +126,8 @@ mod tests {
             own.split_once("Rss:").unwrap().1.split_whitespace().next().unwrap().parse::<usize>().unwrap() << 10
         };
         assert!(shared == private && resident() == LEN);
-        Mapped::of(shared).unwrap().give_back(shared);
+        let tensor = &shared[LEN / 4..LEN / 2];
+        Mapped::of(tensor).unwrap().give_back(tensor);
         assert!(resident() == 0 && shared == private);
     }
 }

@@ -10,6 +10,8 @@ use std::time::{Duration, Instant};
 /// How often the system is asked what the process has read, and how long after its last read it counts as paging.
 const ASKED_EVERY: Duration = Duration::from_millis(20);
 const LASTS: Duration = Duration::from_secs(2);
+/// Fewer blocks of 512 bytes are some other file's. What the process read as it loaded the model does not count either.
+const LEAST_BLOCKS: u64 = 512;
 
 /// What is known of the process's reads from a disk.
 #[derive(Default)]
@@ -28,7 +30,7 @@ impl Reads {
                 let count = count();
                 // A pause between requests says nothing of what is in memory.
                 let longer = |quiet| Some(quiet + ASKED_EVERY).filter(|&quiet| quiet < LASTS);
-                let has_grown = count > last.map_or(0, |(_, count)| count);
+                let has_grown = last.is_some_and(|(_, before)| count >= before + LEAST_BLOCKS);
                 self.quiet = if has_grown { Some(Duration::ZERO) } else { self.quiet.and_then(longer) };
                 self.counted = Some((now, count));
             }
@@ -58,8 +60,8 @@ mod tests {
     fn experts_are_requested_only_while_the_process_keeps_reading() {
         let (mut reads, start) = (Reads::default(), Instant::now());
         let mut at = |step: u32, count: u64| reads.are_going_on(start + step * ASKED_EVERY, || count);
-        assert!(!at(0, 0) && !at(0, 5) && at(1, 5));
-        assert_eq!((2..300).filter(|&step| at(step, 5)).count(), 99);
-        assert!(at(300, 6) && at(100_000, 6));
+        assert!(!at(0, 9000) && !at(1, 9100) && !at(1, 10_000) && at(2, 10_000));
+        assert_eq!((3..300).filter(|&step| at(step, 10_000)).count(), 99);
+        assert!(at(300, 11_000) && at(100_000, 11_000));
     }
 }
