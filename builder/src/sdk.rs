@@ -1,8 +1,8 @@
 //! What C and C++ programs build with, laid out as an installation prefix.
 
 use crate::{Builder, Error, seal, stage};
-use ggml_fat_api::{MAX_SOURCES, NEWEST_GGML, OLDEST_GGML, PARAMS};
 use ggml_fat_platform::target::System;
+use ggml_fat_sys::api::{MAX_SOURCES, NEWEST_GGML, OLDEST_GGML, PARAMS};
 use std::path::{Path, PathBuf};
 
 const PACKAGE: &str = "ggml-fat-c";

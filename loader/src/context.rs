@@ -2,7 +2,7 @@
 
 use crate::variant::text;
 use crate::{Error, Layout, Tensor, TensorMut, Variant};
-use ggml_fat_api::{self as api, Api, MAX_SOURCES, PARAMS, status};
+use ggml_fat_sys::api::{self, Api, MAX_SOURCES, PARAMS, status};
 use std::ffi::CString;
 use std::ptr::{self, NonNull};
 

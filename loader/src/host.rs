@@ -3,28 +3,21 @@
 use crate::{Error, Variant, Verdict};
 use ggml_fat_platform::c_path;
 use ggml_fat_platform::library::{self, Library};
-use std::ffi::{CStr, c_char, c_void};
-
-type ByText = unsafe extern "C" fn(*const c_char) -> *mut c_void;
-
-/// A function that every libggml-base has, and that tells two copies of it apart.
-const BASE_MARKER: &CStr = c"ggml_init";
+use ggml_fat_sys::function::{self, IN_BASE};
 
 /// The process's libggml.
 #[derive(Debug)]
 pub(crate) struct Host {
-    load: ByText,
+    load: function::backend_load,
     library: Library,
 }
 
 impl Host {
     /// Finds it, and checks that it has no CPU backend yet: ggml would keep using the first.
     pub fn find() -> Result<Self, Error> {
-        // SAFETY: ggml gives both functions this type.
-        let function = |library: &Library, name| unsafe { library.function::<ByText>(name) };
         let host = Library::all_loaded().find_map(|library| {
             let (load, by_name) =
-                (function(&library, c"ggml_backend_load")?, function(&library, c"ggml_backend_reg_by_name")?);
+                (function::backend_load.find(&library)?, function::backend_reg_by_name.find(&library)?);
             Some((Self { load, library }, by_name))
         });
         let (host, by_name) = host.ok_or(Error::NoGgml)?;
@@ -39,7 +32,7 @@ impl Host {
     pub fn register(&self, variant: &Variant) -> Result<(), Verdict> {
         let refuse = |why: String| Err(Verdict::Unloadable(why));
         // One of upstream's is bound to the libggml-base that it was built with, and two of them do not mix.
-        let bases = (variant.library().address(BASE_MARKER), self.library.address(BASE_MARKER));
+        let bases = (variant.library().address(IN_BASE.c_name()), self.library.address(IN_BASE.c_name()));
         if let (Some(its), Some(ours)) = bases
             && its != ours
         {

@@ -2,7 +2,7 @@
 
 use crate::{DType, Error};
 use bytemuck::Pod;
-use ggml_fat_api as api;
+use ggml_fat_sys::api;
 use std::ffi::c_void;
 
 /// How a tensor of up to four dimensions lies in memory, as in ggml.

@@ -1,9 +1,10 @@
 //! One open variant library.
 
 use crate::{Context, Cpu, DType, Error, Tier, Verdict, binary};
-use ggml_fat_api::{self as api, Api};
 use ggml_fat_platform::library::Library;
 use ggml_fat_platform::names;
+use ggml_fat_sys::api::{self, Api};
+use ggml_fat_sys::function;
 use std::ffi::{CStr, c_char, c_int};
 use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
@@ -70,16 +71,11 @@ impl Variant {
         let path = std::path::absolute(path).map_err(|cause| Verdict::Unloadable(cause.to_string()))?;
         let library = open_library(&path).map_err(|why| Verdict::Unloadable(format!("cannot be loaded: {why}")))?;
         let not_variant = |symbol| Verdict::Unloadable(format!("is not a CPU variant: it does not export {symbol}"));
-        // SAFETY: these are the types that ggml and `ggml_fat_api` give the names.
-        let (score, init, entry) = unsafe {
-            (
-                library.function(c"ggml_backend_score"),
-                library.function::<unsafe extern "C" fn()>(c"ggml_backend_init"),
-                library.function::<api::Entry>(c"ggml_fat_api"),
-            )
-        };
-        let score = score.ok_or_else(|| not_variant("ggml_backend_score"))?;
-        init.ok_or_else(|| not_variant("ggml_backend_init"))?;
+        let (score, init) = (function::backend_score, function::backend_init);
+        let score = score.find(&library).ok_or_else(|| not_variant(score.name()))?;
+        init.find(&library).ok_or_else(|| not_variant(init.name()))?;
+        // SAFETY: that is the entry's type.
+        let entry = unsafe { library.function::<api::Entry>(c"ggml_fat_api") };
         let api = entry.map(|entry| table(entry, tier)).transpose()?;
         let variant = Self(Arc::new(Inner { path, tier, score, api, library }));
         // Upstream's score is all that tells what its code needs, and our check went by the name.
@@ -156,7 +152,7 @@ fn open_library(path: &Path) -> Result<Library, String> {
         Library::open(path)
     })?;
     // On Windows the base leaves a handler behind when it is unloaded, and aborts if it then finds that as it starts.
-    let base = library.address(c"ggml_tensor_overhead").filter(|_| cfg!(windows));
+    let base = library.address(function::IN_BASE.c_name()).filter(|_| cfg!(windows));
     let base = base.and_then(|code| ggml_fat_platform::library::opened_as(code.as_ptr()));
     std::mem::forget(base.map(|base| Library::open(&base)));
     Ok(library)

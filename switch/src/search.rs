@@ -6,14 +6,10 @@ use crate::{Backend, Error, Install, Target, loading};
 use ggml_fat_loader::binary::{self, Binary};
 use ggml_fat_loader::stand_in::{MARKER, is_backend};
 use ggml_fat_platform::names;
+use ggml_fat_sys::function::{IN_BASE, IN_REGISTRY};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
-
-/// Only the library with the list of backends exports this.
-const REGISTRY: &str = "ggml_backend_reg_count";
-/// Only the library with the tensors exports this.
-const BASE: &str = "ggml_tensor_overhead";
 
 /// A library's name with no prefix, suffix or version after it; empty for any other file.
 pub(crate) fn stem(path: &Path) -> &str {
@@ -42,14 +38,14 @@ pub(crate) fn folder_of(path: &Path) -> &Path {
 pub(crate) fn installs(target: &Target) -> Vec<Install> {
     let libraries = || target.files.iter().filter(|path| is_ggml(path));
     let registries = libraries().filter_map(|path| Some((path, Binary::read(path)?)));
-    let mut registries: Vec<_> = registries.filter(|(_, binary)| binary.exports.contains(REGISTRY)).collect();
+    let mut registries: Vec<_> = registries.filter(|(_, binary)| binary.exports.contains(IN_REGISTRY.name())).collect();
     // Of a library's links and copies, programs load the one that has its own name.
     registries.sort_by_key(|(path, binary)| !binary.own_name.as_ref().is_some_and(|name| path.ends_with(name)));
     let mut seen = BTreeSet::new();
     registries.retain(|(path, binary)| seen.insert((folder_of(path), binary.own_name.clone())));
     let mut found: Vec<_> = registries.iter().flat_map(|(path, binary)| around(target, path, binary)).collect();
     if registries.is_empty() {
-        let bases = libraries().filter(|path| is_base(path) && binary::exports(path, BASE));
+        let bases = libraries().filter(|path| is_base(path) && binary::exports(path, IN_BASE.name()));
         found.extend(bases.flat_map(|base| with_no_registry(target, base)));
     }
     // A wheel may keep spare copies that link to those it uses.
@@ -108,7 +104,7 @@ fn with_backend(target: &Target, ggml: Install, linked: Option<PathBuf>) -> Vec<
 /// The refusal for a target with no ggml that could be switched.
 pub(crate) fn why_none(target: &Target) -> Error {
     let files = || target.program.iter().chain(&target.linked).chain(&target.files);
-    let is_undivided = |path: &&PathBuf| is_ggml(path) && !is_base(path) && binary::exports(path, BASE);
+    let is_undivided = |path: &&PathBuf| is_ggml(path) && !is_base(path) && binary::exports(path, IN_BASE.name());
     if let Some(library) = files().find(is_undivided) {
         return Error::Undivided(library.clone());
     }

@@ -1,9 +1,9 @@
 //! `ggml_fat_api`: the engine with no ggml in the process.
 
 use crate::{RELEASE, Variant, guarded};
-use ggml_fat_api::{self as c, Api, Status, status};
 use ggml_fat_engine::{Engine, Error, Failure, Kernels, NoHost, Node, Op, Pool, PoolOptions, Storage, Tensor};
 use ggml_fat_formats::DType;
+use ggml_fat_sys::api::{self as c, Api, Status, status};
 use std::ffi::{CStr, CString, c_char};
 use std::ptr;
 use std::sync::OnceLock;

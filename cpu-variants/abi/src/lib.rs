@@ -19,8 +19,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 
 pub use ggml::Served;
-pub use ggml_fat_api::Api;
 pub use ggml_fat_kernels::compiled::Compiled;
+pub use ggml_fat_sys::api::Api;
 
 /// The ggml-fat release.
 const RELEASE: &std::ffi::CStr =

@@ -3,8 +3,8 @@
 //! The library may be closed straight afterwards: nothing here starts a thread or registers a destructor.
 
 use crate::ggml::Host;
-use ggml_fat_api::SYMBOL;
 use ggml_fat_platform::{library, say};
+use ggml_fat_sys::api::SYMBOL;
 use ggml_fat_tiers::{Cpu, Overrides, Tier};
 use std::cmp::Reverse;
 use std::ffi::c_int;

@@ -1,7 +1,7 @@
 //! The three exported functions, in a process that has no ggml.
 
 use crate::{Api, Compiled, Variant};
-use ggml_fat_api::{MAX_SOURCES, Node, Status, Tensor, VERSION, status};
+use ggml_fat_sys::api::{MAX_SOURCES, Node, Status, Tensor, VERSION, status};
 use ggml_fat_tiers::Token;
 #[cfg(target_arch = "aarch64")]
 use ggml_fat_tiers::table::Armv86 as Widest;

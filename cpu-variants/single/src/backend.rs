@@ -1,6 +1,8 @@
 //! The backend, its thread pools and NUMA.
 
 use crate::{Handle, Served, host};
+use ggml_fat_sys::service;
+use ggml_fat_sys::types::AbortCallback;
 use std::ffi::c_int;
 use std::ptr;
 
@@ -31,10 +33,10 @@ unsafe extern "C" fn ggml_backend_is_cpu(backend: Handle) -> bool {
 
 /// Exports each of the backend's services under its name in `ggml-cpu.h`, and gives it a name for this crate.
 macro_rules! services {
-    ($($export:ident = $own:ident($($name:ident: $type:ty),*) $(-> $output:ty)? = $service:literal;)*) => {$(
+    ($($export:ident = $own:ident($($name:ident: $type:ty),*) $(-> $output:ty)? = $service:ident;)*) => {$(
         pub(crate) unsafe fn $own($($name: $type),*) $(-> $output)? {
-            // SAFETY: the service has this type, and the caller vouches for the arguments.
-            unsafe { host::service::<unsafe extern "C" fn($($type),*) $(-> $output)?>($service)($($name),*) }
+            // SAFETY: the caller vouches for the arguments.
+            unsafe { host::service(service::$service)($($name),*) }
         }
 
         #[unsafe(no_mangle)]
@@ -46,17 +48,17 @@ macro_rules! services {
 }
 
 services! {
-    ggml_backend_cpu_set_n_threads = set_threads(backend: Handle, count: c_int) = c"ggml_backend_set_n_threads";
-    ggml_backend_cpu_set_threadpool = set_pool(backend: Handle, pool: Handle) = c"ggml_backend_cpu_set_threadpool";
+    ggml_backend_cpu_set_n_threads = set_threads(backend: Handle, count: c_int) = backend_set_n_threads;
+    ggml_backend_cpu_set_threadpool = set_pool(backend: Handle, pool: Handle) = backend_cpu_set_threadpool;
     ggml_backend_cpu_set_abort_callback =
-        set_abort(backend: Handle, callback: Handle, data: Handle) = c"ggml_backend_set_abort_callback";
-    ggml_backend_cpu_set_use_ref = set_reference(backend: Handle, reference: bool) = c"ggml_backend_cpu_set_use_ref";
-    ggml_threadpool_new = new_pool(params: Handle) -> Handle = c"ggml_threadpool_new";
-    ggml_threadpool_free = free_pool(pool: Handle) = c"ggml_threadpool_free";
-    ggml_threadpool_get_n_threads = pool_size(pool: Handle) -> c_int = c"ggml_threadpool_get_n_threads";
-    ggml_threadpool_pause = pause_pool(pool: Handle) = c"ggml_threadpool_pause";
-    ggml_numa_init = init_numa(strategy: c_int) = c"ggml_backend_cpu_numa_init";
-    ggml_is_numa = is_numa() -> bool = c"ggml_backend_cpu_is_numa";
+        set_abort(backend: Handle, callback: Option<AbortCallback>, data: Handle) = backend_set_abort_callback;
+    ggml_backend_cpu_set_use_ref = set_reference(backend: Handle, reference: bool) = backend_cpu_set_use_ref;
+    ggml_threadpool_new = new_pool(params: Handle) -> Handle = threadpool_new;
+    ggml_threadpool_free = free_pool(pool: Handle) = threadpool_free;
+    ggml_threadpool_get_n_threads = pool_size(pool: Handle) -> c_int = threadpool_get_n_threads;
+    ggml_threadpool_pause = pause_pool(pool: Handle) = threadpool_pause;
+    ggml_numa_init = init_numa(strategy: c_int) = backend_cpu_numa_init;
+    ggml_is_numa = is_numa() -> bool = backend_cpu_is_numa;
 }
 
 /// A paused pool wakes with its next graph.

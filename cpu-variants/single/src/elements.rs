@@ -2,28 +2,18 @@
 
 use crate::Handle;
 use crate::host::{self, stop};
-use ggml_fat_api::{MAX_SOURCES, PARAMS};
 use ggml_fat_formats::DType;
 use std::ffi::c_int;
 use std::slice;
 
-/// The start of `struct ggml_tensor`.
-#[repr(C)]
-struct Tensor {
-    dtype: u32,
-    buffer: Handle,
-    ne: [i64; 4],
-    nb: [usize; 4],
-    operator: [i32; PARAMS + 2],
-    sources: [Handle; MAX_SOURCES + 1],
-    view_offset: usize,
-    data: *mut u8,
-}
+/// One of the host's tensors.
+#[repr(transparent)]
+struct Tensor(ggml_fat_sys::types::Tensor);
 
 impl Tensor {
     /// The position of the element that comes `index`th, the first dimension being the fastest.
     fn position(&self, mut index: i64) -> [i64; 4] {
-        self.ne.map(|len| {
+        self.0.ne.map(|len| {
             let along = index % len.max(1);
             index /= len.max(1);
             along
@@ -31,14 +21,15 @@ impl Tensor {
     }
 
     fn element(&self, position: [i64; 4]) -> (DType, *mut u8) {
-        let Some(dtype) = DType::from_number(self.dtype).filter(|dtype| !dtype.is_quantized()) else {
+        let Some(dtype) = DType::from_number(self.0.dtype).filter(|dtype| !dtype.is_quantized()) else {
             stop("a single element of a quantised tensor cannot be read or written");
         };
-        if self.data.is_null() {
+        if self.0.data.is_null() {
             stop("an element of a tensor that has no data cannot be read or written");
         }
-        let offset: isize = position.iter().zip(self.nb).map(|(&along, stride)| along as isize * stride as isize).sum();
-        (dtype, self.data.wrapping_offset(offset))
+        let offset: isize =
+            position.iter().zip(self.0.nb).map(|(&along, stride)| along as isize * stride as isize).sum();
+        (dtype, self.0.data.cast::<u8>().wrapping_offset(offset))
     }
 
     /// An `f64` holds both of the types that callers ask for.
@@ -68,7 +59,7 @@ impl Tensor {
 
     unsafe fn fill(&self, value: f64) -> &Self {
         // SAFETY: each position is inside the tensor.
-        (0..self.ne.iter().product()).for_each(|index| unsafe { self.set(self.position(index), value) });
+        (0..self.0.ne.iter().product()).for_each(|index| unsafe { self.set(self.position(index), value) });
         self
     }
 }

@@ -1,20 +1,16 @@
 //! `ggml_cpu_has_*`: what the chosen tier was compiled for.
 
-use crate::{Handle, host};
-use std::ffi::{CStr, c_char, c_int};
+use crate::host;
+use ggml_fat_sys::service;
+use ggml_fat_sys::types::Feature;
+use std::ffi::{CStr, c_int};
 
 /// The value that the backend gives a feature, or 0 if it does not list it.
 fn feature(name: &CStr) -> c_int {
     let Some(served) = host::first() else { return 0 };
-    // SAFETY: the service has this type, and gives static pairs of C strings that end in nulls.
-    unsafe {
-        let list: unsafe extern "C" fn(Handle) -> *const [*const c_char; 2] =
-            host::service(c"ggml_backend_get_features");
-        let first = list(served.registry());
-        let mut pairs = (0..usize::MAX).map(|index| *first.add(index)).take_while(|[name, _]| !name.is_null());
-        let found = pairs.find(|&[listed, _]| CStr::from_ptr(listed) == name);
-        found.and_then(|[_, value]| CStr::from_ptr(value).to_str().ok()?.parse().ok()).unwrap_or(0)
-    }
+    // SAFETY: the service gives a static list that ends in nulls.
+    let value = unsafe { Feature::value_of(host::service(service::backend_get_features)(served.registry()), name) };
+    value.and_then(|value| value.parse().ok()).unwrap_or(0)
 }
 
 macro_rules! features {

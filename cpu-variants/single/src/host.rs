@@ -2,8 +2,9 @@
 
 use crate::{Handle, Served, Variant, choice};
 use ggml_fat_platform::{library, say};
-use std::ffi::{CStr, c_int};
-use std::ptr;
+use ggml_fat_sys::imports::Symbol;
+use std::ffi::c_int;
+use std::ptr::{self, NonNull};
 use std::sync::OnceLock;
 
 /// It follows the line that gives the cause.
@@ -56,12 +57,9 @@ pub(crate) fn get() -> Served {
 }
 
 /// One of the backend's services.
-///
-/// # Safety
-/// There is one of this name, and `F` is its type.
-pub(crate) unsafe fn service<F: Copy>(name: &CStr) -> F {
-    // SAFETY: the caller's promise.
-    unsafe { std::mem::transmute_copy(&get().service(name)) }
+pub(crate) fn service<F: Copy>(symbol: Symbol<F>) -> F {
+    let address = NonNull::new(get().service(symbol.c_name()).cast_mut().cast());
+    symbol.at(address).unwrap_or_else(|| stop(&format!("the backend has no {}", symbol.name())))
 }
 
 /// Ends the process, as ggml does when one of its assertions fails.

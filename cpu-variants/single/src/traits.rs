@@ -3,6 +3,7 @@
 use crate::{choice, host};
 use ggml_fat_formats::DType;
 use ggml_fat_kernels::Kernels;
+use ggml_fat_sys::types::{CpuTraits, Dot, FromFloat};
 use ggml_fat_tiers::with_default_float_mode;
 use std::ffi::{c_int, c_void};
 use std::slice;
@@ -12,19 +13,6 @@ use std::sync::OnceLock;
 const TYPES: usize = 256;
 /// Elements that a product decodes at a time: whole blocks of any type.
 const CHUNK: usize = 1024;
-
-type FromFloat = unsafe extern "C" fn(*const f32, *mut c_void, i64);
-type Dot = unsafe extern "C" fn(c_int, *mut f32, usize, *const u8, usize, *const u8, usize, c_int);
-
-/// `struct ggml_type_traits_cpu`.
-#[repr(C)]
-#[derive(Default)]
-struct Traits {
-    from_float: Option<FromFloat>,
-    dot: Option<Dot>,
-    dot_type: u32,
-    rows: i64,
-}
 
 /// The type that a product takes its second row in. Some callers assume upstream's choice, so it is ours too.
 fn partner(dtype: DType) -> DType {
@@ -114,28 +102,26 @@ fn functions_of(dtype: DType) -> Option<(FromFloat, Dot)> {
         IQ2_XS IQ2_S IQ3_XXS IQ3_S IQ4_NL IQ4_XS TQ1_0 TQ2_0 MXFP4 NVFP4)
 }
 
-impl Traits {
-    /// A type that we do not know, or that a fork has renumbered, gets only the host's quantiser.
-    unsafe fn of(number: u32) -> Self {
-        // SAFETY: the caller passes one of its host's types.
-        let (dtype, hosts) = unsafe { host::get().type_numbered(number) };
-        let Some((dtype, (own, dot))) = dtype.zip(dtype.and_then(functions_of)) else {
-            return Self { from_float: hosts, ..Self::default() };
-        };
-        // The host's quantisers for the grid types work only after `ggml_quantize_init`, so upstream lists none.
-        let is_grid = dtype.name().starts_with("iq") && !dtype.name().starts_with("iq4");
-        // Where scales are found by a search, the host's finds better ones. Otherwise ours writes the same bytes.
-        let from_float = (!is_grid).then(|| hosts.filter(|_| dtype.quantizer_is_search()).unwrap_or(own));
-        let is_for_weights = !dtype.is_integer() && ![DType::Q8_1, DType::Q8_K].contains(&dtype);
-        Self { from_float, dot: is_for_weights.then_some(dot), dot_type: partner(dtype).number(), rows: 1 }
-    }
+/// A type that we do not know, or that a fork has renumbered, gets only the host's quantiser.
+unsafe fn traits_of(number: u32) -> CpuTraits {
+    // SAFETY: the caller passes one of its host's types.
+    let (dtype, hosts) = unsafe { host::get().type_numbered(number) };
+    let Some((dtype, (own, dot))) = dtype.zip(dtype.and_then(functions_of)) else {
+        return CpuTraits { from_float: hosts, ..CpuTraits::default() };
+    };
+    // The host's quantisers for the grid types work only after `ggml_quantize_init`, so upstream lists none.
+    let is_grid = dtype.name().starts_with("iq") && !dtype.name().starts_with("iq4");
+    // Where scales are found by a search, the host's finds better ones. Otherwise ours writes the same bytes.
+    let from_float = (!is_grid).then(|| hosts.filter(|_| dtype.quantizer_is_search()).unwrap_or(own));
+    let is_for_weights = !dtype.is_integer() && ![DType::Q8_1, DType::Q8_K].contains(&dtype);
+    CpuTraits { from_float, dot: is_for_weights.then_some(dot), dot_type: partner(dtype).number(), rows: 1 }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn ggml_get_type_traits_cpu(number: u32) -> Option<&'static Traits> {
-    static ALL: [OnceLock<Traits>; TYPES] = [const { OnceLock::new() }; TYPES];
+unsafe extern "C" fn ggml_get_type_traits_cpu(number: u32) -> Option<&'static CpuTraits> {
+    static ALL: [OnceLock<CpuTraits>; TYPES] = [const { OnceLock::new() }; TYPES];
     // SAFETY: the caller's promise.
-    Some(ALL.get(number as usize)?.get_or_init(|| unsafe { Traits::of(number) }))
+    Some(ALL.get(number as usize)?.get_or_init(|| unsafe { traits_of(number) }))
 }
 
 macro_rules! conversions {

@@ -2,10 +2,11 @@
 
 use ggml_fat_platform::library::{self, Library};
 use ggml_fat_platform::{names, say};
+use ggml_fat_sys::function::IN_BASE;
 use std::path::Path;
 
 fn is_loaded() -> bool {
-    Library::all_loaded().any(|library| library.address(c"ggml_tensor_overhead").is_some())
+    Library::all_loaded().any(|library| IN_BASE.find(&library).is_some())
 }
 
 /// Loads one for good if the process shows none. Says so, and gives false, if there is none to load.

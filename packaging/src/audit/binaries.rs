@@ -7,6 +7,7 @@ use ggml_fat_loader::binary;
 use ggml_fat_platform::target::System;
 use ggml_fat_tiers::{Arch, Tier};
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Deref;
 use std::path::Path;
 
 /// The system and the tier that a variant's file name gives.
@@ -43,36 +44,25 @@ pub fn starts_a_binary(start: &[u8], system: System) -> bool {
     }
 }
 
-/// A program or shared library.
-#[derive(Debug, Default)]
+/// A program or shared library: what the loader reads of it, and what only the audit does.
+#[derive(Debug)]
 pub struct Binary {
-    pub is_program: bool,
-    pub needed: Vec<String>,
-    /// The folders in which it asks for those to be found.
-    pub run_path: Vec<String>,
-    /// Whether they also serve the libraries that this file loads.
-    pub run_path_is_inherited: bool,
+    /// Its `exports` include the weak ones. Of a file that is not ours, only ggml's names are kept.
+    read: binary::Binary,
     pub glibc: Option<Glibc>,
-    /// The bytes in the largest pages with which it can be loaded, if it says.
-    pub greatest_page: Option<u64>,
-    /// Its exports. Of a file that is no backend, only ggml's names are kept.
-    pub exports: BTreeSet<String>,
     pub built_in: BuiltIn,
 }
 
-impl From<binary::Binary> for Binary {
-    fn from(read: binary::Binary) -> Self {
-        let binary::Binary { is_program, needed, run_path, run_path_is_inherited, greatest_page, .. } = read;
-        let mut exports: BTreeSet<_> = read.exports.into_iter().chain(read.weak_exports).collect();
-        if !exports.contains("ggml_fat_api") {
-            exports.retain(|name| name.starts_with("ggml_"));
-        }
-        Self { is_program, needed, run_path, run_path_is_inherited, greatest_page, exports, ..Self::default() }
+impl Deref for Binary {
+    type Target = binary::Binary;
+
+    fn deref(&self) -> &Self::Target {
+        &self.read
     }
 }
 
 pub enum Kind {
-    Binary(Binary),
+    Binary(Box<Binary>),
     /// Data, an object file, or code for a GPU.
     Other,
     /// A binary that cannot be examined, though it may work.
@@ -83,6 +73,14 @@ pub enum Kind {
 }
 
 impl Binary {
+    pub fn new(mut read: binary::Binary, glibc: Option<Glibc>) -> Box<Self> {
+        read.exports.append(&mut read.weak_exports);
+        if !read.exports.contains("ggml_fat_api") {
+            read.exports.retain(|name| name.starts_with("ggml_"));
+        }
+        Box::new(Self { read, glibc, built_in: BuiltIn::default() })
+    }
+
     /// Whether it is our library of several tiers, and nothing else.
     pub fn is_single(&self) -> bool {
         self.is_ours() && self.exports.contains("ggml_backend_cpu_reg") && !self.exports.contains("ggml_init")
@@ -147,7 +145,7 @@ impl Binaries {
                     if variant_tier(&path).is_none() && !is_other_backend(&path) {
                         binary.built_in = BuiltIn::read(&full, arch)?;
                     }
-                    found.files.insert(path, binary);
+                    found.files.insert(path, *binary);
                 }
                 Kind::Other if variant(&path).is_none_or(|(its, _)| its != system) => {}
                 kind => drop(found.rejects.insert(path, kind)),

@@ -44,7 +44,8 @@ impl Job<'_> {
             host::check(config, &binaries, root, place, runner, self.work, self.progress)
         };
         let app = runner.zip(place.as_ref()).map(check).transpose()?.flatten();
-        let (oldest, newest) = (Some(ggml_fat_api::OLDEST_GGML.into()), Some(ggml_fat_api::NEWEST_GGML.into()));
+        let (oldest, newest) =
+            (Some(ggml_fat_sys::api::OLDEST_GGML.into()), Some(ggml_fat_sys::api::NEWEST_GGML.into()));
         Ok(Backends { ggml: Ggml { oldest, newest, app }, place })
     }
 

@@ -11,16 +11,17 @@ use crate::tree::Globs;
 use crate::{Error, ErrorKind, Progress, Result, text, tree};
 use ggml_fat_loader::{Loader, Variant};
 use ggml_fat_platform::library::Library;
+use ggml_fat_sys::imports::Symbol;
+use ggml_fat_sys::{function, types};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
-use std::ffi::{CStr, CString, c_char, c_int};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 /// Operators that compute nothing, whose kinds are listed apart, or that ggml itself refuses to put in a graph.
 const STRUCTURAL: &[&str] = &["NONE", "VIEW", "RESHAPE", "PERMUTE", "TRANSPOSE", "UNARY", "GLU", "FLASH_ATTN_BACK"];
 /// The functions that name operators. Every ggml has the first.
-const NAMERS: [&str; 3] = ["ggml_op_name", "ggml_unary_op_name", "ggml_glu_op_name"];
+const NAMERS: [Symbol<function::op_name>; 3] = [function::op_name, function::unary_op_name, function::glu_op_name];
 
 pub const REBUILD: &str = "configure the app's build with -DCMAKE_PROJECT_INCLUDE=$(ggml-fat cmake)";
 const ADVICE: &str = "to pack unchecked, set skip-ggml-check";
@@ -54,7 +55,8 @@ pub fn check(
     work: &Path,
     progress: Progress,
 ) -> Result<Option<String>> {
-    let Some((base, registry)) = binaries.exporting(NAMERS[0]).zip(binaries.exporting("ggml_backend_load")) else {
+    let Some((base, registry)) = binaries.exporting(NAMERS[0].name()).zip(binaries.exporting("ggml_backend_load"))
+    else {
         if let Some(path) = binaries.exporting("ggml_init") {
             fail!(Incompatible, "the ggml in {path} cannot load backends; {REBUILD}");
         }
@@ -98,11 +100,9 @@ pub fn answer(question: &Question) -> Result<Answer> {
         Error::lines(ErrorKind::Incompatible, format!("the app's ggml refuses the variants: {cause}"))
     };
     let variant = if question.is_linked {
-        // SAFETY: this is the function's type, and the name is a C string.
-        let is_registered = unsafe {
-            let find = registry.function::<unsafe extern "C" fn(*const c_char) -> usize>(c"ggml_backend_reg_by_name");
-            find.is_some_and(|find| find(c"CPU".as_ptr()) != 0)
-        };
+        let find = function::backend_reg_by_name.find(registry);
+        // SAFETY: the name is a C string.
+        let is_registered = find.is_some_and(|find| !unsafe { find(c"CPU".as_ptr()) }.is_null());
         if !is_registered {
             return Err(refusal(&"it has no CPU backend with our library in place of its own"));
         }
@@ -119,12 +119,9 @@ pub fn answer(question: &Question) -> Result<Answer> {
     operators.retain(|name| !known.contains(name) && !STRUCTURAL.contains(&name.as_str()));
     let known = variant.types();
     types.retain(|name| !known.iter().any(|dtype| dtype.name() == name));
-    // SAFETY: this is the function's type, and it gives a constant C string, or in ollama's fork null.
-    let version = unsafe {
-        let version = base.function::<unsafe extern "C" fn() -> *const c_char>(c"ggml_version");
-        let version = version.map(|version| version()).filter(|text| !text.is_null());
-        version.map(|text| CStr::from_ptr(text).to_string_lossy().into_owned())
-    };
+    // SAFETY: it gives a constant C string, or in ollama's fork null.
+    let version = function::version.find(base).map(|version| unsafe { types::text(version()) }.into_owned());
+    let version = version.filter(|version| !version.is_empty());
     Ok(Answer { version, operators, types })
 }
 
@@ -134,9 +131,7 @@ fn no_table(function: &str) -> Error {
 
 fn operators(base: &Library, tables: &Tables) -> Result<Vec<String>> {
     let mut all = BTreeSet::new();
-    for function in
-        NAMERS.into_iter().filter(|name| CString::new(*name).is_ok_and(|name| base.address(&name).is_some()))
-    {
+    for function in NAMERS.into_iter().filter(|namer| namer.find(base).is_some()).map(Symbol::name) {
         let names = tables.names(function);
         if names.is_empty() {
             return Err(no_table(function));
@@ -148,12 +143,10 @@ fn operators(base: &Library, tables: &Tables) -> Result<Vec<String>> {
 
 /// A type's traits start with its name and its block's length. Retired types have length 0, and forks leave gaps.
 fn types(base: &Library, tables: &Tables) -> Result<Vec<String>> {
-    const FUNCTION: &str = "ggml_get_type_traits";
-    // SAFETY: this is the function's type, and every ggml has the types 0 and 1.
-    let size = unsafe {
-        let traits = base.function::<unsafe extern "C" fn(c_int) -> usize>(c"ggml_get_type_traits");
-        traits.map(|traits| traits(1).wrapping_sub(traits(0)))
-    };
+    const FUNCTION: &str = function::get_type_traits.name();
+    let traits = function::get_type_traits.find(base);
+    // SAFETY: every ggml has the types 0 and 1.
+    let size = traits.map(|traits| unsafe { traits(1).addr().wrapping_sub(traits(0).addr()) });
     let records = size.map(|size| tables.records(FUNCTION, size as u64)).filter(|records| !records.is_empty());
     let live = records.ok_or_else(|| no_table(FUNCTION))?.into_iter().filter(|&(_, block)| block != 0);
     Ok(live.map(|(name, _)| name.into()).collect())

@@ -1,10 +1,11 @@
 //! A language model or an embedding model, through the host's llama.cpp.
 
 use super::functions;
-use super::ggml::{Ggml, Handle};
+use super::ggml::Ggml;
 use super::model::{self, Job, Measured, PROMPT, STEPS, TEXT, TEXTS, Writer};
 use super::parameters::{Opaque, Override};
 use ggml_fat_platform::library::Library;
+use ggml_fat_sys::types::Handle;
 use std::ffi::{CStr, CString, c_char};
 use std::ops::Range;
 use std::time::Instant;
@@ -133,7 +134,7 @@ impl<'a> Llama<'a> {
                 return Err(failure(ggml, "make the context"));
             }
             (call.set_n_threads)(self.context, threads, threads);
-            (call.attach_threadpool)(self.context, ggml.thread_pool(threads)?, ptr::null_mut());
+            (call.attach_threadpool)(self.context, ggml.thread_pool(threads), ptr::null_mut());
         }
         Ok(())
     }

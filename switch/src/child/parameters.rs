@@ -2,9 +2,9 @@
 //!
 //! A field is found by the default values of its neighbours. If those are not there, the setting is refused, never guessed.
 
-use super::ggml::Handle;
 use crate::Attention;
 use ggml_fat_loader::DType;
+use ggml_fat_sys::types::Handle;
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
 

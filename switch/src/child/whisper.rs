@@ -1,10 +1,10 @@
 //! A speech model, through the host's whisper.cpp. Its prompt is the encoder's window of sound.
 
 use super::functions;
-use super::ggml::Handle;
 use super::model::{self, Job, Measured, STEPS, TEXT, Writer};
 use super::parameters::Opaque;
 use ggml_fat_platform::library::Library;
+use ggml_fat_sys::types::Handle;
 use std::ffi::{CStr, c_char, c_int};
 use std::slice;
 

@@ -3,7 +3,7 @@
 
 #![allow(dead_code)]
 
-#[path = "../../../../cpu-variants/api/src/lib.rs"]
+#[path = "../../../../ggml-sys/src/api.rs"]
 mod api;
 
 use api::{Api, Context, Entry, Node, Status};

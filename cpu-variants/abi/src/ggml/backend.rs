@@ -4,7 +4,7 @@ use super::context::{self, Context};
 use super::device::Device;
 use super::graph::{self, Setup};
 use super::threads;
-use super::types::{AbortCallback, Handle, Tensor, status};
+use super::types::{AbortCallback, DEFAULT_THREADS, Handle, Tensor, status};
 use super::uses::Uses;
 use super::versions::BackendField;
 use crate::guarded;
@@ -16,8 +16,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 /// Not upstream's: outside ollama, its functions must never take our backends for theirs.
 static GUID: [u8; 16] = *b"ggml-fat backend";
-/// `GGML_DEFAULT_N_THREADS`.
-const DEFAULT_THREADS: usize = 4;
 
 /// What the host may set. A change takes effect with the next graph.
 #[derive(Clone)]
@@ -50,7 +48,7 @@ pub(super) struct Backend {
 
 impl Backend {
     pub fn create(device: &'static Device) -> Handle {
-        let (mut words, context) = ([ptr::null(); 24], Arc::new(Context::new()));
+        let (mut words, context) = ([ptr::null(); 24], Arc::new(Context::default()));
         let guid = if device.host.dialect.ollama { &context::GUID } else { &GUID };
         for (field, value) in [
             (BackendField::Guid, guid.as_ptr().cast()),
@@ -94,7 +92,7 @@ impl Backend {
             let Settings { threads, pool, abort, reference } = self.settings().clone();
             let (abort, shared) = (abort.or(self.context.abort()), pool.upgrade());
             let pool = shared.as_deref().unwrap_or(&self.own_pool);
-            let threads = threads.unwrap_or_else(|| DEFAULT_THREADS.min(pool.capacity()));
+            let threads = threads.unwrap_or_else(|| pool.capacity().min(DEFAULT_THREADS as usize));
             let setup = Setup { host: &self.device.host, pool, threads, abort, reference, recorder: Recorder::get() };
             work(&mut self.engine.lock().unwrap_or_else(PoisonError::into_inner), &setup)
         })

@@ -7,23 +7,25 @@
 use super::Host;
 use super::budget::{Budget, Room};
 use super::device::Device;
-use super::imports::{Symbols, imports};
 use super::names::Type;
+pub(super) use super::types::Usage;
 use super::types::{Handle, Level, Tensor};
 use crate::guarded;
 use ggml_fat_engine::Packer;
 use ggml_fat_formats::DType;
 use ggml_fat_platform::model_memory;
+use ggml_fat_sys::imports;
+use ggml_fat_sys::imports::Symbols;
 use std::ffi::{c_char, c_int, c_void};
 use std::{ptr, slice};
 
-imports!(optional Calls {
-    backend_buft_alloc_buffer: fn(Handle, usize) -> Handle;
-    backend_buft_get_device: fn(Handle) -> usize;
-    backend_buffer_free: fn(Handle);
-    backend_buffer_get_base: fn(Handle) -> Handle;
-    backend_buffer_get_type: fn(Handle) -> usize;
-    backend_buffer_get_usage: fn(Handle) -> c_int;
+imports!(optional struct Calls {
+    backend_buft_alloc_buffer,
+    backend_buft_get_device,
+    backend_buffer_free,
+    backend_buffer_get_base,
+    backend_buffer_get_type,
+    backend_buffer_get_usage,
 });
 
 /// Set to 0, it leaves every weight where the host has it.
@@ -32,14 +34,6 @@ const PACK_VARIABLE: &str = "GGML_FAT_PACK";
 const WORDS: usize = 32;
 /// The alignment of tensors: that of a cache line, so that no vector lies across two.
 const ALIGNMENT: usize = 64;
-
-/// `enum ggml_backend_buffer_usage`.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Usage {
-    Weights = 1,
-    /// The host's graph allocator gives a tensor's memory to another once its last reader has run.
-    Compute = 2,
-}
 
 /// The host's functions for buffers.
 pub(super) struct Buffers {
@@ -85,9 +79,9 @@ impl Buffers {
         unsafe {
             let mut numbers: [usize; 2 * WORDS] = std::array::from_fn(|word| word);
             let (numbers, plain) = (numbers.as_mut_ptr().cast(), (host.call.backend_cpu_buffer_type)());
-            let of_type = filled(plain, (self.call.backend_buft_get_device)(numbers))?;
+            let of_type = filled(plain, (self.call.backend_buft_get_device)(numbers).addr())?;
             let buffer = Some((self.call.backend_buft_alloc_buffer)(plain, 1)).filter(|buffer| !buffer.is_null())?;
-            let of_buffer = filled(buffer, (self.call.backend_buffer_get_type)(numbers));
+            let of_buffer = filled(buffer, (self.call.backend_buffer_get_type)(numbers).addr());
             (self.call.backend_buffer_free)(buffer);
             Some(Slots { of_type, of_buffer: of_buffer? })
         }

@@ -3,11 +3,12 @@
 use super::backend::Backend;
 use super::buffers::{PackedType, Usage};
 use super::translate::{self, Cause};
-use super::types::{DeviceProps, Handle, Level, OllamaProps, Tensor};
+use super::types::{CPU_DEVICE as CPU, DeviceProps, Handle, Level, OllamaProps, Tensor};
 use super::{Host, services};
 use crate::guarded;
 use ggml_fat_engine::{self as engine, Error, Kernels, Node, PARAMS};
 use ggml_fat_platform::ram;
+use ggml_fat_sys::tables::{DeviceTable, RegistryTable};
 use ggml_fat_tiers::{Cpu, Tier};
 use std::ffi::{CString, c_char, c_int};
 use std::ptr;
@@ -15,40 +16,19 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 /// Renames the device, so that a host's `--device` or `-b` can tell it from another CPU backend.
 const NAME_VARIABLE: &str = "GGML_FAT_DEVICE_NAME";
-/// `GGML_BACKEND_DEVICE_TYPE_CPU`.
-const CPU: c_int = 0;
 
 /// The host's part, then ours.
 #[repr(C)]
 pub(super) struct Registry {
-    api_version: c_int,
-    get_name: extern "C" fn(&Self) -> *const c_char,
-    get_device_count: extern "C" fn(&Self) -> usize,
-    get_device: extern "C" fn(&Self, usize) -> Option<&'static Device>,
-    pub get_proc_address: unsafe extern "C" fn(&Self, *const c_char) -> *const (),
-    context: usize,
+    pub table: RegistryTable<Self, Device>,
     pub device: OnceLock<&'static Device>,
     pub features: services::Features,
 }
 
-/// The host's part, then ours. A `usize` is a slot that stays null.
+/// The host's part, then ours.
 #[repr(C)]
 pub(super) struct Device {
-    get_name: extern "C" fn(&Self) -> *const c_char,
-    get_description: extern "C" fn(&Self) -> *const c_char,
-    get_memory: unsafe extern "C" fn(&Self, *mut usize, *mut usize),
-    get_type: extern "C" fn(&Self) -> c_int,
-    get_props: unsafe extern "C" fn(&Self, Handle),
-    init_backend: extern "C" fn(&'static Self, *const c_char) -> Handle,
-    get_buffer_type: extern "C" fn(&Self) -> Handle,
-    get_host_buffer_type: usize,
-    buffer_from_host_ptr: unsafe extern "C" fn(&Self, Handle, usize, usize) -> Handle,
-    supports_op: extern "C" fn(&Self, &Tensor) -> bool,
-    pub supports_buft: unsafe extern "C" fn(&Self, Handle) -> bool,
-    offload_op: usize,
-    events: [usize; 3],
-    /// The table's last slots, if the host has any, then the registry, and a context that stays null.
-    pub ending: [Option<&'static Registry>; 3],
+    pub table: DeviceTable<Registry, Self>,
     registry: &'static Registry,
     pub host: Host,
     pub kernels: &'static dyn Kernels,
@@ -74,32 +54,38 @@ impl Device {
     fn leak(host: Host, tier: &Tier, kernels: &'static dyn Kernels) -> &'static Self {
         super::profile::TIER.get_or_init(|| tier.name);
         let registry = Box::leak(Box::new(Registry {
-            api_version: host.dialect.api_version,
-            get_name: registry_name,
-            get_device_count,
-            get_device,
-            get_proc_address: services::get_proc_address,
-            context: 0,
+            table: RegistryTable {
+                api_version: host.dialect.api_version,
+                get_name: registry_name,
+                get_device_count,
+                get_device,
+                get_proc_address: Some(services::get_proc_address),
+                context: 0,
+            },
             device: OnceLock::new(),
             features: services::Features::of(if kernels.has_matrix_unit() { tier.extended() } else { tier }),
         }));
         let name = std::env::var(NAME_VARIABLE).ok().filter(|name| !name.is_empty());
         registry.device.get_or_init(|| {
             Box::leak(Box::new(Self {
-                get_name,
-                get_description,
-                get_memory,
-                get_type,
-                get_props,
-                init_backend,
-                get_buffer_type,
-                get_host_buffer_type: 0,
-                buffer_from_host_ptr,
-                supports_op,
-                supports_buft,
-                offload_op: 0,
-                events: [0; 3],
-                ending: std::array::from_fn(|word| (word == host.dialect.last_device_slots()).then_some(&*registry)),
+                table: DeviceTable {
+                    get_name,
+                    get_description,
+                    get_memory,
+                    get_type,
+                    get_props,
+                    init_backend,
+                    get_buffer_type,
+                    get_host_buffer_type: 0,
+                    buffer_from_host_ptr,
+                    supports_op,
+                    supports_buft,
+                    offload_op: 0,
+                    events: [0; 3],
+                    ending: std::array::from_fn(|word| {
+                        (word == host.dialect.last_device_slots()).then_some(&*registry)
+                    }),
+                },
                 registry,
                 host,
                 kernels,

@@ -1,43 +1,43 @@
 //! Finding the ggml that is asking, and deciding whether we can serve it.
 
 use super::buffers::{Buffers, PackedType, Usage};
-use super::imports::{Symbols, imports};
 use super::names::Names;
 use super::self_check;
-use super::types::{Handle, Level, Tensor, TypeTraits, text};
+use super::types::{Handle, Level, Tensor, text};
 use super::uses::{self, Uses};
 use super::versions::{self, Dialect, Standing};
-use ggml_fat_api::NEWEST_GGML;
 use ggml_fat_platform::library::Library;
+use ggml_fat_sys::api::NEWEST_GGML;
+use ggml_fat_sys::imports;
+use ggml_fat_sys::imports::Symbols;
 use std::collections::BTreeSet;
-use std::ffi::{CStr, CString, c_char, c_int};
+use std::ffi::{CStr, CString, c_int};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-imports!(Identity {
-    version: fn() -> *const c_char;
-    tensor_overhead: fn() -> usize;
+imports!(struct Identity {
+    version,
+    tensor_overhead,
 });
 
-imports!(Functions {
-    log_internal: fn(c_int, *const c_char, ...);
-    new_tensor_2d: fn(Handle, u32, i64, i64) -> *mut Tensor;
-    op_name: fn(u32) -> *const c_char;
-    op_desc: fn(*const Tensor) -> *const c_char;
-    get_type_traits: fn(u32) -> *const TypeTraits;
-    quantize_init: fn(u32);
-    graph_n_nodes: fn(Handle) -> c_int;
-    graph_node: fn(Handle, c_int) -> *const Tensor;
-    backend_cpu_buffer_type: fn() -> Handle;
-    backend_cpu_buffer_from_ptr: fn(Handle, usize) -> Handle;
-    backend_buft_is_host: fn(Handle) -> bool;
+imports!(pub(super) struct Functions {
+    log_internal,
+    new_tensor_2d,
+    op_name,
+    op_desc,
+    get_type_traits,
+    quantize_init,
+    graph_n_nodes,
+    graph_node,
+    backend_cpu_buffer_type,
+    backend_cpu_buffer_from_ptr,
+    backend_buft_is_host,
 });
 
-imports!(optional Extensions {
-    ext_op_get: fn(*const Tensor) -> Handle;
+imports!(optional pub(super) struct Extensions {
+    ext_op_get,
 });
 
-/// Every ggml has this function, and its address tells two of them apart.
-const LANDMARK: &CStr = c"ggml_tensor_overhead";
+const LANDMARK: &CStr = ggml_fat_sys::function::IN_BASE.c_name();
 
 /// A ggml that we can serve.
 pub(crate) struct Host {
@@ -68,8 +68,7 @@ impl Host {
             if let Some(caller) = Library::on_the_stack().find(|library| library.address(LANDMARK).is_some()) {
                 found = vec![caller];
             }
-            let builds: BTreeSet<_> =
-                found.iter().map(|library| build_of(&|name: &CStr| library.address(name))).collect();
+            let builds: BTreeSet<_> = found.iter().map(build_of).collect();
             if builds.len() > 1 {
                 let versions = builds.into_iter().map(|(version, _)| version).collect::<Vec<_>>().join(" and ");
                 return Err(format!(
@@ -78,7 +77,7 @@ impl Host {
             }
         }
         let Some(library) = found.pop() else { return Ok(None) };
-        let host = Self::new(&|name: &CStr| library.address(name))?;
+        let host = Self::new(&library)?;
         Ok(Some(Self { library: Some(library), ..host }))
     }
 

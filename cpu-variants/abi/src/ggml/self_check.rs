@@ -3,30 +3,30 @@
 //! They run in every host, so a fork that keeps a known version number is caught too.
 
 use super::host::Functions;
-use super::imports::{Symbols, imports};
 use super::types::{DeviceProps, Handle, InitParams, OllamaProps, Tensor, text};
 use super::versions::{BackendField, Dialect};
 use super::{device, types};
-use std::ffi::{c_char, c_int, c_void};
+use ggml_fat_sys::imports;
+use ggml_fat_sys::imports::Symbols;
 use std::mem::offset_of;
 use std::ptr;
 
-imports!(Probes {
-    init: fn(InitParams) -> Handle;
-    free: fn(Handle);
-    tensor_overhead: fn() -> usize;
-    concat: fn(Handle, *mut Tensor, *mut Tensor, c_int) -> *mut Tensor;
-    get_name: fn(*const Tensor) -> *const c_char;
-    set_output: fn(*mut Tensor);
-    backend_tensor_alloc: fn(Handle, *mut Tensor, Handle) -> c_int;
-    backend_tensor_set: fn(*mut Tensor, *const c_void, usize, usize);
-    backend_buffer_free: fn(Handle);
-    backend_get_device: fn(Handle) -> usize;
-    backend_graph_plan_compute: fn(Handle, Handle) -> c_int;
-    backend_dev_backend_reg: fn(Handle) -> usize;
-    backend_dev_supports_buft: fn(Handle, Handle) -> bool;
-    backend_dev_get_props: fn(Handle, Handle);
-    backend_reg_get_proc_address: fn(Handle, *const c_char) -> usize;
+imports!(struct Probes {
+    init,
+    free,
+    tensor_overhead,
+    concat,
+    get_name,
+    set_output,
+    backend_tensor_alloc,
+    backend_tensor_set,
+    backend_buffer_free,
+    backend_get_device,
+    backend_graph_plan_compute,
+    backend_dev_backend_reg,
+    backend_dev_supports_buft,
+    backend_dev_get_props,
+    backend_reg_get_proc_address,
 });
 
 pub(super) fn run(symbols: impl Symbols, call: &Functions, dialect: Dialect) -> Result<(), String> {
@@ -101,21 +101,22 @@ fn tables(probes: &Probes, dialect: Dialect) -> Result<(), &'static str> {
     // SAFETY: each of these host functions reads or calls one word of the table, and the table is far longer than
     // any host's. A function that takes no argument can be called with any.
     unsafe {
-        let backend = takes(dialect.word(BackendField::Device), &|table| (probes.backend_get_device)(table) == hit)
-            && takes(dialect.word(BackendField::PlanCompute), &|table| {
-                (probes.backend_graph_plan_compute)(table, table) == 1
-            });
+        let backend =
+            takes(dialect.word(BackendField::Device), &|table| (probes.backend_get_device)(table).addr() == hit)
+                && takes(dialect.word(BackendField::PlanCompute), &|table| {
+                    (probes.backend_graph_plan_compute)(table, table) == 1
+                });
         expect(backend, "backend table")?;
 
-        let registry_word = offset_of!(device::Device, ending) / 8 + dialect.last_device_slots();
-        let device = takes(registry_word, &|table| (probes.backend_dev_backend_reg)(table) == hit)
-            && takes(offset_of!(device::Device, supports_buft) / 8, &|table| {
+        let registry_word = offset_of!(device::Device, table.ending) / 8 + dialect.last_device_slots();
+        let device = takes(registry_word, &|table| (probes.backend_dev_backend_reg)(table).addr() == hit)
+            && takes(offset_of!(device::Device, table.supports_buft) / 8, &|table| {
                 (probes.backend_dev_supports_buft)(table, table)
             });
         expect(device, "device table")?;
 
-        let registry = takes(offset_of!(device::Registry, get_proc_address) / 8, &|table| {
-            (probes.backend_reg_get_proc_address)(table, c"".as_ptr()) == 1
+        let registry = takes(offset_of!(device::Registry, table.get_proc_address) / 8, &|table| {
+            (probes.backend_reg_get_proc_address)(table, c"".as_ptr()).addr() == 1
         });
         expect(registry, "registry table")?;
 

@@ -3,7 +3,7 @@
 use super::backend::{self, Backend};
 use super::device::Registry;
 use super::types::{FromFloat, Handle, Level, text};
-use super::{Host, register};
+use super::{Host, register, services};
 use crate::guarded;
 use ggml_fat_formats::DType;
 use ggml_fat_kernels::Kernels;
@@ -38,7 +38,7 @@ impl Served {
     /// What `ggml_backend_reg_get_proc_address` gives.
     pub fn service(self, name: &CStr) -> *const () {
         // SAFETY: the name is a C string.
-        unsafe { (self.0.get_proc_address)(self.0, name.as_ptr()) }
+        unsafe { services::get_proc_address(self.0, name.as_ptr()) }
     }
 
     /// Writes a line to the host's log.

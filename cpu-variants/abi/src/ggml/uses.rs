@@ -3,33 +3,20 @@
 //! No function gives a count, so the graph is read directly, once a probe has found it laid out as expected. In any
 //! other host, and for a node that was added to its graph by hand, every result counts as wanted.
 
-use super::imports::{Symbols, imports};
-use super::types::{Handle, InitParams, Tensor};
+use super::types::{Graph, Handle, InitParams, Tensor};
 use ggml_fat_engine::MAX_SOURCES;
-use std::ffi::c_int;
+use ggml_fat_sys::imports;
+use ggml_fat_sys::imports::Symbols;
 use std::{ptr, slice};
 
-/// The start of `struct ggml_cgraph`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub(super) struct Graph {
-    sizes: [c_int; 3],
-    lists: [Handle; 4],
-    /// For each slot of the set of tensors that follows.
-    counts: *const i32,
-    slots: usize,
-    taken: *const u32,
-    tensors: *const *const Tensor,
-}
-
-imports!(Probes {
-    init: fn(InitParams) -> Handle;
-    free: fn(Handle);
-    get_mem_buffer: fn(Handle) -> Handle;
-    new_tensor_2d: fn(Handle, u32, i64, i64) -> *mut Tensor;
-    concat: fn(Handle, *mut Tensor, *mut Tensor, c_int) -> *mut Tensor;
-    new_graph_custom: fn(Handle, usize, bool) -> *const Graph;
-    build_forward_expand: fn(*const Graph, *mut Tensor);
+imports!(struct Probes {
+    init,
+    free,
+    get_mem_buffer,
+    new_tensor_2d,
+    concat,
+    new_graph_custom,
+    build_forward_expand,
 });
 
 /// Whether the host counts uses as [`Uses`] reads them.
@@ -46,10 +33,11 @@ pub(super) fn are_counted(symbols: impl Symbols) -> bool {
         let once = (probes.concat)(context, twice, twice, 0);
         let (last, graph) = ((probes.concat)(context, once, twice, 0), (probes.new_graph_custom)(context, 8, false));
         (probes.build_forward_expand)(graph, last);
-        let (Graph { counts, slots, taken, tensors, .. }, start) = (*graph, (probes.get_mem_buffer)(context).addr());
+        let (Graph { counts, slots, taken, tensors, .. }, start) =
+            (*graph.cast(), (probes.get_mem_buffer)(context).addr());
         let inside = |at: usize| at.is_multiple_of(4) && at.wrapping_sub(start) < SIZE - 8 * slots;
         let holds = slots < 256 && [counts.addr(), taken.addr(), tensors.addr()].into_iter().all(inside) && {
-            let uses = Uses::of(graph.cast_mut().cast());
+            let uses = Uses::of(graph);
             tensors.is_aligned() && [twice, once, last].map(|tensor| uses.count(&*tensor)) == [3, 1, 0].map(Some)
         };
         (probes.free)(context);

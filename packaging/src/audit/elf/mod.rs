@@ -72,7 +72,7 @@ impl<'a> Elf<'a> {
         if self.sections.is_empty() {
             return Ok(Kind::Opaque("has no section headers"));
         }
-        Ok(Kind::Binary(Binary { glibc: self.glibc()?, ..binary::elf::parse(self.data, true)?.into() }))
+        Ok(Kind::Binary(Binary::new(binary::elf::parse(self.data, true)?, self.glibc()?)))
     }
 
     /// The newest glibc that a needed symbol version comes from. glibc refuses to load a file over a weak symbol's

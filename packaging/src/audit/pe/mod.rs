@@ -34,7 +34,7 @@ fn kind(file: &Pe) -> object::Result<Kind> {
     if file.section_table().max_section_file_offset() > file.data().len().unwrap_or(0) {
         return Ok(Kind::Damaged("a section reaches past the end of the file".into()));
     }
-    Ok(Kind::Binary(binary::pe::parse(file.data(), true)?.into()))
+    Ok(Kind::Binary(super::binaries::Binary::new(binary::pe::parse(file.data(), true)?, None)))
 }
 
 /// Finds out what a file is.

@@ -3,9 +3,9 @@
 use super::buffers::{Buffers, Pointers};
 use super::ggml::Ggml;
 use crate::protocol::{Refusal, Setup};
-use ggml_fat_api as api;
 use ggml_fat_loader::{Context, Error, Layout, Variant, Verdict};
 use ggml_fat_reference::{Case, MAX_SOURCES, Operand};
+use ggml_fat_sys::api;
 use std::ffi::{CString, c_void};
 use std::ptr;
 

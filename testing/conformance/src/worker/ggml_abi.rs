@@ -1,36 +1,14 @@
-//! The part of ggml's public interface that the runner calls, which is the same in every version it knows.
+//! Finding the functions, operators and services that the runner needs in a ggml and its CPU backend.
 
 use crate::files::numbering;
 use ggml_fat_platform::library::Library;
-use ggml_fat_reference::{DType, MAX_SOURCES, PARAMS};
-use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
-use std::mem::{ManuallyDrop, transmute};
-
-pub(crate) type Handle = *mut c_void;
-type Namer = unsafe extern "C" fn(c_int) -> *const c_char;
-
-/// `ggml_tensor`, up to its name.
-#[repr(C)]
-pub(crate) struct Tensor {
-    dtype: u32,
-    pub buffer: Handle,
-    ne: [i64; 4],
-    pub nb: [usize; 4],
-    pub op: c_int,
-    pub op_params: [i32; PARAMS],
-    flags: i32,
-    pub src: [*mut Tensor; MAX_SOURCES],
-    view_src: *mut Tensor,
-    view_offs: usize,
-    pub data: *mut c_void,
-}
-
-#[repr(C)]
-pub(crate) struct InitParams {
-    pub mem_size: usize,
-    pub mem_buffer: Handle,
-    pub no_alloc: bool,
-}
+use ggml_fat_reference::DType;
+use ggml_fat_sys::imports::{Address, Symbols};
+use ggml_fat_sys::types::{Handle, text};
+use ggml_fat_sys::{function, imports, service};
+use std::ffi::{CStr, CString, OsStr, c_int};
+use std::mem::ManuallyDrop;
+use std::ptr::NonNull;
 
 /// Libraries that stay open until the process ends. The last to be added is searched first.
 #[derive(Default)]
@@ -43,17 +21,8 @@ impl Libraries {
         Ok(())
     }
 
-    /// # Safety
-    /// `F` must be the symbol's type.
-    unsafe fn symbol<F: Copy>(&self, name: &str) -> Option<F> {
-        let name = CString::new(name).ok()?;
-        // SAFETY: the caller vouches for the type, and the libraries are never closed.
-        self.0.iter().rev().find_map(|library| unsafe { library.function(&name) })
-    }
-
     fn has(&self, name: &str) -> bool {
-        // SAFETY: the pointer is not followed.
-        unsafe { self.symbol::<Handle>(name) }.is_some()
+        CString::new(name).is_ok_and(|name| self.address(&name, || None).is_some())
     }
 
     /// ggml aborts on a type that is newer than it is, so those go by their dequantisers.
@@ -62,60 +31,47 @@ impl Libraries {
     }
 }
 
-macro_rules! functions {
-    ($($name:ident($($argument:ty),*) $(-> $result:ty)?;)*) => {
-        #[allow(clippy::struct_field_names, reason = "these are the symbols")]
-        pub(crate) struct Functions {
-            $(pub $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
-        }
-
-        impl Functions {
-            pub fn find(libraries: &Libraries) -> Result<Self, String> {
-                let missing = |name| format!("neither it nor its libggml-base has {name}");
-                // SAFETY: the types are those in ggml's headers.
-                unsafe {
-                    Ok(Self { $($name: libraries.symbol(stringify!($name)).ok_or_else(|| missing(stringify!($name)))?,)* })
-                }
-            }
-        }
-    };
+impl Symbols for &Libraries {
+    fn address(self, name: &CStr, _: impl FnOnce() -> Address) -> Address {
+        self.0.iter().rev().find_map(|library| Library::address(library, name))
+    }
 }
 
-functions! {
-    ggml_backend_score() -> c_int;
-    ggml_backend_init() -> Handle;
-    ggml_version() -> *const c_char;
-    ggml_log_set(extern "C" fn(c_int, *const c_char, Handle), Handle);
-    ggml_op_name(c_int) -> *const c_char;
-    ggml_unary_op_name(c_int) -> *const c_char;
-    ggml_glu_op_name(c_int) -> *const c_char;
-    ggml_init(InitParams) -> Handle;
-    ggml_free(Handle);
-    ggml_new_tensor(Handle, u32, c_int, *const i64) -> *mut Tensor;
-    ggml_new_graph_custom(Handle, usize, bool) -> Handle;
-    ggml_graph_clear(Handle);
-    ggml_build_forward_expand(Handle, *mut Tensor);
-    ggml_graph_add_node(Handle, *mut Tensor);
-    ggml_threadpool_params_init(Handle, c_int);
-    ggml_backend_reg_dev_get(Handle, usize) -> Handle;
-    ggml_backend_reg_get_proc_address(Handle, *const c_char) -> Handle;
-    ggml_backend_dev_init(Handle, *const c_char) -> Handle;
-    ggml_backend_dev_supports_op(Handle, *const Tensor) -> bool;
-    ggml_backend_graph_compute(Handle, Handle) -> c_int;
-    ggml_backend_buft_name(Handle) -> *const c_char;
-    ggml_backend_buft_get_alloc_size(Handle, *const Tensor) -> usize;
-    ggml_backend_buft_alloc_buffer(Handle, usize) -> Handle;
-    ggml_backend_buffer_get_base(Handle) -> *mut c_void;
-    ggml_backend_buffer_init_tensor(Handle, *mut Tensor) -> c_int;
-    ggml_backend_buffer_free(Handle);
-    ggml_backend_tensor_set(*mut Tensor, *const c_void, usize, usize);
-}
+imports!(pub(crate) struct Functions {
+    backend_score,
+    backend_init,
+    version,
+    log_set,
+    op_name,
+    unary_op_name,
+    glu_op_name,
+    init,
+    free,
+    new_tensor,
+    new_graph_custom,
+    graph_clear,
+    build_forward_expand,
+    graph_add_node,
+    threadpool_params_init,
+    backend_reg_dev_get,
+    backend_reg_get_proc_address,
+    backend_dev_init,
+    backend_dev_supports_op,
+    backend_graph_compute,
+    backend_buft_name,
+    backend_buft_get_alloc_size,
+    backend_buft_alloc_buffer,
+    backend_buffer_get_base,
+    backend_buffer_init_tensor,
+    backend_buffer_free,
+    backend_tensor_set,
+});
 
 impl Functions {
     /// An operator's number, and its kind if it has one. ggml's name tables have no bounds check, so a search goes
     /// only as far as an entry that is known to be there: `GLU`, or one whose constructor is exported.
-    pub fn operator(&self, libraries: &Libraries, name: &str) -> Option<(c_int, Option<i32>)> {
-        let search = |namer: Namer, name: &str, last: &str| {
+    pub fn operator(&self, libraries: &Libraries, name: &str) -> Option<(u32, Option<i32>)> {
+        let search = |namer: function::op_name, name: &str, last: &str| {
             // SAFETY: `last` is in the table, and its entries are static text.
             let mut names = (0..).map(|number| (number, unsafe { text(namer(number)) }));
             names.find(|(_, found)| found == name || found == last).filter(|(_, found)| found == name).map(|(n, _)| n)
@@ -123,37 +79,35 @@ impl Functions {
         let exported = libraries.has(&format!("ggml_{}", name.to_ascii_lowercase()));
         let Some(family) = numbering::family(name) else {
             let last = if exported && numbering::follows_glu(name) { name } else { "GLU" };
-            return Some((search(self.ggml_op_name, name, last)?, None));
+            return Some((search(self.op_name, name, last)?, None));
         };
-        let kinds = if family == "GLU" { self.ggml_glu_op_name } else { self.ggml_unary_op_name };
-        exported.then(|| Some((search(self.ggml_op_name, family, "GLU")?, Some(search(kinds, name, name)?))))?
+        let kinds = if family == "GLU" { self.glu_op_name } else { self.unary_op_name };
+        exported.then(|| Some((search(self.op_name, family, "GLU")?, Some(search(kinds, name, name)? as i32))))?
     }
 
     /// # Safety
     /// `registry` must be a CPU backend's.
-    #[allow(clippy::missing_transmute_annotations, reason = "the fields give the types")]
     pub unsafe fn extras(&self, registry: Handle) -> Extras {
-        // SAFETY: ggml fixes each name's type, and null stands for `None`.
-        unsafe {
-            let find = |name: &CStr| (self.ggml_backend_reg_get_proc_address)(registry, name.as_ptr());
-            Extras {
-                set_n_threads: transmute(find(c"ggml_backend_set_n_threads")),
-                threadpool_new: transmute(find(c"ggml_threadpool_new")),
-                set_threadpool: transmute(find(c"ggml_backend_cpu_set_threadpool")),
-                get_extra_bufts: transmute(find(c"ggml_backend_dev_get_extra_bufts")),
-                set_use_ref: transmute(find(c"ggml_backend_cpu_set_use_ref")),
-            }
+        // SAFETY: the caller's promise, and the name is a C string.
+        let offered =
+            &|name: &CStr| NonNull::new(unsafe { (self.backend_reg_get_proc_address)(registry, name.as_ptr()) });
+        Extras {
+            set_n_threads: service::backend_set_n_threads.find(offered),
+            threadpool_new: service::threadpool_new.find(offered),
+            set_threadpool: service::backend_cpu_set_threadpool.find(offered),
+            get_extra_bufts: service::backend_dev_get_extra_bufts.find(offered),
+            set_use_ref: service::backend_cpu_set_use_ref.find(offered),
         }
     }
 }
 
 /// What a CPU backend offers by `get_proc_address`.
 pub(crate) struct Extras {
-    set_n_threads: Option<unsafe extern "C" fn(Handle, c_int)>,
-    threadpool_new: Option<unsafe extern "C" fn(Handle) -> Handle>,
-    set_threadpool: Option<unsafe extern "C" fn(Handle, Handle)>,
-    get_extra_bufts: Option<unsafe extern "C" fn(Handle) -> *const Handle>,
-    pub set_use_ref: Option<unsafe extern "C" fn(Handle, bool)>,
+    set_n_threads: Option<service::backend_set_n_threads>,
+    threadpool_new: Option<service::threadpool_new>,
+    set_threadpool: Option<service::backend_cpu_set_threadpool>,
+    get_extra_bufts: Option<service::backend_dev_get_extra_bufts>,
+    pub set_use_ref: Option<service::backend_cpu_set_use_ref>,
 }
 
 impl Extras {
@@ -168,7 +122,7 @@ impl Extras {
         unsafe {
             self.set_n_threads.inspect(|set| set(backend, threads));
             if let (Some(new), Some(set)) = (self.threadpool_new, self.set_threadpool) {
-                (f.ggml_threadpool_params_init)(params.as_mut_ptr().cast(), threads);
+                (f.threadpool_params_init)(params.as_mut_ptr().cast(), threads);
                 set(backend, new(params.as_mut_ptr().cast()));
             }
         }
@@ -183,14 +137,7 @@ impl Extras {
                 return Vec::new();
             };
             let types = (0..).map(|index| *list.add(index)).take_while(|handle| !handle.is_null());
-            types.map(|handle| (text((f.ggml_backend_buft_name)(handle)), handle)).collect()
+            types.map(|handle| (text((f.backend_buft_name)(handle)).into(), handle)).collect()
         }
     }
-}
-
-/// # Safety
-/// `pointer` must lead to a terminated string, or be null, as the version of ollama's ggml is.
-pub(crate) unsafe fn text(pointer: *const c_char) -> String {
-    // SAFETY: the caller vouches for it.
-    if pointer.is_null() { "(none)".into() } else { unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned() }
 }

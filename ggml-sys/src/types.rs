@@ -1,14 +1,21 @@
 //! The parts of ggml's C types that are the same in every version we serve.
 
-use ggml_fat_engine::{MAX_SOURCES, PARAMS};
+#![allow(missing_docs, reason = "ggml's headers describe the fields")]
+
+use crate::api::{MAX_SOURCES, PARAMS};
 use std::borrow::Cow;
 use std::ffi::{CStr, c_char, c_int, c_void};
 
 /// A pointer that we only pass on.
-pub(super) type Handle = *mut c_void;
+pub type Handle = *mut c_void;
+
+/// `GGML_DEFAULT_N_THREADS`.
+pub const DEFAULT_THREADS: c_int = 4;
+/// `GGML_BACKEND_DEVICE_TYPE_CPU`.
+pub const CPU_DEVICE: c_int = 0;
 
 /// `enum ggml_status`.
-pub(super) mod status {
+pub mod status {
     pub const ALLOC_FAILED: i32 = -2;
     pub const FAILED: i32 = -1;
     pub const SUCCESS: i32 = 0;
@@ -17,16 +24,24 @@ pub(super) mod status {
 
 /// `enum ggml_log_level`.
 #[derive(Clone, Copy)]
-pub(super) enum Level {
+pub enum Level {
     Debug = 1,
     Info = 2,
     Warning = 3,
     Error = 4,
 }
 
+/// `enum ggml_backend_buffer_usage`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Usage {
+    Weights = 1,
+    /// The host's graph allocator gives a tensor's memory to another once its last reader has run.
+    Compute = 2,
+}
+
 /// The start of `struct ggml_tensor`. The name's length is a build setting, so what follows it is never touched.
 #[repr(C)]
-pub(super) struct Tensor {
+pub struct Tensor {
     pub dtype: u32,
     pub buffer: Handle,
     pub ne: [i64; 4],
@@ -66,23 +81,51 @@ impl Tensor {
     }
 }
 
+/// The start of `struct ggml_cgraph`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Graph {
+    pub sizes: [c_int; 3],
+    pub lists: [Handle; 4],
+    /// For each slot of the set of tensors that follows.
+    pub counts: *const i32,
+    pub slots: usize,
+    pub taken: *const u32,
+    pub tensors: *const *const Tensor,
+}
+
+/// `struct ggml_cplan`, as far as every version has it. Later ones end in `use_ref`, which is neither written, since
+/// an older caller has no room for it, nor read.
+#[repr(C)]
+pub struct GraphPlan {
+    pub work_size: usize,
+    pub work_data: Handle,
+    pub threads: c_int,
+    pub pool: Handle,
+    pub abort: Option<AbortCallback>,
+    pub abort_data: Handle,
+}
+
 /// `struct ggml_init_params`.
 #[repr(C)]
-pub(super) struct InitParams {
+pub struct InitParams {
     pub size: usize,
     pub memory: Handle,
     pub no_alloc: bool,
 }
 
-pub(super) type ToFloat = unsafe extern "C" fn(*const c_void, *mut f32, i64);
-pub(super) type FromFloat = unsafe extern "C" fn(*const f32, *mut c_void, i64);
-pub(super) type AbortCallback = unsafe extern "C" fn(Handle) -> bool;
+pub type ToFloat = unsafe extern "C" fn(*const c_void, *mut f32, i64);
+pub type FromFloat = unsafe extern "C" fn(*const f32, *mut c_void, i64);
+pub type AbortCallback = unsafe extern "C" fn(Handle) -> bool;
+pub type LogCallback = extern "C" fn(c_int, *const c_char, Handle);
+/// `ggml_vec_dot_t`: the length; then the sum and the two rows, each with its stride; and the number of rows.
+pub type Dot = unsafe extern "C" fn(c_int, *mut f32, usize, *const u8, usize, *const u8, usize, c_int);
 /// `ggml_custom_op_t`: the result, the thread's index, the number of threads, and the user's data.
-pub(super) type CustomOp = unsafe extern "C" fn(Handle, c_int, c_int, Handle);
+pub type CustomOp = unsafe extern "C" fn(Handle, c_int, c_int, Handle);
 
 /// `struct ggml_type_traits`.
 #[repr(C)]
-pub(super) struct TypeTraits {
+pub struct TypeTraits {
     pub name: *const c_char,
     pub block_len: i64,
     pub interleave: i64,
@@ -92,9 +135,41 @@ pub(super) struct TypeTraits {
     pub from_float: Option<FromFloat>,
 }
 
+/// `struct ggml_type_traits_cpu`.
+#[repr(C)]
+#[derive(Default)]
+pub struct CpuTraits {
+    pub from_float: Option<FromFloat>,
+    pub dot: Option<Dot>,
+    pub dot_type: u32,
+    pub rows: i64,
+}
+
+/// `struct ggml_backend_feature`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Feature {
+    pub name: *const c_char,
+    pub value: *const c_char,
+}
+
+impl Feature {
+    /// The value that a list of features gives a name.
+    ///
+    /// # Safety
+    /// The list ends in nulls, and its text outlives the result.
+    pub unsafe fn value_of<'a>(list: *const Self, name: &CStr) -> Option<Cow<'a, str>> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let mut all = (0..usize::MAX).map(|index| *list.add(index)).take_while(|feature| !feature.name.is_null());
+            all.find(|feature| CStr::from_ptr(feature.name) == name).map(|feature| text(feature.value))
+        }
+    }
+}
+
 /// `struct ggml_backend_dev_props`.
 #[repr(C)]
-pub(super) struct DeviceProps {
+pub struct DeviceProps {
     pub name: *const c_char,
     pub description: *const c_char,
     pub memory_free: usize,
@@ -107,7 +182,7 @@ pub(super) struct DeviceProps {
 
 /// The same in ollama's fork.
 #[repr(C)]
-pub(super) struct OllamaProps {
+pub struct OllamaProps {
     pub name: *const c_char,
     pub description: *const c_char,
     pub memory_free: usize,
@@ -123,7 +198,7 @@ pub(super) struct OllamaProps {
 
 /// `struct ggml_threadpool_params`.
 #[repr(C)]
-pub(super) struct PoolParams {
+pub struct PoolParams {
     pub mask: [bool; 512],
     pub threads: c_int,
     pub priority: c_int,
@@ -136,7 +211,7 @@ pub(super) struct PoolParams {
 ///
 /// # Safety
 /// The text must outlive the result.
-pub(super) unsafe fn text<'a>(pointer: *const c_char) -> Cow<'a, str> {
+pub unsafe fn text<'a>(pointer: *const c_char) -> Cow<'a, str> {
     // SAFETY: the caller's promise.
     if pointer.is_null() { "".into() } else { unsafe { CStr::from_ptr(pointer) }.to_string_lossy() }
 }
