@@ -1,6 +1,6 @@
 //! Calling Cargo so that nothing of the caller's build settings reaches the output.
 
-use crate::{Error, Target, published};
+use crate::{Error, Target, dependency};
 use cargo_metadata::{Message, Metadata};
 use ggml_fat_platform::toolchain;
 use std::env;
@@ -16,12 +16,14 @@ const OUTER_PACKAGE: &[&str] = &["CARGO_MANIFEST_", "CARGO_PKG_", "OUT_DIR"];
 
 /// Where the packages come from.
 #[derive(Clone, Debug, Hash)]
+#[cfg_attr(not(feature = "build-script"), expect(dead_code))]
 pub(crate) enum Source {
     /// The root of a checkout.
     Workspace(PathBuf),
-    /// The published crates of this version, from a vendor folder or else from the registry.
-    #[cfg_attr(not(feature = "build-script"), expect(dead_code))]
-    Published { vendor: Option<PathBuf> },
+    /// The workspace that the published crate carries. What it depends on is in a vendor folder, or else in the registry.
+    Carried { workspace: PathBuf, vendor: Option<PathBuf> },
+    /// A vendor folder that holds each of our crates, as `cargo vendor` makes it from git.
+    Vendored(PathBuf),
 }
 
 /// One way of running Cargo.
@@ -40,7 +42,13 @@ impl Cargo<'_> {
     pub fn build(&self, wanted: &[(String, String)]) -> Result<Vec<PathBuf>, Error> {
         let mut command = match &self.source {
             Source::Workspace(root) => self.command("build", root),
-            Source::Published { vendor } => published::build_command(self, vendor.as_deref(), wanted)?,
+            Source::Carried { workspace, vendor } => {
+                let manifest = dependency::unpack(workspace, &self.target_dir()?.join("source"))?;
+                dependency::build_command(self, &manifest, vendor.as_deref())?
+            }
+            Source::Vendored(vendor) => {
+                dependency::build_command(self, &dependency::empty_package(&self.target_dir()?, wanted)?, Some(vendor))?
+            }
         };
         command.args(["--release", "--message-format=json-render-diagnostics"]);
         // A variant catches its panics at the C boundary, whatever the user's Cargo configuration prefers.
@@ -76,7 +84,7 @@ impl Cargo<'_> {
         let root = match (self.target_dir, &self.source) {
             (Some(folder), _) => return std::path::absolute(folder).map_err(Error::io("find", folder)),
             (None, Source::Workspace(root)) => root,
-            (None, Source::Published { .. }) => return Err(Error::NoSource),
+            (None, _) => return Err(Error::NoSource),
         };
         let mut command = self.command("metadata", root);
         command.args(["--no-deps", "--format-version=1"]);

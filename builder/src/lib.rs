@@ -11,8 +11,8 @@
 #![forbid(unsafe_code)]
 
 mod cargo;
+mod dependency;
 mod error;
-mod published;
 #[cfg(feature = "build-script")]
 mod script;
 mod sdk;
@@ -178,18 +178,11 @@ impl Builder {
         self.cargo()?.build(&wanted.collect::<Vec<_>>())
     }
 
-    fn workspace(&self) -> Result<PathBuf, Error> {
-        match &self.source {
-            Some(Source::Workspace(root)) if is_workspace(root) => Ok(root.clone()),
-            Some(Source::Workspace(other)) => Err(Error::NotSource(other.clone())),
-            _ => source_dir().ok_or(Error::NoSource),
-        }
-    }
-
     fn cargo(&self) -> Result<Cargo<'_>, Error> {
         let source = match &self.source {
-            Some(published @ Source::Published { .. }) => published.clone(),
-            _ => Source::Workspace(self.workspace()?),
+            Some(Source::Workspace(other)) if !is_workspace(other) => return Err(Error::NotSource(other.clone())),
+            Some(source) => source.clone(),
+            None => Source::Workspace(source_dir().ok_or(Error::NoSource)?),
         };
         let (target, target_dir) = (self.target, self.target_dir.as_deref());
         let sysroot = self.sysroot.as_deref().filter(|_| target.system == System::Linux);

@@ -1,7 +1,8 @@
 //! Staging from a downstream package's build script.
 
 use crate::cargo::Source;
-use crate::{Builder, Error, PREBUILT, SYSROOT, Target, is_workspace, key, stage};
+use crate::dependency::CARRIED;
+use crate::{Builder, Error, PREBUILT, SYSROOT, Target, key, stage};
 use ggml_fat_platform::names;
 use std::fmt::Write;
 use std::fs::{self, File};
@@ -9,18 +10,19 @@ use std::path::{Path, PathBuf};
 use std::{env, time::SystemTime};
 
 /// What the libraries are made from, in a workspace.
-const INPUTS: [&str; 5] = ["Cargo.lock", "Cargo.toml", "cpu-variants", "loader", "platform"];
+const INPUTS: [&str; 6] = ["Cargo.lock", "Cargo.toml", "cpu-variants", "ggml-sys", "loader", "platform"];
 
 /// Where this crate was compiled from. Only this feature records that, which must stay out of the shipped program.
 fn own_source() -> Source {
     let package = Path::new(env!("CARGO_MANIFEST_DIR"));
     let parent = package.with_file_name("");
-    if package.join(".cargo-checksum.json").is_file() {
-        Source::Published { vendor: Some(parent) }
-    } else if is_workspace(&parent) {
-        Source::Workspace(parent)
+    let (workspace, is_vendored) = (package.join(CARRIED), package.join(".cargo-checksum.json").is_file());
+    if workspace.is_dir() {
+        Source::Carried { workspace, vendor: is_vendored.then_some(parent) }
+    } else if is_vendored {
+        Source::Vendored(parent)
     } else {
-        Source::Published { vendor: None }
+        Source::Workspace(parent)
     }
 }
 
@@ -113,7 +115,7 @@ impl Builder {
             (None, Source::Workspace(root)) => {
                 INPUTS.iter().map(|input| root.join(input)).filter(|path| path.exists()).for_each(|path| watch(&path));
             }
-            (None, Source::Published { .. }) => {}
+            (None, _) => {}
         }
         // The outer Cargo holds the lock on its own target folder. Ours is not in OUT_DIR, which changes with every
         // feature and flag of the package. Each source has its own: Cargo never looks for changes in its git checkouts,

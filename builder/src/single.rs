@@ -55,7 +55,7 @@ impl Builder {
         self.check_tiers()?;
         let cargo = self.cargo()?;
         let is_partial = self.get_tiers() != crate::Tier::ours(self.target.arch);
-        let tiers = self.tiers.iter().filter(|_| is_partial && matches!(cargo.source, Source::Workspace(_)));
+        let tiers = self.tiers.iter().filter(|_| is_partial && !matches!(cargo.source, Source::Vendored(_)));
         let features = tiers.map(|tier| format!("ggml-fat-single/ggml-fat-tier-{}", crate_suffix(tier))).collect();
         Ok(Cargo { features, ..cargo }.build(&[(package.into(), file)])?.remove(0))
     }

@@ -15,8 +15,7 @@ fn add(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
 
 fn main() -> io::Result<()> {
     let mut hasher = DefaultHasher::new();
-    // A published crate has no neighbours, and its version fixes theirs.
-    hasher.write(env!("CARGO_PKG_VERSION").as_bytes());
+    // In a vendor folder the crate has no such neighbours.
     let folders = ["../reference/src", "../../cpu-variants/formats/src"];
     for folder in folders.into_iter().filter(|folder| Path::new(folder).exists()) {
         println!("cargo::rerun-if-changed={folder}");

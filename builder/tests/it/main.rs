@@ -145,7 +145,7 @@ fn a_build_folder_apart_from_the_target_folder_gets_only_the_tests_libraries() {
 }
 
 #[test]
-fn the_published_builder_can_build_what_the_workspace_does() {
+fn the_vendored_builder_can_build_what_the_workspace_does() {
     let read = |path| fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap();
     for tier in ggml_fat_tiers::Arch::ALL.into_iter().flat_map(Tier::ours).map(|tier| tier.name.replace('.', "_")) {
         assert!(read("Cargo.toml").contains(&format!("\nggml-cpu-{tier} = ")), "builder/Cargo.toml lacks {tier}");
@@ -155,7 +155,7 @@ fn the_published_builder_can_build_what_the_workspace_does() {
     let settings: String =
         profile.lines().filter(|line| !line.starts_with('#')).flat_map(|line| [line, "\n"]).collect();
     let quoted = format!("{:?}", format!("[profile.release]\n{settings}"));
-    assert!(read("src/published.rs").contains(&quoted), "PROFILE in builder/src/published.rs must be {quoted}");
+    assert!(read("src/dependency.rs").contains(&quoted), "PROFILE in builder/src/dependency.rs must be {quoted}");
 }
 
 #[test]

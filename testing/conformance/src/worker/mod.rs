@@ -52,7 +52,9 @@ pub(crate) fn serve() -> io::Result<()> {
         Err(refusal) => return channel.send(&Greeting::Err(refusal), &[]),
     };
     channel.send(&Greeting::Ok(backend.description()), &[])?;
-    let mut oracle = format!("{} {REVISION}", env!("REFERENCE_SOURCE"));
+    // The published command does not run this crate's build script, and its version fixes the reference's source.
+    let source = option_env!("REFERENCE_SOURCE").unwrap_or_default();
+    let mut oracle = format!("{} {source} {REVISION}", env!("CARGO_PKG_VERSION"));
     if setup.is_reference {
         let files = setup.base.iter().chain([&setup.library]).map(|path| fs::read(path).map(|bytes| hash(&bytes)));
         oracle = format!("{oracle} {:?} {}", files.collect::<io::Result<Vec<_>>>()?, setup.threads);
