@@ -2,10 +2,11 @@
 //!
 //! The archive follows the program's bytes. Then come its length, in eight bytes with the lowest first, and a mark.
 
-use crate::error::{IoContext, error};
+use crate::error::error;
 use crate::{Cache, InstallOptions, Result, Sha256, install};
+use fs_err::{self as fs, File};
 use ggml_fat_platform::files;
-use std::fs::{self, File};
+use ggml_fat_platform::files::cannot;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
@@ -14,13 +15,10 @@ const MARK: &[u8; 16] = b"ggml-fat carry 1";
 
 /// Appends an archive to a program.
 pub(crate) fn append(archive: &Path, program: &Path) -> Result<()> {
-    let mut archive = File::open(archive).cannot("read", archive)?;
-    let mut write = || {
-        let mut file = File::options().append(true).open(program)?;
-        let length = io::copy(&mut archive, &mut file)?;
-        file.write_all(&[&length.to_le_bytes()[..], MARK].concat())
-    };
-    write().cannot("write", program)
+    let mut archive = File::open(archive)?;
+    let mut file = File::options().append(true).open(program)?;
+    let length = io::copy(&mut archive, &mut file)?;
+    Ok(file.write_all(&[&length.to_le_bytes()[..], MARK].concat())?)
 }
 
 fn read(program: &Path) -> io::Result<Option<Vec<u8>>> {
@@ -38,12 +36,12 @@ fn read(program: &Path) -> io::Result<Option<Vec<u8>>> {
 /// The folder of the package that `program` carries, if it carries one. That is installed, or repaired, in
 /// `ggml-fat-embedded` in the user's folder for caches.
 pub fn carried_package(program: &Path) -> Result<Option<PathBuf>> {
-    let Some(archive) = read(program).cannot("read", program)? else { return Ok(None) };
+    let Some(archive) = read(program)? else { return Ok(None) };
     let home = files::cache_home().ok_or_else(|| error!(Config, "there is no home folder for the libraries"))?;
     let (folder, sha256) = (home.join("ggml-fat-embedded"), Sha256::of(&archive));
-    fs::create_dir_all(&folder).cannot("create", &folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(&folder).cannot("write in", &folder)?;
-    file.write_all(&archive).cannot("write in", &folder)?;
+    fs::create_dir_all(&folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(&folder).map_err(cannot("write in", &folder))?;
+    file.write_all(&archive).map_err(cannot("write in", &folder))?;
     let options = InstallOptions { sha256: Some(sha256), ..InstallOptions::default() };
     let installed = install(&file.path().to_string_lossy(), &Cache::new(&folder)?, &options, &|_| {})?;
     Ok(Some(installed.package.folder))

@@ -1,10 +1,11 @@
 //! SHA-256 values, and copying a stream while hashing it.
 
-use crate::error::{IoContext, error};
+use crate::error::error;
 use crate::{Error, Result};
+use fs_err::File;
 use sha2::Digest;
 use std::io::{self, Read, Write};
-use std::{fmt, fs::File, path::Path, str::FromStr};
+use std::{fmt, path::Path, str::FromStr};
 
 /// A SHA-256 value. As text it is 64 hex digits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
@@ -19,7 +20,7 @@ impl Sha256 {
 
     /// The hash of a file's content.
     pub fn of_file(path: &Path) -> Result<Self> {
-        File::open(path).and_then(|mut file| Self::of_reader(&mut file)).cannot("read", path)
+        Ok(File::open(path).and_then(|mut file| Self::of_reader(&mut file))?)
     }
 
     pub(crate) fn of_reader(reader: &mut dyn Read) -> io::Result<Self> {

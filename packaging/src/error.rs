@@ -1,7 +1,7 @@
 //! The crate's one error type.
 
 use crate::text::plain;
-use std::{fmt::Display, io, path::Path};
+use std::{fmt::Display, io};
 
 /// What kind of thing went wrong, for callers that act on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -65,6 +65,13 @@ impl Error {
     }
 }
 
+/// The error must name its file, as those of `fs_err` and of `files::cannot` do.
+impl From<io::Error> for Error {
+    fn from(cause: io::Error) -> Self {
+        Self::new(ErrorKind::Io, cause)
+    }
+}
+
 impl From<ggml_fat_builder::Error> for Error {
     fn from(cause: ggml_fat_builder::Error) -> Self {
         Self::lines(ErrorKind::Build, cause)
@@ -82,14 +89,3 @@ macro_rules! fail {
 }
 
 pub(crate) use {error, fail};
-
-/// Adds the action and the path to an I/O error.
-pub(crate) trait IoContext<T> {
-    fn cannot(self, action: &str, path: &Path) -> Result<T>;
-}
-
-impl<T> IoContext<T> for io::Result<T> {
-    fn cannot(self, action: &str, path: &Path) -> Result<T> {
-        self.map_err(|cause| error!(Io, "cannot {action} {}: {cause}", path.display()))
-    }
-}

@@ -1,11 +1,12 @@
 //! Signing and verifying with minisign.
 
-use crate::error::{IoContext, error, fail};
+use crate::error::{error, fail};
 use crate::{Result, text};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use fs_err::File;
 use minisign::{SecretKey, SecretKeyBox, SignatureBox};
 use std::io::{self, Seek};
-use std::{fs::File, path::Path};
+use std::path::Path;
 
 /// The lines that minisign wrote, without the blank ones and indents that copying adds.
 fn tidy(text: &str) -> String {
@@ -71,7 +72,7 @@ impl Signer {
     /// The text of the file's `.minisig`.
     pub fn sign(&self, path: &Path) -> Result<String> {
         let comment = format!("file:{}\thashed", path.file_name().unwrap_or_default().display());
-        minisign::sign(None, &self.0, File::open(path).cannot("read", path)?, Some(&comment), None)
+        minisign::sign(None, &self.0, File::open(path)?, Some(&comment), None)
             .map(SignatureBox::into_string)
             .map_err(|cause| error!(Signature, "cannot sign {}: {cause}", path.display()))
     }

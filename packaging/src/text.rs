@@ -1,8 +1,9 @@
 //! Reading small text files as editors save them.
 
 use crate::Result;
-use crate::error::{IoContext, fail};
-use std::{fs::File, io::Read, path::Path};
+use crate::error::fail;
+use fs_err::File;
+use std::{io::Read, path::Path};
 
 /// No config, key or manifest is larger.
 pub const MAX_BYTES: u64 = 32 << 20;
@@ -10,7 +11,7 @@ pub const MAX_BYTES: u64 = 32 << 20;
 /// Reads a file through [`decode`].
 pub fn read(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
-    File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)).cannot("read", path)?;
+    File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))?;
     decode(&bytes).map_err(|error| error.within(path.display()))
 }
 

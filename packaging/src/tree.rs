@@ -1,11 +1,13 @@
 //! Folders, and the relative paths with `/` by which packages name their files.
 
 use crate::Result;
-use crate::error::{IoContext, error};
+use crate::error::error;
+use fs_err::{self as fs, File};
 use ggml_fat_platform::files;
+use ggml_fat_platform::files::cannot;
 use glob::{MatchOptions, Pattern};
 use std::collections::BTreeMap;
-use std::fs::{self, File, Metadata};
+use std::fs::Metadata;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -13,10 +15,10 @@ use std::path::{Path, PathBuf};
 pub fn walk(root: &Path) -> Result<BTreeMap<String, Metadata>> {
     let (mut found, mut pending) = (BTreeMap::new(), vec![(root.to_owned(), String::new())]);
     while let Some((folder, relative)) = pending.pop() {
-        for entry in fs::read_dir(&folder).cannot("read", &folder)? {
-            let entry = entry.cannot("read", &folder)?;
+        for entry in fs::read_dir(&folder)? {
+            let entry = entry?;
             let path = join(&relative, &entry.file_name().to_string_lossy());
-            let metadata = entry.metadata().cannot("read", &entry.path())?;
+            let metadata = entry.metadata()?;
             if metadata.is_dir() {
                 pending.push((entry.path(), path));
             } else {
@@ -31,12 +33,12 @@ pub fn walk(root: &Path) -> Result<BTreeMap<String, Metadata>> {
 pub fn remove(path: &Path) -> Result<()> {
     match files::remove(path) {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
-        outcome => outcome.cannot("remove", path),
+        outcome => Ok(outcome.map_err(cannot("remove", path))?),
     }
 }
 
 pub fn rename(from: &Path, to: &Path) -> Result<()> {
-    files::rename(from, to).cannot("write", to)
+    Ok(files::rename(from, to).map_err(cannot("write", to))?)
 }
 
 /// Moves a folder's files to `to`: in one step if it can, and else one by one. Windows moves a library that is loaded,
@@ -55,18 +57,18 @@ pub fn move_folder(from: &Path, to: &Path) -> Result<()> {
 }
 
 pub fn set_mode(path: &Path, mode: u32) -> Result<()> {
-    files::set_mode(path, mode).cannot("set the mode of", path)
+    Ok(files::set_mode(path, mode).map_err(cannot("set the mode of", path))?)
 }
 
 /// Makes the folder that `path` is in.
 pub fn create_parent(path: &Path) -> Result<()> {
-    path.parent().map_or(Ok(()), |parent| fs::create_dir_all(parent).cannot("create", parent))
+    path.parent().map_or(Ok(()), |parent| Ok(fs::create_dir_all(parent)?))
 }
 
 /// A hidden folder that goes when the value is dropped.
 pub struct Scratch {
     // The lock is closed first, or Windows may keep its folder.
-    _lock: File,
+    _lock: std::fs::File,
     folder: tempfile::TempDir,
 }
 
@@ -76,7 +78,7 @@ impl Scratch {
 
     /// Makes one in `parent`, and removes those that interrupted processes left there.
     pub fn new(parent: &Path) -> Result<Self> {
-        for entry in fs::read_dir(parent).cannot("read", parent)?.flatten() {
+        for entry in fs::read_dir(parent)?.flatten() {
             let is_abandoned = || File::open(entry.path().join(Self::LOCK)).is_ok_and(|lock| lock.try_lock().is_ok());
             if entry.file_name().to_string_lossy().starts_with(Self::PREFIX) && is_abandoned() {
                 remove(&entry.path()).ok();
@@ -88,10 +90,10 @@ impl Scratch {
             let lock = tempfile::NamedTempFile::new_in(&folder)?;
             lock.as_file().lock()?;
             let lock = lock.persist(folder.path().join(Self::LOCK))?;
-            fs::create_dir(folder.path().join("work"))?;
+            std::fs::create_dir(folder.path().join("work"))?;
             Ok(Self { folder, _lock: lock })
         };
-        make().cannot("make a folder in", parent)
+        Ok(make().map_err(cannot("make a folder in", parent))?)
     }
 
     /// The folder to work in, which starts empty.

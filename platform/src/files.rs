@@ -5,6 +5,11 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 
+/// For `map_err`: adds to an error what was being done, and to which file. `fs_err` does that for std's own file calls.
+pub fn cannot<'a>(action: &'a str, path: &'a (impl AsRef<Path> + ?Sized)) -> impl FnOnce(io::Error) -> io::Error + 'a {
+    move |cause| io::Error::new(cause.kind(), format!("cannot {action} {}: {cause}", path.as_ref().display()))
+}
+
 /// Puts `bytes` at `path` so that a reader sees the old file or the new one, whole, and a process that has the old one
 /// mapped keeps it. With no `mode` it gets what any new file does.
 pub fn replace(path: &Path, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {

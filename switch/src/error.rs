@@ -2,7 +2,7 @@
 
 use ggml_fat_loader::api::OLDEST_GGML;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// The result of this crate's calls.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -12,8 +12,9 @@ pub type Result<T> = std::result::Result<T, Error>;
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message says what its variant is")]
 pub enum Error {
-    #[error("cannot {action} {path}: {cause}")]
-    Io { action: &'static str, path: PathBuf, cause: io::Error },
+    /// It names its file, as the errors of `fs_err` and of `files::cannot` do.
+    #[error(transparent)]
+    Io(#[from] io::Error),
     #[error("{0} is not a file or a folder, nor a program on PATH")]
     NoTarget(PathBuf),
     #[error("{0} holds over {1} files; name the program, or the folder of its environment")]
@@ -77,15 +78,4 @@ pub enum Error {
     Build(#[from] ggml_fat_builder::Error),
     #[error("{0}")]
     Child(String),
-}
-
-/// Adds the action and the path to an I/O error.
-pub(crate) trait IoContext<T> {
-    fn cannot(self, action: &'static str, path: &Path) -> Result<T>;
-}
-
-impl<T> IoContext<T> for io::Result<T> {
-    fn cannot(self, action: &'static str, path: &Path) -> Result<T> {
-        self.map_err(|cause| Error::Io { action, path: path.into(), cause })
-    }
 }

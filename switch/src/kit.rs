@@ -1,8 +1,9 @@
 //! The library that a program is switched to.
 
-use crate::error::IoContext;
 use crate::{Error, Result};
+use fs_err as fs;
 use ggml_fat_builder::Builder;
+use ggml_fat_platform::files::cannot;
 use ggml_fat_platform::{files, redirect};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -16,7 +17,7 @@ pub struct Kit {
 impl Kit {
     /// Takes the one in `folder`.
     pub fn at(folder: &Path) -> Result<Self> {
-        let (folder, name) = (folder.canonicalize().cannot("find", folder)?, ggml_fat_builder::stand_in_name());
+        let (folder, name) = (fs::canonicalize(folder)?, ggml_fat_builder::stand_in_name());
         let library = folder.join(&name);
         if library.is_file() { Ok(Self { library }) } else { Err(Error::Incomplete(folder, name)) }
     }
@@ -36,6 +37,7 @@ impl Kit {
         if !redirect::IS_POSSIBLE {
             return Ok(());
         }
-        redirect::through(&self.library, command, thread_local_bytes).cannot("hand the program", &self.library)
+        Ok(redirect::through(&self.library, command, thread_local_bytes)
+            .map_err(cannot("hand the program", &self.library))?)
     }
 }

@@ -3,15 +3,15 @@
 //! It lies in the user's cache, under a path that stays the same while the files do, since a firewall knows a program
 //! by its path.
 
-use crate::error::IoContext;
 use crate::folder::added_name;
 use crate::install::original_of;
 use crate::target::files_in;
 use crate::{Backend, Error, Install, Kit, Result, digest};
+use fs_err as fs;
 use ggml_fat_loader::stand_in;
+use ggml_fat_platform::files::cannot;
 use ggml_fat_platform::{files, in_use, ownership};
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 pub(crate) struct Mirror {
@@ -28,21 +28,22 @@ impl Mirror {
         let states: Vec<_> = contents.iter().map(|(name, file)| (name, state(file))).collect();
         let parent = files::cache_home().ok_or(Error::NoCache)?.join("ggml-fat-run");
         let parent = parent.join(digest::key(format!("{} {}", original.display(), kit.is_some())));
-        fs::create_dir_all(&parent).cannot("create", &parent)?;
-        let _lock = ownership::lock_folder(&parent).cannot("lock", &parent)?;
+        fs::create_dir_all(&parent)?;
+        let _lock = ownership::lock_folder(&parent).map_err(cannot("lock", &parent))?;
         let folder = parent.join(digest::key(format!("{states:?}")));
-        let others = parent.read_dir().cannot("read", &parent)?.flatten().map(|entry| entry.path());
+        let others = fs::read_dir(&parent)?.flatten().map(|entry| entry.path());
         others
             .filter(|other| *other != folder && other.is_dir() && !in_use::is_held(other))
             .for_each(|old| clear(&old));
         for (name, file) in contents.iter().filter(|(name, _)| !folder.join(name).exists()) {
             let (to, draft) = (folder.join(name), parent.join("new"));
-            fs::create_dir_all(&folder).cannot("create", &folder)?;
+            fs::create_dir_all(&folder)?;
             // The cache may be on another volume. Ours may be needed under two names, and a loader that saw one file
             // would take them for one library.
             let is_linked = kit.is_none_or(|kit| *file != kit.library) && fs::hard_link(file, &to).is_ok();
             if !is_linked {
-                fs::copy(file, &draft).and_then(|_| files::rename(&draft, &to)).cannot("write", &to)?;
+                fs::copy(file, &draft)?;
+                files::rename(&draft, &to).map_err(cannot("write", &to))?;
             }
         }
         Ok(Self { original, folder })

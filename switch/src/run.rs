@@ -1,12 +1,12 @@
 //! Running a program on our library, with none of its files changed.
 
 use crate::child::NOT_LOADED;
-use crate::error::IoContext;
 use crate::mirror::Mirror;
 use crate::target::{files_in, on_path};
 use crate::{Backend, Error, Install, Kit, Result, Target};
 use ggml_fat_loader::binary::Binary;
 use ggml_fat_loader::stand_in;
+use ggml_fat_platform::files::cannot;
 use ggml_fat_platform::{launch, redirect};
 use std::convert::Infallible;
 use std::env;
@@ -20,7 +20,8 @@ pub(crate) const BACKEND_VARIABLE: &str = "GGML_BACKEND_PATH";
 /// `warn` is told of a ggml that keeps its own backend.
 pub fn run(command: Command, kit: &Kit, warn: &dyn Fn(&str)) -> Result<Infallible> {
     let mut command = served(command, kit, warn)?;
-    Err(launch::become_program(&mut command)).cannot("run", command.get_program().as_ref())
+    let cause = launch::become_program(&mut command);
+    Err(cannot("run", command.get_program())(cause).into())
 }
 
 /// The command, changed so that ours computes in whatever it loads or starts. Windows does not allow that: there the
@@ -65,7 +66,7 @@ pub(crate) fn served(mut command: Command, kit: &Kit, warn: &dyn Fn(&str)) -> Re
     }
     let folders = checked.iter().flat_map(|install| [install.home(), install.folder()]);
     command.env(stand_in::CHECKED_VARIABLE, env::join_paths(folders).unwrap_or_default());
-    command.env(stand_in::COMMAND_VARIABLE, env::current_exe().cannot("find", "this program".as_ref())?);
+    command.env(stand_in::COMMAND_VARIABLE, env::current_exe().map_err(cannot("find", "this program"))?);
     let headers = target.linked.iter().filter_map(|library| Binary::header(library));
     kit.serve(&mut command, headers.map(|header| header.thread_local_bytes).sum())?;
     Ok(command)

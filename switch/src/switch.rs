@@ -1,14 +1,13 @@
 //! Switching one ggml and putting it back: the checks, the changes, and the proof.
 
 use crate::child::Computing;
-use crate::error::IoContext;
 use crate::folder::{Content, Folder, Traces, added_name, check_unused};
 use crate::hook::{self, Hook};
 use crate::target::files_in;
 use crate::{Backend, Change, Error, Install, Kit, Result, Target, examine, remembered};
+use fs_err as fs;
 use ggml_fat_loader::stand_in;
 use ggml_fat_platform::ownership;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Whether a switch is to outlive an upgrade, where the program's ecosystem has a place for that.
@@ -59,7 +58,7 @@ impl Plan {
             let backends = ["cpu"].into_iter().chain(has_blas(install).then_some("blas"));
             added.extend(backends.map(|backend| folder.join(added_name(backend))));
         }
-        let library = fs::read(&kit.library).cannot("read", &kit.library)?;
+        let library = fs::read(&kit.library)?;
         if replaced.is_empty() && added.is_empty() {
             return Ok(Self { replaced, added, library, hooks: Vec::new(), changes: Vec::new() });
         }

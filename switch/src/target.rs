@@ -1,12 +1,13 @@
 //! From what the user names to the files among which its ggml may be.
 
-use crate::error::IoContext;
 use crate::folder::{Traces, name_before};
 use crate::script::{self, CONDA_MARKER};
 use crate::search::{self, folder_of, is_ggml};
 use crate::{Error, Install, Result, remembered};
+use fs_err as fs;
 use ggml_fat_loader::binary::{self, Binary};
 use ggml_fat_loader::stand_in;
+use ggml_fat_platform::files::cannot;
 use ggml_fat_platform::{linker, names};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -36,13 +37,14 @@ pub struct Target {
 impl Target {
     /// Takes a path, or else the name of a program on `PATH`. An interpreter or a script stands for its environment.
     pub fn find(name: &Path) -> Result<Self> {
-        let path = if name.exists() { std::path::absolute(name).cannot("find", name)? } else { on_path(name)? };
+        let path =
+            if name.exists() { std::path::absolute(name).map_err(cannot("find", name))? } else { on_path(name)? };
         let mut target = if path.is_dir() {
             Self::search(&path, None, &[(path.clone(), usize::MAX)])?
         } else {
             Self::of_program(&path, || script::environment(&path))?
         };
-        let real = path.canonicalize().cannot("find", &path)?;
+        let real = fs::canonicalize(&path)?;
         let is_in_other_environment =
             |folder: &Path| real.join(CONDA_MARKER).is_dir() && folder.starts_with(real.join("envs"));
         let is_its = |switch: &remembered::Switch| {
@@ -63,7 +65,7 @@ impl Target {
     /// What a program links; or else what a program that it wraps does; or else what lies in its `environment`, and
     /// where programs keep the libraries that they open.
     pub(crate) fn of_program(path: &Path, environment: impl FnOnce() -> Vec<PathBuf>) -> Result<Self> {
-        let program = path.canonicalize().cannot("find", path)?;
+        let program = fs::canonicalize(path)?;
         if let Some(target) = Self::linking(path, &program, MAX_WRAPPERS) {
             return Ok(target);
         }
@@ -100,7 +102,7 @@ impl Target {
             target.files.extend(target.linked.iter().cloned().chain([program.into()]));
         }
         for (folder, depth) in folders {
-            target.walk(&folder.canonicalize().cannot("find", folder)?, *depth)?;
+            target.walk(&fs::canonicalize(folder)?, *depth)?;
         }
         target.installs = search::installs(&target);
         let with_ggml = target.files.iter().filter(|file| is_ggml(file)).map(|file| folder_of(file));
@@ -111,7 +113,7 @@ impl Target {
 
     /// Follows no link to a folder, since what lies behind one may be shared with other environments.
     fn walk(&mut self, root: &Path, depth: usize) -> Result<()> {
-        root.read_dir().cannot("read", root)?;
+        fs::read_dir(root)?;
         let mut entries = WalkDir::new(root).min_depth(1).max_depth(depth).into_iter();
         for _ in 0..MAX_FILES {
             let Some(entry) = entries.next() else { return Ok(()) };

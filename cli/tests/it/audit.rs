@@ -216,7 +216,7 @@ fn a_zip_with_links_and_inputs_that_are_no_package() {
     let library = fs::read(sandbox.path("p/libggml-cpu-x64.so")).unwrap();
     sandbox.write("a.zip", zip(&[("libggml-cpu-x64.so", &library), ("a.so.1", b"1"), ("a.so", b"-> a.so.1")]));
     sandbox.run("audit a.zip").succeeds().says("a.so: is a link");
-    sandbox.run("audit absent").fails("cannot open absent");
+    sandbox.run("audit absent").fails("`absent`: ");
     sandbox.write("empty/README", "");
     sandbox.run("audit empty").fails("empty holds no program or library");
     sandbox.run("audit source.c").fails("not a zip");

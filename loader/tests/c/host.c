@@ -4,7 +4,7 @@
 
 static void *registered;
 
-void ggml_init(void) {}
+unsigned long ggml_tensor_overhead(void) { return 0; }
 
 void *ggml_backend_reg_by_name(const char *name) { return registered; }
 

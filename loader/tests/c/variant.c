@@ -19,7 +19,7 @@ int ggml_backend_score(void) {
 const void *ggml_backend_init(void) { return INIT; }
 
 #ifdef OWN_GGML
-void ggml_init(void) {}
+unsigned long ggml_tensor_overhead(void) { return 0; }
 #endif
 
 #ifdef TIER

@@ -5,11 +5,12 @@
 use super::Limits;
 use super::read::{self, Entry, Kind, MAX_PATH, Visitor, damaged, unreadable};
 use crate::digest::{self, Side};
-use crate::error::{IoContext, error, fail};
+use crate::error::{error, fail};
 use crate::{Event, Manifest, Progress, Result, Sha256, text, tree};
+use fs_err::{self as fs, File};
+use ggml_fat_platform::files::cannot;
 use ggml_fat_platform::target::System;
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -66,7 +67,7 @@ impl Extraction<'_> {
                     fail!(Archive, "the link {path:?} leads to {target:?}, which leaves the folder or loops");
                 }
                 ggml_fat_platform::files::symlink(target.as_ref(), &root.join(path))
-                    .cannot("create", &root.join(path))?;
+                    .map_err(cannot("create", &root.join(path)))?;
             }
         }
         Ok(Extracted { root, files, is_zip })
@@ -169,7 +170,7 @@ impl Writer<'_> {
         self.claim(path)?;
         self.folders.insert(path.to_owned());
         self.within_limits((self.folders.len() + self.files.len()) as u64, 0)?;
-        fs::create_dir(self.into.join(path)).cannot("create", &self.into.join(path))
+        Ok(fs::create_dir(self.into.join(path))?)
     }
 
     fn write_file(&mut self, path: &str, entry: &mut Entry) -> Result<Content> {
@@ -178,13 +179,13 @@ impl Writer<'_> {
             fail!(Limit, "{path} is larger than the limit of {} MiB", text::MAX_BYTES >> 20);
         }
         let to = self.into.join(path);
-        let mut file = File::create_new(&to).cannot("create", &to)?;
+        let mut file = File::create_new(&to)?;
         let mut report = |done| (self.job.progress)(Event::Progress { done: self.bytes + done, total: self.total });
         let (sha256, size) =
             match digest::copy(&mut entry.data.take(entry.size.saturating_add(1)), &mut file, &mut report) {
                 Ok(copied) => copied,
                 Err(Side::Read(cause)) => return Err(unreadable(cause).within(path)),
-                Err(Side::Write(cause)) => return Err(cause).cannot("write", &to),
+                Err(Side::Write(cause)) => return Err(cause.into()),
             };
         if size != entry.size {
             return Err(damaged(format_args!("{path} is not the {} bytes that it claims", entry.size)));
@@ -205,7 +206,7 @@ impl Writer<'_> {
         };
         self.bytes += size;
         self.within_limits(0, self.bytes)?;
-        fs::copy(self.into.join(&target), self.into.join(path)).cannot("write", &self.into.join(path))?;
+        fs::copy(self.into.join(&target), self.into.join(path))?;
         Ok(content.clone())
     }
 }

@@ -9,12 +9,13 @@ pub(crate) use extract::{Content, Extracted, Extraction};
 pub(crate) use read::check_start;
 pub(crate) use write::write;
 
-use crate::error::{IoContext, error};
+use crate::error::error;
 use crate::{Error, Progress, Result, text, tree};
+use fs_err as fs;
 use ggml_fat_builder::Target;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
-use std::{fmt, fs, str::FromStr};
+use std::{fmt, str::FromStr};
 
 /// An archive format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
@@ -102,11 +103,11 @@ pub(crate) struct Opened {
 
 impl Opened {
     pub fn new(path: &Path, scratch_parent: &Path, progress: Progress) -> Result<Self> {
-        if fs::metadata(path).cannot("open", path)?.is_dir() {
+        if fs::metadata(path)?.is_dir() {
             return Ok(Self { root: path.to_owned(), zip_links: Vec::new(), _scratch: None });
         }
         let scratch = tree::Scratch::new(scratch_parent)?;
-        let file = fs::File::open(path).cannot("open", path)?;
+        let file = fs::File::open(path)?;
         let extraction =
             Extraction { limits: Limits::default(), system: Target::HOST.system, progress, accept: &|_| Ok(()) };
         let extracted = extraction.run(&file, &scratch.path()).map_err(|error| error.within(path.display()))?;

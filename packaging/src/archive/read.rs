@@ -3,8 +3,8 @@
 use super::decompress::{self, MAX_WINDOW};
 use crate::error::{error, fail};
 use crate::{Error, Limits, Manifest, Result, tree};
+use fs_err::File;
 use std::cell::Cell;
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use zip::CompressionMethod as Method;
 

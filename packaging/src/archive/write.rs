@@ -1,9 +1,9 @@
 //! Writing an archive that depends on nothing but its files' names, modes and bytes.
 
 use super::Format;
-use crate::error::IoContext;
 use crate::{Event, FileEntry, Progress, Result};
-use std::fs::File;
+use fs_err::File;
+use ggml_fat_platform::files::cannot;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
@@ -40,7 +40,7 @@ pub fn write(
         }
         out.into_inner()?.sync_all()
     };
-    write().cannot("write", to)
+    Ok(write().map_err(cannot("write", to))?)
 }
 
 struct Contents<'a> {

@@ -1,10 +1,9 @@
 //! Finding a CPU backend inside a file that is no variant, even a stripped one.
 
 use crate::Result;
-use crate::error::IoContext;
+use fs_err::File;
 use ggml_fat_tiers::{Arch, Tier};
 use memchr::memmem;
-use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
@@ -22,8 +21,8 @@ impl BuiltIn {
     pub fn read(path: &Path, arch: Arch) -> Result<Self> {
         const CHUNK: u64 = 4 << 20;
         const OVERLAP: usize = 64;
-        let (file, mut bytes, mut found) = (File::open(path).cannot("read", path)?, Vec::new(), Self::default());
-        while (&file).take(CHUNK).read_to_end(&mut bytes).cannot("read", path)? > 0 {
+        let (file, mut bytes, mut found) = (File::open(path)?, Vec::new(), Self::default());
+        while (&file).take(CHUNK).read_to_end(&mut bytes)? > 0 {
             let after = |start: &'static [u8]| memmem::find_iter(&bytes, start).map(|at| &bytes[at + start.len()..]);
             // In two parts, or this program would find the name in itself.
             found.upstream |= after(b"ggml-cpu.").any(|rest| rest.starts_with(b"c\0"));

@@ -3,9 +3,11 @@
 //! The system releases a lock when its holder dies. Lock files are never removed, or two processes could hold one name.
 
 use super::{Area, Cache};
-use crate::error::{IoContext, fail};
+use crate::error::fail;
 use crate::{Result, Sha256, tree};
-use std::fs::{self, File, TryLockError};
+use fs_err::{self as fs, File};
+use ggml_fat_platform::files::cannot;
+use std::fs::TryLockError;
 use std::time::{Duration, Instant};
 
 /// How often a waiter asks again. The system's own wait has no limit.
@@ -21,7 +23,7 @@ impl Cache {
     pub(super) fn try_lock(&self, key: Sha256) -> Result<Option<File>> {
         let path = self.path(Area::Locks, &key.to_string());
         tree::create_parent(&path)?;
-        let file = File::options().write(true).create(true).truncate(false).open(&path).cannot("create", &path)?;
+        let file = File::options().write(true).create(true).truncate(false).open(&path)?;
         match file.try_lock() {
             Ok(()) => {
                 // This only serves the waiters' messages, so a full disk must not stop it. It is a file apart, as
@@ -30,7 +32,7 @@ impl Cache {
                 Ok(Some(file))
             }
             Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(cause)) => Err(cause).cannot("lock", &path),
+            Err(TryLockError::Error(cause)) => Err(cannot("lock", &path)(cause).into()),
         }
     }
 

@@ -11,11 +11,12 @@ pub use prune::{PruneOptions, Pruned, Spared};
 pub use record::Damage;
 pub(crate) use record::{Depth, Record, RecordedFile};
 
-use crate::error::{IoContext, error, fail};
+use crate::error::{error, fail};
 use crate::{Result, Sha256, tree};
+use fs_err::{self as fs, File};
 use ggml_fat_platform::files;
+use ggml_fat_platform::files::cannot;
 use serde::{Serialize, de::DeserializeOwned};
-use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -62,7 +63,7 @@ pub(crate) enum Area {
 impl Cache {
     /// The cache in `folder`, which is made when something is installed.
     pub fn new(folder: &Path) -> Result<Self> {
-        Ok(Self { root: std::path::absolute(folder).cannot("find", folder)?.join("v1") })
+        Ok(Self { root: std::path::absolute(folder).map_err(cannot("find", folder))?.join("v1") })
     }
 
     /// The user's own: `ggml-fat` in `$XDG_CACHE_HOME`, `~/.cache` or `%LOCALAPPDATA%`.
@@ -116,7 +117,7 @@ impl Cache {
     pub(crate) fn pin(&self, id: &str) -> Result<()> {
         let pin = self.path(Area::Pins, id);
         tree::create_parent(&pin)?;
-        File::create(&pin).map(drop).cannot("create", &pin)
+        Ok(File::create(&pin).map(drop)?)
     }
 
     pub(crate) fn path(&self, area: Area, name: &str) -> PathBuf {
@@ -138,7 +139,7 @@ impl Cache {
         let folder = self.path(area, "");
         let entries = match fs::read_dir(&folder) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-            entries => entries.cannot("read", &folder)?,
+            entries => entries?,
         };
         let mut names: Vec<_> = entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect();
         names.sort();
@@ -182,7 +183,7 @@ impl Cache {
         tree::create_parent(&draft)?;
         tree::create_parent(&path)?;
         let json = serde_json::to_vec(value).expect("the cache's files have only text keys");
-        File::create(&draft).and_then(|mut file| file.write_all(&json)).cannot("write", &draft)?;
+        File::create(&draft).and_then(|mut file| file.write_all(&json))?;
         tree::rename(&draft, &path)
     }
 }

@@ -1,11 +1,11 @@
 //! Removing what is no longer used.
 
 use super::{Area, Cache, Package};
-use crate::error::IoContext;
 use crate::install::Memo;
 use crate::{Result, Sha256, tree};
+use fs_err as fs;
+use ggml_fat_platform::files::cannot;
 use ggml_fat_platform::in_use;
-use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
@@ -80,7 +80,7 @@ fn is_recent(path: &Path, keep: Duration) -> bool {
 
 fn is_mapped(folder: &Path) -> Result<bool> {
     let Ok(folder) = folder.canonicalize() else { return Ok(false) };
-    Ok(in_use::mapped_files().cannot("find who uses", &folder)?.iter().any(|file| file.starts_with(&folder)))
+    Ok(in_use::mapped_files().map_err(cannot("find who uses", &folder))?.iter().any(|file| file.starts_with(&folder)))
 }
 
 impl Cache {

@@ -4,11 +4,11 @@ use super::Job;
 use super::http::{Failure, Validators, header, redact, root_cause};
 use crate::cache::Area;
 use crate::digest::{self, Side};
-use crate::error::{IoContext, error, fail};
+use crate::error::{error, fail};
 use crate::progress::{step, warn};
 use crate::{Event, Result, Sha256, text, tree};
+use fs_err::{self as fs, File};
 use reqwest::header::{CONTENT_RANGE, IF_MODIFIED_SINCE, IF_NONE_MATCH, IF_RANGE, RANGE};
-use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -137,9 +137,8 @@ impl Job<'_> {
         }
 
         let open = || {
-            let mut file =
-                File::options().write(true).create(true).truncate(false).open(part).cannot("create", part)?;
-            file.set_len(start).and_then(|()| file.seek(SeekFrom::End(0))).cannot("write", part)?;
+            let mut file = File::options().write(true).create(true).truncate(false).open(part)?;
+            file.set_len(start).and_then(|()| file.seek(SeekFrom::End(0)))?;
             self.cache.store(Area::Downloads, note, if start == 0 { &validators } else { &earlier })?;
             Ok(file)
         };
@@ -153,7 +152,7 @@ impl Job<'_> {
             }
             Ok(_) => Ok(Some(validators)),
             Err(Side::Read(cause)) => Err(Failure::Passing(format!("the transfer broke off: {}", root_cause(&cause)))),
-            Err(Side::Write(cause)) => Err(cause).cannot("write", part).map_err(Failure::Lasting),
+            Err(Side::Write(cause)) => Err(Failure::Lasting(cause.into())),
         }
     }
 }

@@ -10,12 +10,12 @@ pub(crate) use source::Memo;
 pub(crate) use unpack::check_against_manifest;
 
 use crate::cache::{Area, Depth, Record};
-use crate::error::{IoContext, fail};
+use crate::error::fail;
 use crate::progress::{step, warn};
 use crate::{Cache, ErrorKind, Limits, Package, Progress, PublicKey, Result, Sha256, text};
+use fs_err::File;
 use ggml_fat_tiers::{Cpu, Overrides, Tier};
 use source::{Place, Source};
-use std::fs::File;
 use std::time::Duration;
 
 /// How to install.
@@ -199,5 +199,5 @@ fn best_tier(names: &[String]) -> Result<&'static Tier> {
 }
 
 fn open(path: &std::path::Path) -> Result<(File, std::fs::Metadata)> {
-    File::open(path).and_then(|file| file.metadata().map(|metadata| (file, metadata))).cannot("open", path)
+    Ok(File::open(path).and_then(|file| file.metadata().map(|metadata| (file, metadata)))?)
 }

@@ -3,13 +3,14 @@
 use super::http::{self, Validators};
 use super::{Job, open};
 use crate::cache::Area;
-use crate::error::{IoContext, error, fail};
+use crate::error::{error, fail};
 use crate::progress::{step, warn};
 use crate::{Error, ErrorKind, Installed, PublicKey, Result, Sha256, archive, text, tree};
+use fs_err::{self as fs, File};
 use ggml_fat_platform::files;
+use ggml_fat_platform::files::cannot;
 use serde::{Deserialize, Serialize};
 use std::fmt;
-use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use url::Url;
@@ -62,7 +63,7 @@ impl Place {
     }
 
     fn of_path(path: PathBuf) -> Result<(Self, Sha256)> {
-        let key = Sha256::of(std::path::absolute(&path).cannot("find", &path)?.as_os_str().as_encoded_bytes());
+        let key = Sha256::of(std::path::absolute(&path).map_err(cannot("find", &path))?.as_os_str().as_encoded_bytes());
         Ok((Self::Path(path), key))
     }
 
@@ -176,7 +177,7 @@ impl<'a> Source<'a> {
             }
         }
         let (file, _) = self.hashed.as_ref().expect("both arms hash the archive");
-        file.try_clone().cannot("open", Path::new(&self.to_string()))
+        Ok(file.try_clone()?)
     }
 
     /// Fails if the archive was written to after it was hashed.
@@ -214,7 +215,7 @@ impl<'a> Source<'a> {
             fail!(Limit, "{self} is larger than the limit of {} bytes", self.job.options.limits.bytes);
         }
         step(self.job.progress, "verify", format!("Hashing {}", self.file_name()));
-        let found = Sha256::of_reader(&mut file).cannot("read", path)?;
+        let found = Sha256::of_reader(&mut file)?;
         self.hashed = Some((file, files::fingerprint(&metadata)));
         Ok(found)
     }
@@ -224,7 +225,7 @@ impl<'a> Source<'a> {
     }
 
     fn identify_file(&mut self, path: &Path) -> Result<Sha256> {
-        let metadata = fs::metadata(path).cannot("open", path)?;
+        let metadata = fs::metadata(path)?;
         if !metadata.is_file() {
             fail!(Archive, "{self} is not a file; give an archive");
         }

@@ -4,14 +4,15 @@ use super::{Job, Source, best_tier};
 use crate::archive::{Content, Extracted, Extraction};
 use crate::audit::{Binaries, variant_tier};
 use crate::cache::{Area, Record, RecordedFile};
-use crate::error::{IoContext, fail};
+use crate::error::fail;
 use crate::progress::step;
 use crate::{Glibc, Manifest, PublicKey, Result, Sha256, tree};
+use fs_err::{self as fs, File};
 use ggml_fat_builder::Target;
 use ggml_fat_platform::files;
+use ggml_fat_platform::files::cannot;
 use ggml_fat_tiers::{Arch, Tier};
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
 use std::path::Path;
 
 impl Job<'_> {
@@ -19,7 +20,7 @@ impl Job<'_> {
     pub(super) fn unpack(self, source: &Source, archive: &File, sha256: Sha256) -> Result<(String, Record)> {
         let staging = self.cache.path(Area::Staging, &sha256.to_string());
         tree::remove(&staging)?;
-        fs::create_dir_all(&staging).cannot("create", &staging)?;
+        fs::create_dir_all(&staging)?;
         let outcome = self.stage(source, archive, sha256, &staging);
         // What cannot be removed now is removed by the next install or prune.
         tree::remove(&staging).ok();
@@ -125,7 +126,7 @@ fn keep_only(best: &Tier, extracted: &mut Extracted, manifest: Option<Manifest>)
         manifest.files.retain(|file| is_kept(&file.path));
         manifest.variants.retain(|variant| is_kept(&variant.path));
         let (path, text) = (extracted.root.join(Manifest::FILE_NAME), manifest.to_toml());
-        fs::write(&path, &text).cannot("write", &path)?;
+        fs::write(&path, &text)?;
         let content = Content::File { size: text.len() as u64, mode: 0o644, sha256: Sha256::of(text) };
         extracted.files.insert(Manifest::FILE_NAME.to_owned(), content);
     }
@@ -138,9 +139,9 @@ fn seal(extracted: &Extracted) -> Result<BTreeMap<String, RecordedFile>> {
         Content::Link(ref link) => Result::Ok(RecordedFile::Link { link: link.clone() }),
         Content::File { size, mode, sha256 } => {
             let mode = mode & 0o555 | 0o400;
-            files::flush(path).cannot("flush", path)?;
+            files::flush(path).map_err(cannot("flush", path))?;
             tree::set_mode(path, mode)?;
-            let fingerprint = files::fingerprint(&fs::metadata(path).cannot("read", path)?);
+            let fingerprint = files::fingerprint(&fs::metadata(path)?);
             Ok(RecordedFile::File { size, mode, sha256, fingerprint })
         }
     };

@@ -1,21 +1,20 @@
 //! Changing an ELF file's run path, in place.
 
 use crate::audit::Binaries;
-use crate::error::IoContext;
 use crate::{Result, tree};
+use fs_err as fs;
 use memchr::memmem;
-use std::fs;
 use std::path::Path;
 
 /// Replaces the file's first C string `old` with `new`, if that is no longer.
 fn replace_name(file: &Path, old: &str, new: &str) -> Result<()> {
-    let mut bytes = fs::read(file).cannot("read", file)?;
+    let mut bytes = fs::read(file)?;
     let Some(before) = memmem::find(&bytes, format!("\0{old}\0").as_bytes()).filter(|_| new.len() <= old.len()) else {
         return Ok(());
     };
     // The rest stays, since a linker may keep another name in this one's tail.
     bytes[before + 1..][..=new.len()].copy_from_slice(format!("{new}\0").as_bytes());
-    fs::write(file, bytes).cannot("write", file)
+    Ok(fs::write(file, bytes)?)
 }
 
 /// A build folder's binaries look for each other at their absolute paths. This has their copies under `root` look in

@@ -4,15 +4,17 @@
 //! outcome. Both ends are of one release, so the form is private.
 
 use super::{host, project};
-use crate::error::{IoContext, error, fail};
+use crate::error::{error, fail};
 use crate::{Error, ErrorKind, Result, check};
+use fs_err as fs;
 use ggml_fat_builder::Target;
+use ggml_fat_platform::files::cannot;
 use ggml_fat_tiers::Overrides;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, fs, io};
+use std::{env, io};
 
 #[derive(Serialize, Deserialize)]
 pub enum Errand {
@@ -54,14 +56,14 @@ impl Errand {
         };
         let file = work.join("errand.json");
         let request = serde_json::to_vec(self).map_err(|cause| error!(Config, "{what}: {cause}"))?;
-        fs::write(&file, request).cannot("write", &file)?;
+        fs::write(&file, request)?;
         let mut command = runner.command();
         command.arg("errand").arg(&file).stdin(Stdio::null()).stdout(io::stderr()).envs(variables.iter().copied());
         for name in [Overrides::FORCE, Overrides::MAX, Overrides::DISABLE] {
             command.env_remove(name);
         }
-        let status = command.status().cannot("run", command.get_program().as_ref())?;
-        match serde_json::from_slice(&fs::read(&file).cannot("read", &file)?) {
+        let status = command.status().map_err(cannot("run", command.get_program()))?;
+        match serde_json::from_slice(&fs::read(&file)?) {
             Ok(outcome) if status.success() => outcome,
             _ => Err(Error::new(kind, format_args!("{what} ended with {status}"))),
         }
@@ -70,7 +72,7 @@ impl Errand {
 
 /// The child's side.
 pub fn serve_errand(file: &Path) -> Result<()> {
-    let Ok(errand) = serde_json::from_slice(&fs::read(file).cannot("read", file)?) else {
+    let Ok(errand) = serde_json::from_slice(&fs::read(file)?) else {
         fail!(Config, "{} is not an errand of this release", file.display());
     };
     let outcome = match errand {
@@ -78,5 +80,5 @@ pub fn serve_errand(file: &Path) -> Result<()> {
         Errand::AskHost(question) => serde_json::to_vec(&host::answer(&question)),
         Errand::Check(folder) => serde_json::to_vec(&check(Some(&folder), true)),
     };
-    fs::write(file, outcome.expect("outcomes hold only text and numbers")).cannot("write", file)
+    Ok(fs::write(file, outcome.expect("outcomes hold only text and numbers"))?)
 }

@@ -3,13 +3,13 @@
 use super::identity::{CMAKE_CACHE, Identity};
 use super::{Config, Origin, elf};
 use crate::audit::{Binaries, is_cpu_backend, starts_a_binary, variant_tier};
-use crate::error::{IoContext, fail};
+use crate::error::fail;
 use crate::tree::Globs;
 use crate::{Manifest, Result, tree};
+use fs_err::{self as fs, File};
 use ggml_fat_platform::files;
 use ggml_fat_platform::target::System;
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
@@ -36,7 +36,7 @@ impl Stage {
             fail!(Config, "two files would be {path} in the package");
         }
         tree::create_parent(&to)?;
-        File::create(&to).and_then(|mut file| io::copy(content, &mut file)).cannot("write", &to)?;
+        File::create(&to).and_then(|mut file| io::copy(content, &mut file))?;
         tree::set_mode(&to, mode)
     }
 
@@ -46,12 +46,12 @@ impl Stage {
 
     /// Copies a file through any link. Its mode comes from what it is, so that no umask or earlier unzip shows.
     pub fn copy(&self, from: &Path, path: &str) -> Result<()> {
-        let metadata = fs::metadata(from).cannot("read", from)?;
+        let metadata = fs::metadata(from)?;
         if !metadata.is_file() {
             fail!(Config, "{} is a link to a folder, a pipe or a device; list it under exclude", from.display());
         }
-        let (mut file, mut start) = (File::open(from).cannot("read", from)?, Vec::new());
-        file.by_ref().take(4).read_to_end(&mut start).cannot("read", from)?;
+        let (mut file, mut start) = (File::open(from)?, Vec::new());
+        file.by_ref().take(4).read_to_end(&mut start)?;
         let runs =
             starts_a_binary(&start, self.system) || start.starts_with(b"#!") || files::is_marked_runnable(&metadata);
         self.create(path, &mut start.chain(file), if runs { 0o755 } else { 0o644 })
@@ -68,7 +68,7 @@ impl Stage {
     /// Copies what the config keeps of the app at `app`, and nothing under `skipped`.
     pub fn copy_app(&self, config: &Config, app: &Path, skipped: &[&Path]) -> Result<App> {
         let (wanted, unwanted) = (Globs::new(&config.files)?, Globs::new(&config.exclude)?);
-        let app = app.canonicalize().cannot("find", app)?;
+        let app = fs::canonicalize(app)?;
         let mut files: BTreeSet<String> = tree::walk(&app)?.into_keys().collect();
         files.retain(|path| !skipped.iter().any(|folder| *folder != app && app.join(path).starts_with(folder)));
         let binaries = Binaries::read(&app, self.system, self.arch)?;

@@ -15,7 +15,7 @@ pub use errand::serve_errand;
 
 use crate::archive::{self, Extraction, Opened};
 use crate::audit::{Binaries, audit_for, variant_tier};
-use crate::error::{IoContext, fail};
+use crate::error::fail;
 use crate::install::check_against_manifest;
 use crate::progress::{step, warn};
 use crate::signature::Signer;
@@ -25,9 +25,9 @@ use crate::{
     Sha256, VariantEntry, carried, tree,
 };
 use errand::{Errand, Runner};
+use fs_err::{self as fs, File};
 use gather::{App, Stage};
 use ggml_fat_builder::Target;
-use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
@@ -93,7 +93,7 @@ pub fn pack(config: &Config, options: &PackOptions, progress: Progress) -> Resul
     let (out, scratch) = publish::prepare(&options.out)?;
     let (work, stage) =
         (&scratch.path(), Stage { root: scratch.path().join("package"), system: target.system, arch: target.arch });
-    fs::create_dir(&stage.root).cannot("create", &stage.root)?;
+    fs::create_dir(&stage.root)?;
 
     let program = work.join(options.builder.program_name());
     let runner = Runner::find(&program, target);
@@ -129,7 +129,7 @@ pub fn pack(config: &Config, options: &PackOptions, progress: Progress) -> Resul
     )?;
     let check = job.prove(&archive, &manifest, backends.place.as_deref())?;
 
-    let (sha256, bytes) = (Sha256::of_file(&archive)?, fs::metadata(&archive).cannot("read", &archive)?.len());
+    let (sha256, bytes) = (Sha256::of_file(&archive)?, fs::metadata(&archive)?.len());
     let program = target.system.program(&format!("{PROGRAM}-{RELEASE}-{}", target.platform));
     let program = config.has_program().then_some(program);
     if let Some(name) = &program {
@@ -310,11 +310,11 @@ impl Job<'_> {
         step(self.progress, "check", "Unpacking it afresh, and running its best variant");
         tree::remove(&self.stage.root)?;
         let folder = self.work.join("unpacked");
-        fs::create_dir(&folder).cannot("create", &folder)?;
+        fs::create_dir(&folder)?;
         let limits = Limits { bytes: u64::MAX, entries: u64::MAX };
         let extraction =
             Extraction { limits, system: self.target.system, progress: self.progress, accept: &|_| Ok(()) };
-        let mut extracted = extraction.run(&File::open(archive).cannot("open", archive)?, &folder)?;
+        let mut extracted = extraction.run(&File::open(archive)?, &folder)?;
         check_against_manifest(&mut extracted, manifest)?;
         let check = |(place, runner): (&str, _)| {
             let errand = Errand::Check(extracted.root.join(place));

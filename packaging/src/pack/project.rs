@@ -2,15 +2,17 @@
 
 use super::errand::{Errand, Runner};
 use super::{CMake, Config};
-use crate::error::{IoContext, error};
+use crate::error::error;
 use crate::{Result, tree};
+use fs_err as fs;
 use ggml_fat_builder::Target;
+use ggml_fat_platform::files::cannot;
 use ggml_fat_platform::toolchain::{self, CMAKE_RELOCATABLE};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs, panic, thread};
+use std::{env, panic, thread};
 
 #[derive(Serialize, Deserialize)]
 pub struct Build {
@@ -23,8 +25,8 @@ pub struct Build {
 /// Builds the project, and returns the one folder that has all its programs and shared libraries.
 pub fn build(config: &Config, project: &CMake, runner: &Runner, work: &Path) -> Result<PathBuf> {
     let folder = project.build_folder.clone().unwrap_or_else(|| work.join("cmake"));
-    fs::create_dir_all(&folder).cannot("create", &folder)?;
-    let real = |path: &Path| dunce::canonicalize(path).cannot("find", path);
+    fs::create_dir_all(&folder)?;
+    let real = |path: &Path| dunce::canonicalize(path).map_err(cannot("find", path));
     let (source, folder) = (real(&project.source)?, real(&folder)?);
     // ggml's projects send their output here themselves. Emptying it drops what earlier configs made, and costs a link.
     let output = folder.join("build/bin");

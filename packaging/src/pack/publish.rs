@@ -1,18 +1,19 @@
 //! The output folder, which is touched only once everything has succeeded.
 
-use crate::error::{IoContext, fail};
+use crate::error::fail;
 use crate::signature::Signer;
 use crate::{Result, Sha256, tree};
+use fs_err as fs;
 use ggml_fat_platform::files;
-use std::fs;
+use ggml_fat_platform::files::cannot;
 use std::path::{Path, PathBuf};
 
 /// Returns the real path that `out` will have, and a folder to work in. That is on the same file system, so results
 /// move in one step, and a small or `noexec` temporary folder does not matter.
 pub fn prepare(out: &Path) -> Result<(PathBuf, tree::Scratch)> {
-    let out = std::path::absolute(out).cannot("find", out)?;
+    let out = std::path::absolute(out).map_err(cannot("find", out))?;
     let existing = out.ancestors().find(|folder| folder.exists()).unwrap_or(&out);
-    let real = existing.canonicalize().cannot("find", existing)?;
+    let real = fs::canonicalize(existing)?;
     if !real.is_dir() {
         fail!(Io, "cannot write into {}: {} is not a folder", out.display(), existing.display());
     }
@@ -31,12 +32,12 @@ pub fn publish(work: &Path, names: &[&str], signer: Option<&Signer>, out: &Path)
         let signature = signer.map(|signer| signer.sign(&file)).transpose()?;
         for (extension, text) in [("sha256", Some(hash)), ("minisig", signature)] {
             let beside = file.with_added_extension(extension);
-            text.map_or(Ok(()), |text| fs::write(&beside, text)).cannot("write", &beside)?;
+            text.map_or(Ok(()), |text| fs::write(&beside, text))?;
             ready.push(format!("{name}.{extension}"));
         }
         ready.push((*name).to_owned());
     }
-    fs::create_dir_all(out).cannot("create", out)?;
+    fs::create_dir_all(out)?;
     if let Some(name) = ready.iter().find(|name| out.join(name).is_dir()) {
         fail!(Io, "cannot write {}: it is a folder", out.join(name).display());
     }

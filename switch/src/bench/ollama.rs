@@ -4,16 +4,18 @@
 //! no server: nothing is imported, and the user's models, settings and port are left alone.
 
 use crate::child::{self, Computing, Job, Measured, PROMPT, Pass, Route, STEPS, TEXT, TEXTS, Task, Watch};
-use crate::error::IoContext;
 use crate::folder::Traces;
 use crate::search::is_ggml;
 use crate::target::files_in;
 use crate::{Engine, Error, Install, Result, Target};
+use fs_err::File;
+use ggml_fat_platform::files::cannot;
 use ggml_fat_platform::{launch, names, redirect, usage};
+use reqwest::StatusCode;
+use reqwest::blocking::Client;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use std::env;
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
@@ -115,15 +117,30 @@ struct Piece {
 
 struct Runner {
     process: Child,
+    client: Client,
     port: u16,
     log: Option<JoinHandle<String>>,
+}
+
+/// It takes no proxy from the environment, and waits for as long as a model computes.
+#[allow(deprecated, reason = "ring lacks post-quantum exchange, which plain HTTP does not need")]
+fn client() -> io::Result<Client> {
+    // The runner speaks plain HTTP, but no client can be made without settings for TLS.
+    let tls = rustls::ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let tls = tls
+        .with_safe_default_protocol_versions()
+        .map_err(io::Error::other)?
+        .with_root_certificates(rustls::RootCertStore::empty());
+    let builder = Client::builder().tls_backend_preconfigured(tls.with_no_client_auth());
+    builder.no_proxy().timeout(None).build().map_err(io::Error::other)
 }
 
 impl Runner {
     /// Returns once the runner says that the port is its own.
     fn start(install: &Install, job: &Job, engine: Engine, prepare: Prepare) -> Result<Self> {
         let free = TcpListener::bind(("127.0.0.1", 0)).and_then(|listener| listener.local_addr());
-        let port = free.cannot("find a port for", &job.library)?.port();
+        let port = free.map_err(cannot("find a port for", &job.library))?.port();
+        let client = client().map_err(cannot("talk to", &job.library))?;
         let mut command = Command::new(&job.library);
         command.arg("runner").args((engine == Engine::Ollama).then_some("--ollama-engine"));
         command.arg("--model").arg(&job.model).args(["--port", &port.to_string()]);
@@ -132,11 +149,16 @@ impl Runner {
         // Its own backends find their base library only by this.
         let others = env::var_os(names::LIBRARY_PATH_VARIABLE).filter(|others| !others.is_empty());
         let folders = [install.folder().into()].into_iter().chain(others.iter().flat_map(env::split_paths));
-        let folders = env::join_paths(folders).map_err(io::Error::other).cannot("hand ollama", install.folder())?;
+        let folders =
+            env::join_paths(folders).map_err(io::Error::other).map_err(cannot("hand ollama", install.folder()))?;
         command.env(names::LIBRARY_PATH_VARIABLE, folders);
         prepare(command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()))?;
-        let mut runner =
-            Self { process: launch::spawn_dependent(&mut command).cannot("run", &job.library)?, port, log: None };
+        let mut runner = Self {
+            process: launch::spawn_dependent(&mut command).map_err(cannot("run", &job.library))?,
+            client,
+            port,
+            log: None,
+        };
         let lines = runner.process.stderr.take().into_iter().flat_map(|log| BufReader::new(log).split(b'\n'));
         let mut lines = lines.map_while(|line| Some(String::from_utf8_lossy(&line.ok()?).into_owned() + "\n"));
         let mut log = String::new();
@@ -156,10 +178,12 @@ impl Runner {
 
     fn ask(&self, what: &str, body: Option<Value>) -> Outcome<String> {
         let url = format!("http://127.0.0.1:{}/{what}", self.port);
-        let request = body.map_or_else(|| minreq::get(&url), |body| minreq::post(&url).with_body(body.to_string()));
-        let answer = request.send().map_err(|cause| format!("ollama's runner ended: {cause}"))?;
-        let text = String::from_utf8_lossy(answer.as_bytes()).trim().to_owned();
-        if answer.status_code == 200 { Ok(text) } else { Err(format!("ollama's runner said: {text}")) }
+        let request = body.map_or_else(|| self.client.get(&url), |body| self.client.post(&url).body(body.to_string()));
+        let answer = request.send().and_then(|answer| Ok((answer.status(), answer.text()?)));
+        match answer.map_err(|cause| format!("ollama's runner ended: {cause}"))? {
+            (StatusCode::OK, text) => Ok(text.trim().into()),
+            (_, text) => Err(format!("ollama's runner said: {}", text.trim())),
+        }
     }
 
     fn load(&self, job: &Job, flash_attention: i32) -> Outcome<()> {

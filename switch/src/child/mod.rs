@@ -13,19 +13,20 @@ mod whisper;
 
 pub(crate) use model::{Job, Measured, PROMPT, Pass, STEPS, TEXT, TEXTS, Watch};
 
-use crate::error::IoContext;
 use crate::run::BACKEND_VARIABLE;
 use crate::search::{folder_of, is_ggml};
 use crate::target::files_in;
 use crate::{Error, Install, Result};
+use fs_err as fs;
 use ggml::Ggml;
+use ggml_fat_platform::files::cannot;
 use ggml_fat_platform::{child, files, launch, linker};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::Duration;
-use std::{env, fs, thread};
+use std::{env, thread};
 
 /// The argument with which this program is started as the child.
 pub const CHILD_COMMAND: &str = "in-host";
@@ -82,7 +83,7 @@ pub(crate) fn ask<T: DeserializeOwned>(
 ) -> Result<T> {
     let (is_direct, is_timing) = (matches!(route, Route::Directly(_)), matches!(task, Task::Model(_)));
     let request = serde_json::to_vec(&(install, route, task)).map_err(|cause| Error::Child(cause.to_string()))?;
-    let mut program = env::current_exe().cannot("find", "this program".as_ref())?;
+    let mut program = env::current_exe().map_err(cannot("find", "this program"))?;
     // ggml looks beside the running program, and must not find the variants of our own package there.
     let looks_here = install.program_folder.is_some() && install.linker.is_none() && !is_direct;
     let is_crowded = looks_here && files_in(folder_of(&program)).iter().any(|file| is_ggml(file));
@@ -95,10 +96,10 @@ pub(crate) fn ask<T: DeserializeOwned>(
         command.env_remove(BACKEND_VARIABLE);
     }
     prepare(command.arg(CHILD_COMMAND).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
-    let mut child = spawn(&mut command).cannot("run", &program)?;
+    let mut child = spawn(&mut command).map_err(cannot("run", &program))?;
     // A child that died before it read this is reported below.
     child.stdin.take().map(|mut input| input.write_all(&request));
-    let output = child.wait_with_output().cannot("run", &program)?;
+    let output = child.wait_with_output().map_err(cannot("run", &program))?;
     let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     let answer = stdout.lines().find_map(|line| serde_json::from_str(line.strip_prefix(MARK)?).ok());
     let failure = match answer {
@@ -117,7 +118,7 @@ fn set_apart(program: &mut PathBuf) -> Result<tempfile::TempDir> {
     let fault = || Error::Unusable { path: env::temp_dir(), fault: "cannot hold a program; set TMPDIR".into() };
     let folder = folder.ok_or_else(fault)?;
     let copy = folder.path().join(program.file_name().unwrap_or_default());
-    fs::hard_link(&*program, &copy).or_else(|_| fs::copy(&*program, &copy).map(drop)).cannot("write", &copy)?;
+    fs::hard_link(&*program, &copy).or_else(|_| fs::copy(&*program, &copy).map(drop))?;
     *program = copy;
     Ok(folder)
 }

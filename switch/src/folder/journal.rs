@@ -2,12 +2,11 @@
 //!
 //! [`original`]: super::original
 
-use crate::error::IoContext;
 use crate::{Error, Result};
+use fs_err as fs;
 use ggml_fat_loader::stand_in;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::{Path, PathBuf};
 
 const VERSION: u32 = 1;
@@ -31,7 +30,7 @@ impl Journal {
     /// Empty if it is missing or damaged.
     pub fn read(folder: &Path) -> Result<Self> {
         let path = Self::path(folder);
-        let bytes = if path.is_file() { fs::read(&path).cannot("read", &path)? } else { Vec::new() };
+        let bytes = if path.is_file() { fs::read(&path)? } else { Vec::new() };
         let text = String::from_utf8_lossy(&bytes);
         let json: serde_json::Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default();
         if json["version"].as_u64() > Some(VERSION.into()) {

@@ -4,13 +4,12 @@
 //! hash is in the journal and also in a label at the end of our library, so it takes two losses to forget it.
 
 use super::journal::Journal;
-use crate::error::IoContext;
 use crate::search::{is_base, is_ggml};
 use crate::target::{files_in, linked_to};
 use crate::{Error, Result, digest};
+use fs_err::File;
 use ggml_fat_loader::binary::{self, Binary};
 use ggml_fat_loader::stand_in;
-use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
@@ -107,10 +106,7 @@ pub(super) fn recorded(file: &Path, journal: &Journal) -> Vec<String> {
 pub(super) fn fate(file: &Path, journal: &Journal) -> Result<Fate> {
     let (kept, recorded) = (kept(file), recorded(file, journal));
     // What cannot be read must not be taken for damaged.
-    [file, &kept]
-        .into_iter()
-        .filter(|it| it.is_file())
-        .try_for_each(|it| File::open(it).map(drop).cannot("read", it))?;
+    [file, &kept].into_iter().filter(|it| it.is_file()).try_for_each(|it| File::open(it).map(drop))?;
     let is_original = |it: &Path| {
         digest::of_file(it).is_some_and(|hash| recorded.contains(&hash)) && Content::of(it) != Content::Ours
     };

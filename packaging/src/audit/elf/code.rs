@@ -4,24 +4,23 @@ use super::Elf;
 use crate::Result;
 use crate::audit::code::{Code, Function};
 use crate::audit::{Tables, aarch64};
-use crate::error::IoContext;
+use fs_err::File;
 use ggml_fat_tiers::Arch;
 use object::LittleEndian as Le;
 use object::elf::{self, SectionHeader64};
 use object::read::elf::{FileHeader, Rela, SectionHeader};
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
 use std::path::Path;
 
 /// Decodes the file's functions. The inner error says how the file is damaged.
 pub fn read_code(path: &Path) -> Result<object::Result<Code>> {
-    let data = object::ReadCache::new(File::open(path).cannot("read", path)?);
+    let data = object::ReadCache::new(File::open(path)?);
     Ok(Elf::parse(&data).and_then(|elf| Code::of_elf(&elf)))
 }
 
 /// As [`read_code`], with the file's data.
 pub fn read_tables(path: &Path) -> Result<object::Result<Tables>> {
-    let data = object::ReadCache::new(File::open(path).cannot("read", path)?);
+    let data = object::ReadCache::new(File::open(path)?);
     Ok(Elf::parse(&data).and_then(|elf| elf.tables()))
 }
 

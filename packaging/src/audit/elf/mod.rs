@@ -6,14 +6,13 @@ pub mod linking;
 pub use code::{read_code, read_tables};
 
 use super::binaries::{Binary, Kind};
-use crate::error::IoContext;
 use crate::{Glibc, Result};
+use fs_err::File;
 use ggml_fat_loader::binary;
 use ggml_fat_tiers::Arch;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, SectionTable, Sym};
 use object::{LittleEndian as Le, ReadCache, ReadRef, SectionIndex, StringTable};
-use std::fs::File;
 use std::path::Path;
 
 /// What every ELF file starts with.
@@ -96,7 +95,7 @@ impl<'a> Elf<'a> {
 
 /// Finds out what a file is.
 pub fn classify(path: &Path, arch: Arch) -> Result<Kind> {
-    let data = &ReadCache::new(File::open(path).cannot("read", path)?);
+    let data = &ReadCache::new(File::open(path)?);
     // The magic number, the class and byte order, the file's type, and the machine.
     let Ok(&[0x7f, b'E', b'L', b'F', class, order, .., 2 | 3, 0, low, high]) = data.read_bytes_at(0, 20) else {
         return Ok(Kind::Other);

@@ -4,21 +4,20 @@ use super::{Pe, exports};
 use crate::Result;
 use crate::audit::Tables;
 use crate::audit::code::{Code, Function};
-use crate::error::IoContext;
+use fs_err::File;
 use object::{LittleEndian as Le, Object, ObjectSection, ObjectSymbol, ReadCache, SectionKind, SymbolKind, pe};
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
 use std::path::Path;
 
 /// Decodes the file's functions. The inner error says how the file is damaged.
 pub fn read_code(path: &Path) -> Result<object::Result<Code>> {
-    let data = ReadCache::new(File::open(path).cannot("read", path)?);
+    let data = ReadCache::new(File::open(path)?);
     Ok(Pe::parse(&data).and_then(|file| code(&file, &slots(&file)?)))
 }
 
 /// As [`read_code`], with the file's data.
 pub fn read_tables(path: &Path) -> Result<object::Result<Tables>> {
-    let data = ReadCache::new(File::open(path).cannot("read", path)?);
+    let data = ReadCache::new(File::open(path)?);
     Ok(Pe::parse(&data).and_then(|file| {
         let (slots, mut sections) = (slots(&file)?, BTreeMap::new());
         for section in file.sections().filter(|section| section.kind() != SectionKind::Text) {

@@ -7,11 +7,10 @@ pub use code::{read_code, read_tables};
 
 use super::binaries::Kind;
 use crate::Result;
-use crate::error::IoContext;
+use fs_err::File;
 use ggml_fat_loader::binary;
 use object::read::pe::{ExportTarget, PeFile64};
 use object::{Object, ReadCache, ReadRef, pe};
-use std::fs::File;
 use std::path::Path;
 
 /// What every PE file starts with.
@@ -39,7 +38,7 @@ fn kind(file: &Pe) -> object::Result<Kind> {
 
 /// Finds out what a file is.
 pub fn classify(path: &Path) -> Result<Kind> {
-    let data = &ReadCache::new(File::open(path).cannot("read", path)?);
+    let data = &ReadCache::new(File::open(path)?);
     let signature =
         pe::ImageDosHeader::parse(data).map(|header| data.read_bytes_at(header.nt_headers_offset().into(), 6));
     let Ok(Ok(&[b'P', b'E', 0, 0, low, high])) = signature else { return Ok(Kind::Other) };
