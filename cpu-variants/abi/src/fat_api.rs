@@ -1,7 +1,7 @@
 //! `ggml_fat_api`: the engine with no ggml in the process.
 
 use crate::{RELEASE, Variant, guarded};
-use ggml_fat_engine::{Engine, Error, Failure, Kernels, NoHost, Node, Op, Pool, PoolOptions, Storage, Tensor};
+use ggml_fat_engine::{Engine, Error, Failure, Kernels, Node, Op, Pool, PoolOptions, Storage, Tensor};
 use ggml_fat_formats::DType;
 use ggml_fat_sys::api::{self as c, Api, Status, status};
 use std::ffi::{CStr, CString, c_char};
@@ -174,7 +174,7 @@ unsafe extern "C" fn compute(context: *mut c::Context, nodes: *const c::Node, co
             let node = unsafe { read_node(&*nodes.add(index), true) };
             node.and_then(|node| Ok(engine.push(&node)?)).map_err(|fault| place(fault, index))
         });
-        let outcome = engine.run(pool, pool.capacity(), &NoHost);
+        let outcome = engine.run(pool, pool.capacity(), &crate::plans::PlansOnly);
         let name = |node: usize| engine.plan().nodes()[node].op.name();
         outcome.map_err(|Failure { node, error }| place(Fault::from(error).within(name(node)), node)).and(read)
     };

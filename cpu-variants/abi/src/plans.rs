@@ -10,6 +10,15 @@ const HEADER: &str = "ggml-fat-plan 1\n";
 
 type Listener = Box<dyn Fn(&Account) + Send + Sync>;
 
+/// The host of `ggml_fat_api`, which offers nothing but this file.
+pub(crate) struct PlansOnly;
+
+impl ggml_fat_engine::Host for PlansOnly {
+    fn listener(&self) -> Option<&dyn Fn(&Account)> {
+        listener()
+    }
+}
+
 /// What writes the file, if one was asked for.
 pub(crate) fn listener<'a>() -> Option<&'a dyn Fn(&Account)> {
     static LISTENER: LazyLock<Option<Listener>> = LazyLock::new(|| {

@@ -9,6 +9,7 @@ mod coverage;
 mod error;
 mod export;
 mod files;
+mod kernels;
 mod options;
 mod perf;
 mod process;

@@ -1,6 +1,7 @@
 //! Timing: one case at a time, with the libraries taking turns so that a noisy machine slows them alike.
 
 use crate::error::Result;
+use crate::kernels::KernelProbe;
 use crate::options::Mode;
 use crate::process::Worker;
 use crate::protocol::{Reply, Request};
@@ -43,10 +44,16 @@ pub(crate) fn compare(run: &Run, subjects: Vec<Subject>, report: &mut Report) ->
     }
     let (mut usable, idle): (Vec<_>, Vec<_>) = subjects.into_iter().partition(|subject| subject.section.is_usable());
     let mut workers: Vec<_> = usable.iter().map(|subject| Worker::new(&subject.launch)).collect();
+    let mut probes: Vec<_> = usable.iter().map(KernelProbe::new).collect();
     let names: Vec<_> = usable.iter().map(|subject| subject.section.name.clone()).collect();
     let table = run.console.table(&names, &run.jobs)?;
     for job in &run.jobs {
-        let rows = time(run, job, &usable, &mut workers);
+        let mut rows = time(run, job, &usable, &mut workers);
+        for (row, probe) in rows.iter_mut().zip(&mut probes) {
+            if let (Some(_), Some(probe)) = (row.timing, probe) {
+                row.kernels = probe.kernels(job.line(), job.time_limit(run.args));
+            }
+        }
         table.row(&rows)?;
         usable.iter_mut().zip(rows).for_each(|(subject, row)| subject.section.results.push(row));
     }

@@ -6,6 +6,7 @@ use ggml_fat_platform::child;
 use serde::{Serialize, de::DeserializeOwned};
 use std::ffi::OsString;
 use std::io::ErrorKind;
+use std::path::PathBuf;
 use std::process::{Child, Command};
 use std::time::Duration;
 
@@ -18,6 +19,8 @@ pub(crate) struct Launch {
     pub command: Vec<OsString>,
     pub setup: Setup,
     pub limit: Option<Duration>,
+    /// The file that the library is to write its plans to.
+    pub plans: Option<PathBuf>,
 }
 
 /// A worker, which is started when it is first needed and again after it has been lost.
@@ -38,13 +41,22 @@ impl Worker {
 
     /// Starts it now, and gives the library's description.
     pub fn start(&mut self) -> Greeting {
-        let Launch { command: words, setup, limit } = &self.launch;
+        let Launch { command: words, setup, limit, plans } = &self.launch;
         let mut command = Command::new(&words[0]);
         // A worker must run the library that it is told to, quietly. Upstream's abort would start a debugger.
-        for name in ["GGML_CPU_VARIANT", "GGML_CPU_MAX", "GGML_CPU_DISABLE", "GGML_FAT_RECORD", "GGML_FAT_JOBS"] {
+        for name in [
+            "GGML_CPU_VARIANT",
+            "GGML_CPU_MAX",
+            "GGML_CPU_DISABLE",
+            "GGML_FAT_RECORD",
+            "GGML_FAT_PLAN",
+            "GGML_FAT_PROFILE",
+            "GGML_FAT_JOBS",
+        ] {
             command.env_remove(name);
         }
         command.args(&words[1..]).args(["ops", "--worker"]).env("GGML_NO_BACKTRACE", "1");
+        command.envs(plans.iter().map(|file| ("GGML_FAT_PLAN", file)));
         let (started, socket) = child::spawn_connected(command)
             .map_err(|cause| Refusal::Broken(format!("cannot start {}: {cause}", words[0].display())))?;
         let mut process = Process { child: started, channel: Channel::new(socket) };

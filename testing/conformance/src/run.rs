@@ -147,6 +147,7 @@ impl Run<'_> {
             error,
             seconds: 0.0,
             timing: None,
+            kernels: Vec::new(),
             replay: (status == Status::Failed).then(|| self.replay(job, subject)),
         }
     }

@@ -116,7 +116,7 @@ impl Launcher<'_> {
             seed: self.seed,
             cache: args.cache().map(Into::into),
         };
-        Ok(Launch { command, setup, limit: args.timeout })
+        Ok(Launch { command, setup, limit: args.timeout, plans: None })
     }
 }
 

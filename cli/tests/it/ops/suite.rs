@@ -50,6 +50,20 @@ fn perf_shows_libraries_side_by_side() {
 }
 
 #[test]
+fn perf_names_the_kernel_of_each_product() {
+    let scratch = Scratch::new();
+    let product = |columns| format!("MUL_MAT dst=f32:64,{columns} src0=q4_0:256,64 src1=f32:256,{columns}");
+    scratch.write("cases.txt", format!("ggml-fat-ops 1\n{}\n{}\nSQR dst=f32:8 src0=f32:8\n", product(1), product(64)));
+    let flags = "perf --test-file cases.txt --time 0.01 --rounds 1";
+    let kernels = scratch.ops(&format!("{flags} --output json")).column("kernels");
+    assert!(kernels[0] != kernels[1] && kernels[2] == serde_json::json!([]), "{kernels:?}");
+    let [few, many] = [0, 1].map(|case| kernels[case][0].as_str().unwrap());
+    scratch.ops(flags).expect(0, &[&format!(" - kernel={few}\n"), &format!(" - kernel={many}\n")]);
+    let both = scratch.ops(&format!(r#"{flags} --dir "$REAL""#)).expect(0, &[]);
+    assert!(both.out.lines().any(|line| line.matches(&format!("| {many}")).count() == 2), "{}", both.out);
+}
+
+#[test]
 #[ignore = "needs a folder of upstream's variants, named by GGML_FAT_TEST_UPSTREAM"]
 fn upstream_is_tested_in_every_weight_layout_and_serves_as_the_reference() {
     let scratch = Scratch::new();

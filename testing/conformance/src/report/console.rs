@@ -62,7 +62,8 @@ impl Console {
                 self.paint(row.supported, if row.supported { "SUPPORTED" } else { "NOT SUPPORTED" })
             }
             (Status::Unsupported, ..) => format!("not supported [{backend}]"),
-            (.., Some(timing)) => timing_text(timing),
+            (.., Some(timing)) if row.kernels.is_empty() => timing_text(timing),
+            (.., Some(timing)) => format!("{} - kernel={}", timing_text(timing), row.kernels.join(",")),
             _ => self.verdict(true),
         };
         let why = if row.status == Status::Failed { format!("\n      {}", row.message) } else { String::new() };

@@ -31,7 +31,7 @@ impl<'a> Table<'a> {
         self.console.say(format!("  {title:<0$}{cells}", self.title_width).trim_end())
     }
 
-    /// One case's rows, one for each library. A single library gets upstream's line.
+    /// One case's rows, one for each library. The kernels' names go below. A single library gets upstream's line.
     pub fn row(&self, rows: &[Row]) -> Result<()> {
         let first = match rows {
             [] => return Ok(()),
@@ -51,7 +51,11 @@ impl<'a> Table<'a> {
             (_, Status::Skipped) => "skipped".into(),
             _ => "not supported".into(),
         };
-        self.line(&first.title(), rows.iter().enumerate().map(cell))
+        self.line(&first.title(), rows.iter().enumerate().map(cell))?;
+        if rows.iter().any(|row| !row.kernels.is_empty()) {
+            self.line("    kernel", rows.iter().map(|row| row.kernels.join(",")))?;
+        }
+        Ok(())
     }
 
     /// Sums up the cases that every library ran.
