@@ -54,14 +54,14 @@ jobs:
     if: vars.PUBLISH_CRATES == 'true'
     runs-on: ubuntu-latest
     container: rust:1.95-bookworm
-    timeout-minutes: 120
+    timeout-minutes: 180
     steps:
       - uses: actions/checkout@v5
         with:
           fetch-depth: 0
           persist-credentials: false
       - run: git config --global --add safe.directory '*'
-      - run: ci/crates
-      - run: ci/crates publish
+      - run: cargo xtask suite crates
+      - run: cargo xtask publish
         env:
           CARGO_REGISTRY_TOKEN: ${{ secrets.CARGO_REGISTRY_TOKEN }}

@@ -24,7 +24,7 @@ jobs:
           persist-credentials: false
       - uses: ./.github/actions/setup
       - run: rustup component add clippy rustfmt
-      - run: ci/lint
+      - run: cargo xtask lint
 
   test:
     runs-on: ubuntu-latest
@@ -35,7 +35,7 @@ jobs:
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
-      - run: ci/test
+      - run: cargo xtask test
 
   build:
     runs-on: ubuntu-latest
@@ -49,8 +49,8 @@ jobs:
         with:
           cache: ${{ inputs.cache }}
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
-      - run: ci/build
-      - run: ci/controls --quick
+      - run: cargo xtask build
+      - run: 'cargo xtask suite controls quick::'
       - uses: actions/upload-artifact@v6
         with:
           name: build
@@ -62,7 +62,7 @@ jobs:
   execute:
     needs: build
     runs-on: ubuntu-latest
-    # This image has no compiler.
+    # This image has no compiler. The build brings xtask, nextest and the compiled lanes with it.
     container: debian:bookworm
     timeout-minutes: 20
     strategy:
@@ -79,15 +79,14 @@ jobs:
         with:
           name: build
           path: target/ci/build
-      - run: source ci/lib.sh && need zstd
+      - run: apt-get update -qq && apt-get install -qq --no-install-recommends zstd
       - uses: actions/cache@v5
         with:
-          key: hosts-${{ matrix.shard }}-${{ hashFiles('ci/hosts.d/**', 'ci/lanes.d/table') }}
+          key: hosts-${{ matrix.shard }}-${{ hashFiles('testing/hosts/**', 'testing/lanes/**', 'ci/models.py') }}
           path: ~/.cache/ggml-fat-hosts
-      - run: |
-          CI_JOBS=$(nproc)
-          export CI_JOBS GGML_FAT_JOBS=$CI_JOBS
-          ci/execute --shard "$SHARD" || ci/execute --shard "$SHARD" --retry
+      # Artifacts lose their modes.
+      - run: chmod +x target/ci/build/tools/xtask
+      - run: target/ci/build/tools/xtask execute --shard "$SHARD"
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v6
         with:
@@ -106,7 +105,7 @@ jobs:
       - uses: dtolnay/rust-toolchain@1.95.0
         with:
           components: clippy
-      - run: ci/msvc dist/windows
+      - run: cargo xtask port dist/windows
       - uses: actions/upload-artifact@v6
         with:
           name: platform-windows
@@ -127,7 +126,7 @@ jobs:
         with:
           cache: ${{ inputs.cache }}
       - run: rustup component add clippy
-      - run: ci/arm release dist/arm
+      - run: cargo xtask port dist/arm
       - uses: actions/upload-artifact@v6
         with:
           name: platform-arm
@@ -159,9 +158,10 @@ jobs:
           pattern: platform-*
           merge-multiple: true
           path: dist/platforms
-      - run: ci/summary >>"$GITHUB_STEP_SUMMARY"
+      - run: chmod +x target/ci/build/tools/xtask
+      - run: target/ci/build/tools/xtask summary >>"$GITHUB_STEP_SUMMARY"
       # Status 3, a lane that could not run, stops only a tag.
-      - run: CI_OTHER_PLATFORMS=dist/platforms ci/release publish || [[ $? == 3 && $GITHUB_REF_TYPE != tag ]]
+      - run: target/ci/build/tools/xtask gate --ports dist/platforms || [[ $? == 3 && $GITHUB_REF_TYPE != tag ]]
       - if: github.ref_type == 'tag'
         uses: actions/upload-artifact@v6
         with:

@@ -16,17 +16,22 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { name: Debian's newest ggml, script: ci/drift }
-          - { name: Every control, script: ci/build && ci/controls }
-          - { name: Every tier's tests, script: GGML_FAT_TEST_TIER=all ci/test }
-          - { name: The sanitizers, script: ci/sanitize }
-          - { name: The examples, script: ci/examples }
-          - { name: The last release's users, script: ci/compat }
-          - { name: The published crates, script: ci/crates }
+          - { name: Debian's newest ggml, script: GGML_FAT_HOSTS_STRICT=1 cargo xtask suite hosts }
+          - { name: Real installs, script: cargo xtask suite installs }
+          - { name: Every control, script: cargo xtask build && cargo xtask suite controls }
+          - { name: Every tier's tests, script: cargo xtask test --tiers all }
+          - { name: The sanitizers, script: cargo xtask sanitize }
+          - { name: The examples, script: cargo xtask suite examples }
+          - { name: The last release's users, script: cargo xtask suite compat }
+          - { name: The published crates, script: cargo xtask suite crates }
           - name: Arm, under QEMU
-            script: rustup component add clippy && rustup target add aarch64-{unknown-linux-gnu,apple-darwin} && ci/arm
+            script: >-
+              rustup component add clippy && rustup target add aarch64-{unknown-linux-gnu,apple-darwin} &&
+              cargo xtask cross arm && cargo xtask suite arm
           - name: Windows, under Wine
-            script: rustup component add clippy && rustup target add x86_64-pc-windows-{gnu,msvc} && ci/windows
+            script: >-
+              rustup component add clippy && rustup target add x86_64-pc-windows-{gnu,msvc} &&
+              cargo xtask cross windows && cargo xtask suite windows
     steps:
       - uses: actions/checkout@v5
         with:

@@ -47,8 +47,7 @@ runs:
         REPOSITORY: ${{ github.action_repository }}
       run: |
         [[ $BUILD == true || -z $REPOSITORY ]] && exit
-        version=$(bash -c 'source "$0" && version' "$GITHUB_ACTION_PATH/../../../ci/lib.sh")
-        echo "url=$GITHUB_SERVER_URL/$REPOSITORY/releases/download/v$version" >>"$GITHUB_OUTPUT"
+        echo "url=$GITHUB_SERVER_URL/$REPOSITORY/releases/download" >>"$GITHUB_OUTPUT"
     - if: steps.source.outputs.url == ''
       uses: dtolnay/rust-toolchain@1.95.0
     - if: steps.source.outputs.url == ''
@@ -59,7 +58,7 @@ runs:
     - id: pack
       shell: bash
       env:
-        GGML_FAT_DOWNLOAD_URL: ${{ steps.source.outputs.url }}
+        GGML_FAT_RELEASES: ${{ steps.source.outputs.url }}
         GGML_FAT_SHA256: ${{ inputs.sha256 }}
         GGML_FAT_SIGN_KEY: ${{ inputs.sign-key }}
         GGML_FAT_SIGN_PASSWORD: ${{ inputs.sign-password }}

@@ -1,5 +1,5 @@
 name: Set up the compiler's stages
-description: Restores Cargo's cache, and installs micromamba for the glibc floor and actionlint.
+description: Restores Cargo's cache, and installs micromamba for the glibc floor, nextest and actionlint.
 inputs:
   cache:
     description: Whether to use the cache. A release does not.
@@ -13,11 +13,11 @@ runs:
         generate-run-shell: false
     # A cache's version includes its compressor, so one that is installed between the restore and the save loses it.
     - shell: bash
-      run: source ci/lib.sh && need zstd
+      run: apt-get update -qq && apt-get install -qq --no-install-recommends zstd
     - if: inputs.cache == 'true'
       uses: actions/cache@v5
       with:
-        key: ${{ github.job }}-${{ hashFiles('Cargo.lock', 'ci/lib.sh') }}
+        key: ${{ github.job }}-${{ hashFiles('Cargo.lock', 'xtask/src/compiler.rs') }}
         restore-keys: ${{ github.job }}-
         path: |
           /usr/local/cargo/registry

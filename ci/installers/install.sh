@@ -5,9 +5,11 @@
 #   GGML_FAT_DOWNLOAD_URL   the folder to fetch it from, in place of the release's
 set -eu
 
-# @RELEASE@ ci/dist fills these in.
-url='' archive='' sha256='' machine=''
-# @END@
+# The release's build fills these in.
+url='@URL@'
+archive='@ARCHIVE@'
+sha256='@SHA256@'
+machine='Linux x86_64'
 
 die() {
   echo "install.sh: $*" >&2

@@ -1,0 +1,44 @@
+//! Where the time went.
+
+use crate::gate::Blocked;
+use crate::results::Results;
+use anyhow::Result;
+use ggml_fat_lanes::Record;
+use ggml_fat_support::work;
+use std::io::Write;
+use std::time::Instant;
+
+fn row(step: &str, verdict: &str, seconds: &str) -> String {
+    format!("| {step:<36} | {verdict:<7} | {seconds:>7} |\n")
+}
+
+/// Runs one stage, and adds its row to the summary however it ends.
+pub fn timed(name: &str, stage: impl FnOnce() -> Result<()>) -> Result<()> {
+    eprintln!("== {name}");
+    let started = Instant::now();
+    let outcome = stage();
+    let seconds = started.elapsed().as_secs().to_string();
+    let verdict = match &outcome {
+        Ok(()) => "passed",
+        Err(error) if error.is::<Blocked>() => "blocked",
+        Err(_) => "failed",
+    };
+    eprintln!("== {name} {verdict} in {seconds} s");
+    fs_err::create_dir_all(work())?;
+    let mut stages = fs_err::File::options().create(true).append(true).open(work().join("stages"))?;
+    stages.write_all(row(name, verdict, &seconds).as_bytes())?;
+    outcome
+}
+
+/// Prints a Markdown table of the stages and the lanes.
+pub fn print() -> Result<()> {
+    print!("{}{}", row("Step", "Verdict", "Seconds"), row("---", "---", "---:"));
+    print!("{}", fs_err::read_to_string(work().join("stages")).unwrap_or_default());
+    let Ok(record) = Record::read() else { return Ok(()) };
+    let results = Results::of(&record)?;
+    for lane in &record.lanes {
+        let seconds = results.time(lane).map_or("-".into(), |time| time.as_secs().to_string());
+        print!("{}", row(&format!("lane {lane}"), &results.verdict(lane).to_string(), &seconds));
+    }
+    Ok(())
+}

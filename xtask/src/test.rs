@@ -1,0 +1,80 @@
+//! The workspace's own tests, plain and under the sanitizers.
+
+use crate::compiler;
+use anyhow::Result;
+use ggml_fat_builder::Target;
+use ggml_fat_support::{Run, debian, root, work};
+use xshell::{Shell, cmd};
+
+/// What some tests skip without.
+pub const TOOLS: &[&str] = &[
+    "c++:g++",
+    "cmake",
+    "curl",
+    "make",
+    "pkg-config",
+    "python3",
+    "qemu-x86_64:qemu-user",
+    "sqlite3",
+    "unzip",
+    "xz:xz-utils",
+    "zip",
+    "zstd",
+];
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The tiers whose kernels the engine's tests compile, or `all`. Each takes half a minute. The default ones have
+    /// the three ways to multiply integers, and the lanes run every tier
+    #[arg(long, env = "GGML_FAT_TEST_TIER", default_value = "portable,x64,haswell")]
+    tiers: String,
+}
+
+pub fn run(sh: &Shell, Options { tiers }: &Options) -> Result<()> {
+    debian::need(TOOLS)?;
+    compiler::prepare()?;
+    compiler::set("GGML_FAT_TEST_TIER", (tiers != "all").then_some(tiers.as_ref()));
+    cmd!(sh, "cargo test --workspace").run()?;
+    // The README leaves it to Cargo to choose the program.
+    cmd!(sh, "cargo run --quiet -- --version").passes()?.says("ggml-fat ").map(drop)
+}
+
+#[derive(clap::Args)]
+pub struct Sanitizers {
+    #[arg(value_parser = ["address", "thread"], default_values = ["address", "thread"])]
+    sanitizers: Vec<String>,
+    /// The one tier to build the kernels for, since they have no unsafe code
+    #[arg(long, env = "GGML_FAT_TEST_TIER", default_value = "haswell")]
+    tier: String,
+}
+
+pub fn sanitize(sh: &Shell, Sanitizers { sanitizers, tier }: &Sanitizers) -> Result<()> {
+    debian::need(&["cc:gcc"])?;
+    // The stable compiler ships the sanitizers' libraries, but calls the flags unstable.
+    sh.set_var("RUSTC_BOOTSTRAP", "1");
+    sh.set_var("CARGO_INCREMENTAL", "0");
+    sh.set_var("GGML_FAT_TEST_TIER", tier);
+    // The stand-in host frees nothing, and some tests ask for more memory than there is.
+    sh.set_var("ASAN_OPTIONS", "detect_leaks=0:allocator_may_return_null=1");
+    let known = root().join("ci/sanitizer-suppressions");
+    sh.set_var(
+        "TSAN_OPTIONS",
+        format!("halt_on_error=1:allocator_may_return_null=1:suppressions='{}'", known.display()),
+    );
+    let (target, work) = (Target::HOST.triple, work());
+    for sanitizer in sanitizers {
+        sh.set_var("RUSTFLAGS", format!("-Zsanitizer={sanitizer} -Cunsafe-allow-abi-mismatch=sanitizer"));
+        // The standard library is not rebuilt, so ThreadSanitizer cannot see the harness's locks: one test at a time.
+        cmd!(sh, "cargo test --quiet --target {target} --target-dir {work}/sanitize-{sanitizer}")
+            .args([
+                "--package=ggml-fat-engine",
+                "--package=ggml-fat-abi",
+                "--lib",
+                "--test=it",
+                "--",
+                "--test-threads=1",
+            ])
+            .run()?;
+    }
+    Ok(())
+}
