@@ -25,6 +25,9 @@ struct Options {
     /// Other folders of variants, or single variants of any tier. They are timed in turn, and each adds a line of ratios
     #[arg(long, value_name = "PATH", value_delimiter = ',')]
     against: Vec<PathBuf>,
+    /// Also copy the variant to this folder, for a later --against
+    #[arg(long, value_name = "DIR")]
+    save: Option<PathBuf>,
     /// Weight types [default: all]
     #[arg(long, value_delimiter = ',')]
     types: Vec<String>,
@@ -58,6 +61,12 @@ fn main() -> Result<()> {
         *OURS.iter().rfind(|tier| wanted(tier.name) && Cpu::current().runs(tier)).context("no such tier runs here")?;
     let dir = options.dir.clone().map_or_else(|| ggml_fat_builder::fresh_tiers(&[tier]), Ok)?;
     let file = |path: &PathBuf| if path.is_dir() { path.join(tier.file_name()) } else { path.clone() };
+    if let Some(folder) = &options.save {
+        // It is read first, so that saving a variant over itself loses nothing.
+        let variant = fs_err::read(file(&dir))?;
+        fs_err::create_dir_all(folder)?;
+        fs_err::write(folder.join(tier.file_name()), variant)?;
+    }
     let open = |path| Variant::open(file(path))?.context(options.threads);
     let mut contexts = [&dir].into_iter().chain(&options.against).map(open).collect::<Result<Vec<_>, _>>()?;
     let named = |name: &String| DType::named(name).with_context(|| format!("{name} is not a type"));

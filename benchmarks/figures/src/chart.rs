@@ -40,16 +40,17 @@ fn bar(x: f64, y: f64, width: f64, colour: &str) -> String {
 
 pub fn draw(comparison: &Comparison) -> String {
     let family = |row: &Row| FAMILIES.iter().position(|family| family.0 == row.subject.model);
-    let lines: BTreeSet<_> = comparison.rows().filter_map(|row| Some((family(row)?, &row.subject.weights))).collect();
+    let line = |row: &Row| Some((family(row)?, Some(row.subject.weights.clone()).filter(|it| it != USUAL_WEIGHTS)));
+    let lines: BTreeSet<_> = comparison.rows().filter_map(line).collect();
     let (mut parts, mut bars) = (Vec::new(), Vec::new());
-    for (line, &(index, weights)) in lines.iter().enumerate() {
-        let (y, model) = (TOP + LINE * line as f64, FAMILIES[index].1);
-        let name = if weights == USUAL_WEIGHTS { model.to_owned() } else { format!("{model}, {weights}") };
+    for (number, key @ (index, weights)) in lines.iter().enumerate() {
+        let (y, model) = (TOP + LINE * number as f64, FAMILIES[*index].1);
+        let name = weights.as_ref().map_or(model.to_owned(), |weights| format!("{model}, {weights}"));
         parts.push(text(LEFT - 10.0, y + BAR + 4.0, r#" text-anchor="end""#, &name));
         for (panel, (work, _)) in WORKS.iter().enumerate() {
             for (place, peer) in PEERS.iter().enumerate() {
                 let rows = summary::rows(comparison, work);
-                let rows = rows.filter(|row| family(row) == Some(index) && row.subject.weights == *weights);
+                let rows = rows.filter(|row| line(row).as_ref() == Some(key));
                 let (x, y) = (LEFT + PANEL * panel as f64, y + BAR * place as f64);
                 bars.extend(summary::mean(rows.filter_map(peer.ratio)).map(|ratio| (x, y, ratio, peer.colour)));
             }
@@ -80,7 +81,10 @@ pub fn draw(comparison: &Comparison) -> String {
     let title = format!("How many times as fast llama.cpp is with ggml-fat: {cpu}, {threads} threads");
     parts.push(text(14.0, 28.0, r#" font-size="15" font-weight="bold""#, &title));
 
-    let size = format!(r#"width="{}" height="{}""#, LEFT + PANEL * WORKS.len() as f64, bottom + 26.0);
+    let caveat = format!("Each model is a few layers of the real one's shape, with random weights in {USUAL_WEIGHTS}.");
+    parts.push(text(14.0, bottom + 38.0, r#" font-size="11" fill="dimgray""#, &caveat));
+
+    let size = format!(r#"width="{}" height="{}""#, LEFT + PANEL * WORKS.len() as f64, bottom + 50.0);
     format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" {size} font-family=\"sans-serif\" font-size=\"12\">\n\
          <rect {size} fill=\"white\"/>\n{}\n</svg>\n",

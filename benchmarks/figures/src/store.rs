@@ -3,8 +3,8 @@
 use anyhow::{Context as _, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use std::fmt;
 use std::path::{Path, PathBuf};
-use std::{fmt, fs};
 
 pub const FORMAT: u64 = 1;
 
@@ -46,12 +46,7 @@ impl fmt::Display for Origin {
 
 /// A file's text, whatever an editor did to its start and its line endings.
 pub fn text(path: &Path) -> Result<String> {
-    let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
-}
-
-pub fn write(path: &Path, text: &str) -> Result<()> {
-    fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
+    Ok(fs_err::read_to_string(path)?.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 
 fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
@@ -65,13 +60,12 @@ pub fn load<T: DeserializeOwned>(path: &Path) -> Result<T> {
 }
 
 pub fn save(path: &Path, value: &impl Serialize) -> Result<()> {
-    write(path, &(serde_json::to_string_pretty(value)? + "\n"))
+    Ok(fs_err::write(path, serde_json::to_string_pretty(value)? + "\n")?)
 }
 
 /// The files of a folder that have this extension, in order.
 pub fn files(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
-    let entries = fs::read_dir(folder).with_context(|| format!("cannot list {}", folder.display()))?;
-    let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    let mut paths = fs_err::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     paths.retain(|path| path.extension().is_some_and(|found| found == extension));
     paths.sort();
     Ok(paths)
