@@ -1,4 +1,4 @@
-//! What the last release stored opens whole. `ci/compat` has that release write the files.
+//! What the last release stored opens whole. The suite `compat` has that release write the files.
 
 use crate::fixture::{MANIFEST, Outcome, Sandbox, names, variants};
 use ggml_fat_packaging::Format;

@@ -1,4 +1,5 @@
-//! `status`, `use`, `run` and `bench` on made-up hosts, which can be found and refused but cannot compute. `ci/installs` has the real ones.
+//! `status`, `use`, `run` and `bench` on made-up hosts, which can be found and refused but cannot compute.
+//! The suite `installs` has the real ones.
 
 use crate::fixture::{Outcome, Sandbox, names};
 use ggml_fat_builder::{Builder, stand_in_name};

@@ -102,7 +102,7 @@ fn a_model_that_cannot_be_exported_says_why_and_leaves_the_old_file() {
     scratch.sh("ggml-fat export-ops model.gguf -o ./model.gguf").expect(2, &["is an input"]);
 }
 
-/// The variants record only under a ggml host, which `ci/hosts` has. Here a script writes what they would.
+/// The variants record only under a ggml host, which the suite `hosts` has. Here a script writes what they would.
 #[test]
 fn a_recording_is_merged_and_shows_where_the_time_went() {
     let scratch = Scratch::new();
