@@ -34,14 +34,29 @@ jobs:
     if: needs.changes.outputs.code == 'true'
     uses: ./.github/workflows/stages.yml
 
+  # The pages have tests of their own, which the stages include.
+  manual:
+    needs: changes
+    if: needs.changes.outputs.code == 'false'
+    runs-on: ubuntu-latest
+    container: rust:1.95-bookworm
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/setup
+      - run: cargo test --package ggml-fat-figures
+      - run: cargo test --package ggml-fat --test manual
+
   # The one check to require.
   passed:
-    needs: [changes, stages]
+    needs: [changes, stages, manual]
     if: always()
     runs-on: ubuntu-latest
     timeout-minutes: 5
     env:
-      CODE: ${{ needs.changes.outputs.code }}
+      MANUAL: ${{ needs.manual.result }}
       STAGES: ${{ needs.stages.result }}
     steps:
-      - run: '[[ $CODE == false || $STAGES == success ]]'
+      - run: '[[ $MANUAL == success || $STAGES == success ]]'

@@ -18,9 +18,11 @@ impl Checkout {
         for source in sources()? {
             files::copy(root().join(&source), folder.join(source))?;
         }
-        files::copy(build_folder(), folder.join("target/ci/build"))?;
-        let sh = Shell::new()?;
+        let (sh, build) = (Shell::new()?, build_folder());
         sh.change_dir(&folder);
+        sh.create_dir("target/ci")?;
+        // The files are large, so they are linked. `append` replaces a file, and never writes to it.
+        cmd!(sh, "cp --archive --link {build} target/ci").passes()?;
         Ok(Self { sh, folder })
     }
 
@@ -38,7 +40,9 @@ impl Checkout {
     }
 
     pub fn append(&self, file: &str, text: &str) -> Result<()> {
-        Ok(self.sh.write_file(file, [self.sh.read_binary_file(file)?, text.into()].concat())?)
+        let longer = [self.sh.read_binary_file(file)?, text.into()].concat();
+        self.sh.remove_path(file)?;
+        Ok(self.sh.write_file(file, longer)?)
     }
 
     pub fn replace(&self, file: &str, from: &str, to: &str) -> Result<()> {
