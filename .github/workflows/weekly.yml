@@ -19,7 +19,7 @@ jobs:
           - { name: Debian's newest ggml, script: GGML_FAT_HOSTS_STRICT=1 cargo xtask suite hosts }
           - { name: Real installs, script: cargo xtask suite installs }
           - { name: Every control, script: cargo xtask build && cargo xtask suite controls }
-          - { name: Every tier's tests, script: cargo xtask test --tiers all }
+          - { name: Every tier's tests, script: cargo xtask test --tiers all --cross-compilers }
           - { name: The sanitizers, script: cargo xtask sanitize }
           - { name: The examples, script: cargo xtask suite examples }
           - { name: The last release's users, script: cargo xtask suite compat }

@@ -1,26 +1,14 @@
 //! The workspace's own tests, plain and under the sanitizers.
 
-use crate::compiler;
-use anyhow::Result;
+use crate::{compiler, cross};
+use anyhow::{Result, ensure};
+use cargo_metadata::MetadataCommand;
 use ggml_fat_builder::Target;
-use ggml_fat_support::{Run, debian, root, work};
+use ggml_fat_support::{debian, root, work};
 use xshell::{Shell, cmd};
 
 /// What some tests skip without.
-pub const TOOLS: &[&str] = &[
-    "c++:g++",
-    "cmake",
-    "curl",
-    "make",
-    "pkg-config",
-    "python3",
-    "qemu-x86_64:qemu-user",
-    "sqlite3",
-    "unzip",
-    "xz:xz-utils",
-    "zip",
-    "zstd",
-];
+pub const TOOLS: &[&str] = &["c++:g++", "cmake", "curl", "make", "pkg-config", "qemu-x86_64:qemu-user", "sqlite3"];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -28,15 +16,23 @@ pub struct Options {
     /// the three ways to multiply integers, and the lanes run every tier
     #[arg(long, env = "GGML_FAT_TEST_TIER", default_value = "portable,x64,haswell")]
     tiers: String,
+    /// Also install the C compilers for Windows and Arm, which a few tests of the audit need
+    #[arg(long)]
+    cross_compilers: bool,
 }
 
-pub fn run(sh: &Shell, Options { tiers }: &Options) -> Result<()> {
-    debian::need(TOOLS)?;
+pub fn run(sh: &Shell, Options { tiers, cross_compilers }: &Options) -> Result<()> {
+    let tools = [TOOLS, if *cross_compilers { &[cross::MINGW_PACKAGE, cross::ARM_PACKAGE] } else { &[] }].concat();
+    debian::need(&tools)?;
+    // A test that was compiled without its tool is compiled again when this changes.
+    sh.set_var("GGML_FAT_TEST_TOOLS", tools.join(" "));
     compiler::prepare()?;
     compiler::set("GGML_FAT_TEST_TIER", (tiers != "all").then_some(tiers.as_ref()));
-    cmd!(sh, "cargo test --workspace").run()?;
-    // The README leaves it to Cargo to choose the program.
-    cmd!(sh, "cargo run --quiet -- --version").passes()?.says("ggml-fat ").map(drop)
+    // The README's `cargo run` leaves it to Cargo to choose the program.
+    let packages = MetadataCommand::new().current_dir(root()).no_deps().exec()?.packages;
+    let defaults: Vec<_> = packages.into_iter().filter_map(|package| package.default_run).collect();
+    ensure!(defaults == ["ggml-fat"], "`cargo run` must start ggml-fat, but the default programs are {defaults:?}");
+    Ok(cmd!(sh, "cargo test --workspace").run()?)
 }
 
 #[derive(clap::Args)]

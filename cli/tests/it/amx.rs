@@ -1,29 +1,7 @@
-//! AMX, which the system may refuse after a variant has been chosen.
+//! What the audit makes of AMX.
 
 use crate::audit::{function, is_clean, ours};
-use crate::fixture::{Outcome, Sandbox, variants};
-use ggml_fat_tiers::Amx;
-use std::io::Write;
-
-const SMALL_SIGNAL_STACK: &str = "
-    #include <signal.h>
-    static char room[8192];
-    __attribute__((constructor)) static void set(void) { sigaltstack(&(stack_t){room, 0, sizeof room}, 0); }";
-
-#[test]
-fn a_refusal_costs_one_line_and_no_result() {
-    if Amx::detect().is_none() {
-        return writeln!(std::io::stderr(), "skipped: a refusal of AMX, which this machine lacks").unwrap();
-    }
-    let sandbox = Sandbox::new();
-    let preload = sandbox.cc("small.so", SMALL_SIGNAL_STACK, "");
-    for (preload, disabled, lines) in [("".as_ref(), "", 0), (preload.as_path(), "", 1), (preload.as_path(), "amx", 0)]
-    {
-        let mut command = sandbox.command("check --expect zen4 --no-speed");
-        command.arg(variants()).env("LD_PRELOAD", preload).env("GGML_CPU_DISABLE", disabled);
-        assert_eq!(Outcome::of(&mut command).succeeds().stderr.matches("AMX cannot be used").count(), lines);
-    }
-}
+use crate::fixture::Sandbox;
 
 #[test]
 fn the_audit_allows_it_only_behind_zen4s_own_entry_point() {

@@ -2,8 +2,8 @@
 
 use crate::audit::{BACKEND, finds, function, is_clean, ours};
 use crate::fixture::{Outcome, Sandbox, zip};
+use ggml_fat_needs::needs;
 use std::fs;
-use std::process::Command;
 
 const COMPILER: &str = "aarch64-linux-gnu-gcc";
 const LOWEST: &str = "p/libggml-cpu-armv8.0_1.so";
@@ -20,19 +20,18 @@ fn compile(sandbox: &Sandbox, name: &str, source: &str, flags: &str) {
     Outcome::of(&mut command).succeeds();
 }
 
-/// A folder `p` that passes, if there is a compiler.
-fn sound() -> Option<Sandbox> {
-    let found = Command::new(COMPILER).arg("--version").output();
-    found.inspect_err(|_| println!("skipped: {COMPILER} is not installed")).ok()?;
+/// A folder `p` that passes.
+fn sound() -> Sandbox {
     let sandbox = Sandbox::new();
     compile(&sandbox, LOWEST, &ours("nop", ""), "");
     is_clean(&sandbox, "");
-    Some(sandbox)
+    sandbox
 }
 
+#[needs("aarch64-linux-gnu-gcc")]
 #[test]
 fn instructions_above_the_tier_or_where_every_cpu_runs_them() {
-    let Some(sandbox) = sound() else { return };
+    let sandbox = sound();
     let plant = |source: &str, flags| compile(&sandbox, "p/libggml-cpu-armv8.2_2.so", source, flags);
     plant(&ours(SDOT, ""), "");
     is_clean(&sandbox, "");
@@ -48,9 +47,10 @@ fn instructions_above_the_tier_or_where_every_cpu_runs_them() {
     finds(&sandbox, "error", "baseline", "opening, scoring or closing");
 }
 
+#[needs("aarch64-linux-gnu-gcc")]
 #[test]
 fn only_upstreams_matrix_tier_may_use_sve() {
-    let Some(sandbox) = sound() else { return };
+    let sandbox = sound();
     let plant = |source: &str| compile(&sandbox, "p/libggml-cpu-armv8.6_1.so", source, "");
     plant(&format!("{BACKEND} {}", function("static void kernel", PTRUE)));
     is_clean(&sandbox, "");
@@ -58,9 +58,10 @@ fn only_upstreams_matrix_tier_may_use_sve() {
     finds(&sandbox, "error", "beyond-tier", "(sve)");
 }
 
+#[needs("aarch64-linux-gnu-gcc")]
 #[test]
 fn native_builds_small_pages_and_a_missing_lowest_tier() {
-    let Some(sandbox) = sound() else { return };
+    let sandbox = sound();
     compile(&sandbox, "p/app", ATOMIC, "-s");
     is_clean(&sandbox, "");
     compile(&sandbox, "p/app", ATOMIC, "-s -mcpu=neoverse-n1");
@@ -73,10 +74,11 @@ fn native_builds_small_pages_and_a_missing_lowest_tier() {
     finds(&sandbox, "error", "baseline-tier", "libggml-cpu-armv8.0_1.so");
 }
 
+#[needs("aarch64-linux-gnu-gcc")]
 #[test]
 #[cfg_attr(target_arch = "aarch64", ignore = "it packs for another machine")]
 fn its_package_has_its_name_and_is_refused_here() {
-    let Some(sandbox) = sound() else { return };
+    let sandbox = sound();
     compile(&sandbox, "p/ggml-fat", ATOMIC, "");
     let pack = |tiers: &str| {
         let mut command = sandbox.command(&format!("pack --target aarch64-unknown-linux-gnu --tiers {tiers}"));

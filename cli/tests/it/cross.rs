@@ -2,9 +2,9 @@
 
 use crate::audit::{AVX, AVX2, BACKEND, finds, function, is_clean, ours};
 use crate::fixture::{MANIFEST, Outcome, Sandbox, names};
+use ggml_fat_needs::needs;
 use std::fs;
 use std::path::PathBuf;
-use std::process::Command;
 
 const COMPILER: &str = "x86_64-w64-mingw32-gcc";
 const MAIN: &str = "int main(void) { return 0; }";
@@ -16,21 +16,18 @@ fn compile(sandbox: &Sandbox, name: &str, source: &str, flags: &str) -> PathBuf 
     output
 }
 
-/// A folder `p` that passes, if there is a compiler.
-fn sound() -> Option<Sandbox> {
-    if Command::new(COMPILER).arg("--version").output().is_err() {
-        println!("skipped: {COMPILER} is not installed");
-        return None;
-    }
+/// A folder `p` that passes.
+fn sound() -> Sandbox {
     let sandbox = Sandbox::new();
     compile(&sandbox, "p/ggml-cpu-x64.dll", &ours("nop", ""), "");
     is_clean(&sandbox, "");
-    Some(sandbox)
+    sandbox
 }
 
+#[needs("x86_64-w64-mingw32-gcc")]
 #[test]
 fn instructions_above_the_tier_or_where_every_cpu_runs_them() {
-    let Some(sandbox) = sound() else { return };
+    let sandbox = sound();
     let plant = |source: &str, flags| compile(&sandbox, "p/ggml-cpu-sandybridge.dll", source, flags);
     plant(&ours(AVX, ""), "");
     is_clean(&sandbox, "");
@@ -51,9 +48,10 @@ fn instructions_above_the_tier_or_where_every_cpu_runs_them() {
     is_clean(&sandbox, "");
 }
 
+#[needs("x86_64-w64-mingw32-gcc")]
 #[test]
 fn imports_exports_and_damage() {
-    let Some(sandbox) = sound() else { return };
+    let sandbox = sound();
     let (call, link) = ("void parallel(void); void work(void) { parallel(); }", "VCOMP140.dll");
     let runtime = compile(&sandbox, link, "void parallel(void) {}", "");
     compile(&sandbox, "p/tool.exe", &format!("{call} {MAIN}"), link);
@@ -77,9 +75,10 @@ fn imports_exports_and_damage() {
     finds(&sandbox, "error", "baseline-tier", "ggml-cpu-x64.dll");
 }
 
+#[needs("x86_64-w64-mingw32-gcc")]
 #[test]
 fn a_package_for_another_target_has_its_names_and_says_that_it_was_not_run() {
-    let Some(sandbox) = sound() else { return };
+    let sandbox = sound();
     compile(&sandbox, "p/ggml-fat.exe", MAIN, "");
     let pack = |flags: &str| {
         let mut command = sandbox.command(&format!("pack --target x86_64-pc-windows-gnu --tiers x64 {flags}"));

@@ -55,8 +55,9 @@ fn a_cache_that_cannot_be_written_is_named() {
     sandbox.run("install a.zip --cache a.zip").fails("a.zip/v1/").says("Not a directory");
 }
 
-#[test]
 #[cfg(unix)]
+#[ggml_fat_needs::needs("unshare -rm mount -t tmpfs -o noexec none .")]
+#[test]
 fn a_small_or_noexec_volume_may_be_the_temporary_folder_and_is_explained_as_the_cache() {
     let sandbox = Sandbox::new();
     sandbox.write("a.zip", package(&[("a", &noise(1, 200_000))]));
@@ -65,9 +66,6 @@ fn a_small_or_noexec_volume_may_be_the_temporary_folder_and_is_explained_as_the_
         let script = format!("mount -t tmpfs -o {options} none volume && TMPDIR=volume exec \"$0\" {flags}");
         Outcome::of(sandbox.program("/usr/bin/env", "unshare -rm sh -c").args([&script, PROGRAM]))
     };
-    if with_volume("noexec", "--version").code != Some(0) {
-        return eprintln!("SKIPPED: this user may not mount a volume in a namespace of its own");
-    }
     with_volume("noexec,size=64k", "install a.zip").succeeds();
     with_volume("noexec", "install a.zip --cache volume").fails("mounted noexec");
     with_volume("size=64k", "install a.zip --cache volume").fails("No space left");

@@ -1,8 +1,9 @@
 //! The ggml-fat command, run as users run it.
 //!
 //! The tests that need a shell or a C compiler are for Linux, and `windows` has their counterparts. For those that
-//! name x86-64's tiers, `arm` and `ci/arm` have them.
+//! name x86-64's tiers, `arm` and `cargo xtask suite arm` have them.
 
+#![allow(clippy::disallowed_methods, clippy::disallowed_types, reason = "a test may be for one system")]
 #![cfg_attr(any(windows, target_arch = "aarch64"), allow(dead_code, unused_imports))]
 
 #[cfg(all(unix, target_arch = "x86_64"))]

@@ -1,6 +1,7 @@
 //! Packing the variants alone, a ready app and a CMake project.
 
 use crate::fixture::{MANIFEST, Outcome, Sandbox, key_pair, names, variants};
+use ggml_fat_needs::needs;
 use ggml_fat_packaging::{Format, Manifest, Sha256};
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -144,6 +145,7 @@ fn levels_work_and_a_key_with_no_password_from_minisign_signs() {
     Outcome::of(sandbox.command("install --key k.pub").arg(&archive)).succeeds();
 }
 
+#[needs("cmake", "make")]
 #[test]
 fn the_sample_app_builds_the_same_anywhere_and_runs_without_its_gpu() {
     let sandbox = Sandbox::new();
@@ -165,7 +167,6 @@ fn the_sample_app_builds_the_same_anywhere_and_runs_without_its_gpu() {
 fn a_wrong_config_is_refused_with_its_cause() {
     let sandbox = Sandbox::new();
     sandbox.write("app/README", "");
-    sandbox.write("broken/CMakeLists.txt", "project(broken NONE)\nmessage(FATAL_ERROR \"no luck\")");
     for (config, words) in [
         ("name = 'a'\n\ntires = []", "line 3"),
         ("[cmake]\ntarget = []", "unknown field `target`"),
@@ -181,11 +182,19 @@ fn a_wrong_config_is_refused_with_its_cause() {
         ("extra-files = { '../a' = 'app' }", "cannot be a path in a package"),
         ("from = 'app'\nfiles = ['*.so']", "matches nothing"),
         ("from = 'app'\nflavour = 'cuda'", "no libggml-cuda.so"),
-        ("[cmake]\nsource = 'broken'", "no luck"),
     ] {
         sandbox.write("fat.toml", config);
         refuses(&sandbox, "", words);
     }
+}
+
+#[needs("cmake", "make")]
+#[test]
+fn a_project_that_cannot_be_configured_is_refused_in_cmakes_words() {
+    let sandbox = Sandbox::new();
+    sandbox.write("broken/CMakeLists.txt", "project(broken NONE)\nmessage(FATAL_ERROR \"no luck\")");
+    sandbox.write("fat.toml", "[cmake]\nsource = 'broken'");
+    refuses(&sandbox, "", "no luck");
 }
 
 #[test]

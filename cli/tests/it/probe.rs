@@ -1,6 +1,7 @@
 //! `probe` and `build`, and through them the loader's search and its variables.
 
 use crate::fixture::{Outcome, PROGRAM, Sandbox, names, variants};
+use ggml_fat_needs::needs;
 use serde_json::Value;
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -82,11 +83,9 @@ fn every_runnable_tier_is_timed() {
     assert!(rows.iter().all(|row| row["many_columns_gflops"].as_f64() > Some(0.0)));
 }
 
+#[needs("qemu-x86_64")]
 #[test]
 fn old_and_masked_cpus_get_a_tier_that_passes_its_trial() {
-    if Command::new("qemu-x86_64").arg("--version").output().is_err() {
-        return println!("skipped: qemu-x86_64 is not installed");
-    }
     let sandbox = Sandbox::new();
     put(&sandbox, "v", &["x64", "sandybridge", "haswell"]);
     for (cpu, tier, reason) in [

@@ -1,9 +1,10 @@
 //! The library of every tier: in a ggml project's build, in a package, and in the programs that we ship.
 //!
-//! The project is `small-ggml`. `ci/examples` builds real ones.
+//! The project is `small-ggml`. `cargo xtask suite examples` builds real ones.
 
 use crate::fixture::{MANIFEST, Outcome, Sandbox, names, variants};
 use ggml_fat_builder::{Builder, Target, Tier, stand_in_name};
+use ggml_fat_needs::needs;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -67,6 +68,7 @@ fn packed(sandbox: &Sandbox) -> PathBuf {
     Outcome::of(sandbox.command("install").arg(archive)).path()
 }
 
+#[needs("cmake", "make")]
 #[test]
 fn one_flag_serves_static_and_shared_builds_through_their_installation() {
     for shared in ["OFF", "ON"] {
@@ -81,6 +83,7 @@ fn one_flag_serves_static_and_shared_builds_through_their_installation() {
     }
 }
 
+#[needs("cmake", "make")]
 #[test]
 fn a_build_that_loads_its_backends_gets_a_module() {
     let (sandbox, flag) = project();
@@ -89,6 +92,7 @@ fn a_build_that_loads_its_backends_gets_a_module() {
     sandbox.run("check --no-speed build/libraries/libggml-cpu.so").succeeds();
 }
 
+#[needs("cmake", "make")]
 #[test]
 fn a_ggml_that_we_cannot_serve_stops_the_configuration() {
     let (sandbox, flag) = project();
@@ -104,6 +108,7 @@ fn a_ggml_that_we_cannot_serve_stops_the_configuration() {
     refuses("", "it builds no ggml");
 }
 
+#[needs("cmake", "make")]
 #[test]
 fn an_ordinary_linked_build_is_packed_with_every_tier() {
     let (sandbox, _) = project();
@@ -114,6 +119,7 @@ fn an_ordinary_linked_build_is_packed_with_every_tier() {
     computes(&sandbox, &package.join("bin/app"));
 }
 
+#[needs("cmake", "make")]
 #[test]
 fn an_ordinary_static_build_is_refused_with_the_file_and_the_flag() {
     let (sandbox, _) = project();

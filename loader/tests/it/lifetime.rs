@@ -2,6 +2,7 @@
 
 use crate::support::{BUILT, Folder, compile, run, says};
 use ggml_fat_loader::{Cpu, DType, Loader};
+use ggml_fat_needs::needs;
 use ggml_fat_tiers::OURS;
 use std::fs;
 use std::process::Command;
@@ -23,11 +24,9 @@ fn scoring_survives_a_thousand_short_lived_threads() {
     assert_eq!(scores(&[], 1000), expected);
 }
 
+#[needs("qemu-x86_64")]
 #[test]
 fn open_score_and_close_are_baseline() {
-    if Command::new("qemu-x86_64").arg("--version").output().is_err() {
-        return println!("skipped: qemu-x86_64 is not installed");
-    }
     assert_eq!(scores(&["qemu-x86_64", "-cpu", "qemu64,-sse3"], 3), [1, 0, 0, 0, 0, 0, 0, 0, 0, 0]);
 }
 

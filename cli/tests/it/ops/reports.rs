@@ -1,7 +1,7 @@
 //! The formats of reports.
 
 use super::Scratch;
-use std::io::Write;
+use ggml_fat_needs::needs;
 
 const NAME: &str = r#"it's "q" <&>'); DROP TABLE test_backend_ops; --"#;
 
@@ -20,12 +20,10 @@ fn the_console_has_upstreams_lines() {
         .expect(0, &[line, "\n  2/2 tests passed\n  Backend x64: OK\n", "1/1 backends passed\nOK\n"]);
 }
 
+#[needs("sqlite3")]
 #[test]
 fn sql_and_csv_load_in_sqlite_with_quotes_in_a_name() {
     let scratch = scratch();
-    if scratch.sh("command -v sqlite3").code != 0 {
-        return writeln!(std::io::stderr(), "SKIPPED: loading reports needs sqlite3").unwrap();
-    }
     scratch.planted("--test-file cases.txt --output sql --report out.csv > out.sql").expect(1, &[]);
     let name = format!("name={NAME},type=f32,");
     let rows = scratch.sh("sqlite3 -bail db < out.sql && sqlite3 db 'SELECT passed, op_params FROM test_backend_ops'");

@@ -3,7 +3,7 @@
 use crate::lanes::{Bytes, float_inputs, integer_inputs, lane, same};
 use bytemuck::cast;
 use ggml_fat_simd::{Floats, Ints, Neon};
-use ggml_fat_tiers::{Token, table, with_every_token};
+use ggml_fat_tiers::Token;
 use std::array::from_fn;
 
 fn dot(a: &[u8], x: &[u8], len: usize) -> i32 {
@@ -45,19 +45,11 @@ fn floats<T: Token>(s: Neon<T>, rows: &[[f32; 16]; 4]) {
     same("peaks", peaks, &|n| all[8 * n..][..32].iter().fold(0.0, greater));
 }
 
-#[test]
-fn on_every_tier_that_runs_here() {
-    macro_rules! check {
-        ($($token:ident)*) => {$(
-            if let Some(s) = table::$token::detect().map(Neon::new) {
-                // These are the greatest products.
-                let extremes = [[[0x80; 64], [0x81; 64], [0; 64], [0; 64]], [[0x80; 64], [0x7f; 64], [0; 64], [0; 64]]];
-                integer_inputs().iter().chain(&extremes).for_each(|input| products(s, input));
-                for input in &float_inputs() {
-                    floats(s, input);
-                }
-            }
-        )*};
+pub fn check<T: Token>(s: Neon<T>) {
+    // These are the greatest products.
+    let extremes = [[[0x80; 64], [0x81; 64], [0; 64], [0; 64]], [[0x80; 64], [0x7f; 64], [0; 64], [0; 64]]];
+    integer_inputs().iter().chain(&extremes).for_each(|input| products(s, input));
+    for input in &float_inputs() {
+        floats(s, input);
     }
-    with_every_token!(check);
 }

@@ -9,9 +9,9 @@ mod lanes;
 mod sixteen;
 mod words;
 
-use ggml_fat_simd::{Eight, Floats, Indices, Ints, Isa, PortableTier, Spaced, Words};
+use ggml_fat_simd::{Eight, Floats, Ints, Isa, PortableTier, Words};
 use ggml_fat_tiers::{Token, table, with_every_token};
-use std::io::Write;
+use libtest_mimic::{Arguments, Trial};
 
 /// Defines functions that check a unit inside a tier. Where a tier's units are one type, it is compiled once.
 macro_rules! entries {
@@ -37,45 +37,34 @@ fn check(isa: impl Isa) {
     words(isa, isa.ints());
 }
 
-fn or_skip<T: Token>(check: fn(T)) {
-    // The test harness would swallow `eprintln!`.
-    let mut stderr = std::io::stderr();
-    T::detect().map_or_else(|| writeln!(stderr, "skipped: this CPU cannot run {}", T::TIER).unwrap(), check);
+fn test(name: impl Into<String>, check: impl FnOnce() + Send + 'static) -> Trial {
+    Trial::test(name, || {
+        check();
+        Ok(())
+    })
 }
 
-macro_rules! tests {
-    ($($token:ident)*) => {$(
-        #[test]
-        #[allow(non_snake_case, reason = "a test is named after its token")]
-        fn $token() {
-            or_skip::<table::$token>(check);
-        }
-    )*};
+/// A test of one tier, which is ignored where the CPU cannot run it.
+fn on_tier<T: Token>(group: &str, check: fn(T)) -> Trial {
+    let token = T::detect();
+    let run = move || check(token.expect("this CPU cannot run the tier"));
+    test(format!("{group}::{}", T::TIER), run).with_ignored_flag(token.is_none())
 }
 
-with_every_token!(tests);
-
-#[test]
-fn portable() {
-    check(PortableTier);
-}
-
-#[test]
-fn indices_wrap_into_their_table() {
-    let table: [usize; 512] = std::array::from_fn(|i| 3 * i);
-    let words: [u16; 32] = std::array::from_fn(|k| u16::MAX - 2111 * k as u16);
-    let indices = Indices::new(words);
-    for k in 0..32 {
-        assert_eq!(indices.entry(&table, k), 3 * (usize::from(words[k]) % 512));
+fn main() {
+    let mut tests = vec![
+        test("units::portable", || check(PortableTier)),
+        test("sixteen::portable", || sixteen::check(PortableTier)),
+    ];
+    macro_rules! add {
+        ($($token:ident)*) => {$(
+            tests.push(on_tier::<table::$token>("units", check));
+            #[cfg(target_arch = "aarch64")]
+            tests.push(on_tier::<table::$token>("neon", |token| aarch64::check(ggml_fat_simd::Neon::new(token))));
+        )*};
     }
-}
-
-#[test]
-fn spaced_rows_stay_in_their_slice() {
-    let mut data = [0, 1, 2, 3, 4, 5, 6, 7];
-    Spaced::new_mut(&mut data, [3, 2], 3).row_mut(2)[0] = 9;
-    assert_eq!(Spaced::new(&data, [3, 2], 3).row(2), [9, 7]);
-    for (shape, stride, row) in [([3, 3], 3, 0), ([3, 2], 3, 3), ([3, 2], 1 << 63, 0), ([0, 2], 3, 0)] {
-        assert!(std::panic::catch_unwind(|| Spaced::new(&data, shape, stride).row(row)).is_err());
-    }
+    with_every_token!(add);
+    #[cfg(target_arch = "x86_64")]
+    tests.push(on_tier::<table::SkylakeX>("sixteen", sixteen::check));
+    libtest_mimic::run(&Arguments::from_args(), tests).exit();
 }

@@ -2,7 +2,7 @@
 
 use crate::lanes::{Bytes, integer_inputs, lane, same};
 use ggml_fat_formats::float::f16_to_f32;
-use ggml_fat_simd::{Isa, PortableTier, Sixteen};
+use ggml_fat_simd::{Isa, Sixteen};
 use std::array::from_fn;
 
 #[inline(always)]
@@ -13,7 +13,7 @@ fn block_halves<U: Sixteen, const BLOCK: usize>(u: U, input: &[Bytes; 4]) {
     });
 }
 
-fn check(isa: impl Isa<Ints: Sixteen>) {
+pub fn check(isa: impl Isa<Ints: Sixteen>) {
     #[inline(always)]
     fn primitives<U: Sixteen>(u: U, input @ [a, b, ..]: &[Bytes; 4]) {
         same("join_halves", u.join_halves(&a[32..], &b[1..33]), &|i| if i < 32 { a[32 + i] } else { b[i - 31] });
@@ -32,15 +32,4 @@ fn check(isa: impl Isa<Ints: Sixteen>) {
             || primitives(isa.ints(), input),
         );
     }
-}
-
-#[test]
-fn portable() {
-    check(PortableTier);
-}
-
-#[test]
-#[cfg(target_arch = "x86_64")]
-fn avx512() {
-    crate::or_skip::<ggml_fat_tiers::table::SkylakeX>(check);
 }

@@ -1,8 +1,10 @@
-//! The C interface, used from C: through `cc`, pkg-config and CMake. `ci/windows` builds the example for Windows.
+//! The C interface, used from C: through `cc`, pkg-config and CMake. `cargo xtask suite windows` builds the example for Windows.
 
 #![cfg(unix)]
+#![allow(clippy::disallowed_methods, clippy::disallowed_types, reason = "a test may be for one system")]
 
 use ggml_fat_builder::{Builder, Target, Tier};
+use ggml_fat_needs::needs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -34,14 +36,6 @@ fn run(command: &mut Command) -> String {
     let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     assert!(output.status.success(), "{command:?}: {}\n{stdout}{stderr}", output.status);
     stdout.into()
-}
-
-fn have(tool: &str) -> bool {
-    let found = Command::new(tool).arg("--version").output().is_ok();
-    if !found {
-        println!("skipped: {tool} is not installed");
-    }
-    found
 }
 
 fn compile(source: &str, program: PathBuf, flags: &[String]) -> PathBuf {
@@ -83,41 +77,38 @@ fn mistakes_are_errors() {
     assert_eq!(run(Command::new(program).arg(root.path().join("sdk/lib"))), "");
 }
 
+#[needs("pkg-config")]
 #[test]
 fn pkg_config_builds_the_example() {
-    if have("pkg-config") {
-        let root = project();
-        let lib = root.path().join("sdk/lib");
-        let mut ask = Command::new("pkg-config");
-        let flags = run(ask.env("PKG_CONFIG_PATH", lib.join("pkgconfig")).args(["--cflags", "--libs", "ggml-fat"]));
-        let mut flags: Vec<String> = flags.split_whitespace().map(String::from).collect();
-        flags.push(format!("-Wl,-rpath,{}", lib.display()));
-        let program = compile(&format!("{EXAMPLE}/main.c"), root.path().join("app"), &flags);
-        assert_eq!(run(&mut Command::new(program)), RESULT);
-    }
+    let root = project();
+    let lib = root.path().join("sdk/lib");
+    let mut ask = Command::new("pkg-config");
+    let flags = run(ask.env("PKG_CONFIG_PATH", lib.join("pkgconfig")).args(["--cflags", "--libs", "ggml-fat"]));
+    let mut flags: Vec<String> = flags.split_whitespace().map(String::from).collect();
+    flags.push(format!("-Wl,-rpath,{}", lib.display()));
+    let program = compile(&format!("{EXAMPLE}/main.c"), root.path().join("app"), &flags);
+    assert_eq!(run(&mut Command::new(program)), RESULT);
 }
 
+#[needs("cmake", "make")]
 #[test]
 fn cmake_builds_the_example() {
-    if have("cmake") && have("make") {
-        let root = project();
-        let build = root.path().join("build");
-        run(Command::new("cmake")
-            .args(["-S", EXAMPLE, "-B"])
-            .arg(&build)
-            .env("CMAKE_PREFIX_PATH", root.path().join("sdk")));
-        run(Command::new("cmake").arg("--build").arg(&build));
-        assert_eq!(run(&mut Command::new(build.join("c-app"))), RESULT);
-        fs::remove_dir_all(root.path().join("sdk")).unwrap();
-        assert_eq!(run(&mut Command::new(build.join("c-app-static"))), RESULT);
-    }
+    let root = project();
+    let build = root.path().join("build");
+    run(Command::new("cmake")
+        .args(["-S", EXAMPLE, "-B"])
+        .arg(&build)
+        .env("CMAKE_PREFIX_PATH", root.path().join("sdk")));
+    run(Command::new("cmake").arg("--build").arg(&build));
+    assert_eq!(run(&mut Command::new(build.join("c-app"))), RESULT);
+    fs::remove_dir_all(root.path().join("sdk")).unwrap();
+    assert_eq!(run(&mut Command::new(build.join("c-app-static"))), RESULT);
 }
 
+#[needs("c++")]
 #[test]
 fn the_header_is_valid_cpp() {
-    if have("c++") {
-        let include = concat!("-I", env!("CARGO_MANIFEST_DIR"), "/../../builder/sdk");
-        let flags = ["-fsyntax-only", "-Wall", "-Werror", include, "-xc++", &format!("{EXAMPLE}/main.c")];
-        assert_eq!(run(Command::new("c++").args(flags)), "");
-    }
+    let include = concat!("-I", env!("CARGO_MANIFEST_DIR"), "/../../builder/sdk");
+    let flags = ["-fsyntax-only", "-Wall", "-Werror", include, "-xc++", &format!("{EXAMPLE}/main.c")];
+    assert_eq!(run(Command::new("c++").args(flags)), "");
 }
