@@ -6,9 +6,10 @@ mod paired;
 
 use anyhow::{Context as _, Result, ensure};
 use clap::Parser;
+use ggml_fat_builder::Builder;
 use ggml_fat_limits::{Limits, UNCACHED_BYTES};
 use ggml_fat_loader::{Context, DType, Tensor, Variant};
-use ggml_fat_tiers::{Cpu, OURS};
+use ggml_fat_tiers::{Cpu, OURS, Tier};
 use paired::Ratio;
 use std::path::PathBuf;
 use std::time::Instant;
@@ -59,7 +60,7 @@ fn main() -> Result<()> {
     let wanted = |name: &str| options.tier.as_ref().is_none_or(|wanted| wanted.eq_ignore_ascii_case(name));
     let tier =
         *OURS.iter().rfind(|tier| wanted(tier.name) && Cpu::current().runs(tier)).context("no such tier runs here")?;
-    let dir = options.dir.clone().map_or_else(|| ggml_fat_builder::fresh_tiers(&[tier]), Ok)?;
+    let dir = options.dir.clone().map_or_else(|| build(tier), Ok)?;
     let file = |path: &PathBuf| if path.is_dir() { path.join(tier.file_name()) } else { path.clone() };
     if let Some(folder) = &options.save {
         // It is read first, so that saving a variant over itself loses nothing.
@@ -117,6 +118,13 @@ fn main() -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Brings the tier's variant up to date, and gives its folder.
+fn build(tier: &'static Tier) -> Result<PathBuf> {
+    let folder = std::env::current_exe()?.with_file_name("timed");
+    Builder::new().tiers(&[tier]).incremental(true).stage(&folder)?;
+    Ok(folder)
 }
 
 fn seconds(work: impl FnOnce()) -> f64 {

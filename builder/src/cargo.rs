@@ -34,6 +34,7 @@ pub(crate) struct Cargo<'a> {
     pub sysroot: Option<&'a Path>,
     /// The features that replace the default ones, if there are any.
     pub features: Vec<String>,
+    pub incremental: bool,
     pub quiet: bool,
 }
 
@@ -65,6 +66,10 @@ impl Cargo<'_> {
         command.env("CARGO_ENCODED_RUSTFLAGS", self.flags()?.join("\x1f".as_ref()));
         if self.sysroot.is_some() {
             command.env("CARGO_TARGET_DIR", self.target_dir()?.join("sysroot"));
+        }
+        if self.incremental {
+            command.args(["--config", "profile.release.incremental=true"]);
+            command.env("CARGO_TARGET_DIR", self.target_dir()?.join("incremental"));
         }
         let output = self.run(command)?;
         let made = Message::parse_stream(&output[..]).flatten().flat_map(|message| match message {

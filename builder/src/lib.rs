@@ -46,6 +46,7 @@ pub struct Builder {
     prebuilt: Option<PathBuf>,
     sysroot: Option<PathBuf>,
     target_dir: Option<PathBuf>,
+    incremental: bool,
     quiet: bool,
 }
 
@@ -66,6 +67,7 @@ impl Builder {
             prebuilt: folder(PREBUILT),
             sysroot: folder(SYSROOT),
             target_dir: None,
+            incremental: false,
             quiet: false,
         }
     }
@@ -105,6 +107,13 @@ impl Builder {
     /// Builds in this folder, not in the workspace's own.
     pub fn target_dir(mut self, folder: impl Into<PathBuf>) -> Self {
         self.target_dir = Some(folder.into());
+        self
+    }
+
+    /// For work on the kernels: a later build compiles only what has changed. The bytes are then not a release's, and
+    /// the build goes into `incremental` inside the target folder.
+    pub fn incremental(mut self, incremental: bool) -> Self {
+        self.incremental = incremental;
         self
     }
 
@@ -186,7 +195,15 @@ impl Builder {
         };
         let (target, target_dir) = (self.target, self.target_dir.as_deref());
         let sysroot = self.sysroot.as_deref().filter(|_| target.system == System::Linux);
-        Ok(Cargo { source, target, target_dir, sysroot, features: Vec::new(), quiet: self.quiet })
+        Ok(Cargo {
+            source,
+            target,
+            target_dir,
+            sysroot,
+            features: Vec::new(),
+            incremental: self.incremental,
+            quiet: self.quiet,
+        })
     }
 }
 
