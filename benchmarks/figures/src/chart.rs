@@ -4,7 +4,7 @@ use crate::comparison::{Comparison, Machine, Row};
 use crate::summary::{self, FAMILIES, WORKS};
 use std::collections::BTreeSet;
 
-const LEFT: f64 = 190.0;
+const LEFT: f64 = 220.0;
 const TOP: f64 = 104.0;
 const PANEL: f64 = 220.0;
 /// The room in a panel for the number after its longest bar.

@@ -47,8 +47,12 @@ pub fn headline(comparison: &Comparison) -> String {
     table(&columns, 1, &summary::headline(comparison))
 }
 
-pub fn families() -> String {
-    table(&["Name", "Has the shape of"], 2, &FAMILIES.map(|(name, model)| vec![format!("`{name}`"), model.into()]))
+/// The families that have a row on some CPU.
+pub fn families(comparisons: &[Comparison]) -> String {
+    let has_row = |name: &str| comparisons.iter().flat_map(Comparison::rows).any(|row| row.subject.model == name);
+    let measured = FAMILIES.into_iter().filter(|family| has_row(family.0));
+    let rows: Vec<_> = measured.map(|(name, model)| vec![format!("`{name}`"), model.into()]).collect();
+    table(&["Name", "Has the shape of"], 2, &rows)
 }
 
 fn describe(run: &Run) -> String {

@@ -43,7 +43,7 @@ pub fn stale() -> Result<Vec<(PathBuf, String)>> {
     let caption = format!("Each figure is our speed divided by the other's, on {threads} threads of the {cpu}.\n");
     let mut blocks = BTreeMap::from([
         ("headline".to_owned(), format!("{}\n{caption}", markdown::headline(fullest))),
-        ("families".to_owned(), markdown::families()),
+        ("families".to_owned(), markdown::families(&comparisons)),
         ("cpus".to_owned(), comparisons.iter().map(markdown::section).collect::<Vec<_>>().join("\n")),
     ]);
     for path in store::files(&root().join("benchmarks/results/tables"), "json")? {

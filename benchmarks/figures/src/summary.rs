@@ -3,13 +3,17 @@
 use crate::comparison::{Comparison, Row};
 
 /// Today's model families, by their names in `benchmarks/compare`, and the models whose shapes they have.
-pub const FAMILIES: [(&str, &str); 8] = [
+pub const FAMILIES: [(&str, &str); 12] = [
     ("experts", "Qwen3-30B-A3B"),
+    ("experts-skewed", "Qwen3-30B-A3B, skewed router"),
     ("delta", "Qwen3.5-4B"),
     ("delta-experts", "Qwen3.5-35B-A3B"),
     ("gpt-oss", "gpt-oss-20b"),
     ("latent", "GLM-4.7-Flash"),
     ("gemma", "Gemma 3 1B"),
+    ("gemma4", "Gemma 4 26B-A4B"),
+    ("nemotron", "Nemotron 3 Nano"),
+    ("rwkv", "RWKV-7 1.5B"),
     ("mamba", "Mamba 2"),
     ("shortconv", "LFM2"),
 ];
