@@ -15,7 +15,12 @@ pub fn decode<T: Isa>(isa: T, dtype: DType, bytes: &[u8], out: &mut [f32]) {
         DType::BF16 => enter!(isa, widen(s, bytes, values, inlined!(|from| s.load_bf16(from)))),
         DType::F8_E4M3 => enter!(isa, widen_e4m3(isa.eight(), bytes, values)),
         DType::F8_E5M2 => enter!(isa, widen_e5m2(isa.eight(), bytes, values)),
-        _ => with_block!(dtype, B, enter!(isa, blocks::decode::<T, B>(isa, bytes, values)), 0),
+        _ => with_block!(
+            dtype,
+            B,
+            enter!(isa, blocks::decode::<T, B>(isa, bytes, values)),
+            super::spans::decode(isa, dtype, bytes, values)
+        ),
     };
     if done < out.len() {
         dtype.dequantize(&bytes[dtype.row_bytes(done)..], &mut out[done..]);
@@ -35,6 +40,7 @@ pub fn encode<T: Isa>(isa: T, dtype: DType, x: &[f32], bytes: &mut [u8]) {
         DType::Q4_1 => enter!(isa, super::narrow::encode::<_, 4, true>(isa.eight(), dtype, x, to)),
         DType::Q5_0 => enter!(isa, super::narrow::encode::<_, 5, false>(isa.eight(), dtype, x, to)),
         DType::Q5_1 => enter!(isa, super::narrow::encode::<_, 5, true>(isa.eight(), dtype, x, to)),
+        DType::IQ4_NL => enter!(isa, super::table::encode(isa.eight(), x, to)),
         _ => 0,
     };
     if done < x.len() {

@@ -289,6 +289,37 @@ fn q8_0_rounds_ties_to_even_and_decodes_as_the_format_does() {
 }
 
 #[test]
+fn every_quantised_type_decodes_as_its_format_does() {
+    for dtype in DType::ALL.iter().filter(|dtype| dtype.is_quantized() && dtype.can_quantize()) {
+        let mut bytes = vec![0; dtype.row_bytes(512)];
+        dtype.quantize(&noise(2, 512), &mut bytes);
+        let expected = written(512, |out| dtype.dequantize(&bytes, out));
+        for k in runnable() {
+            assert_eq!(written(512, |out| k.decode(*dtype, &bytes, out)), expected, "{dtype} on {}", k.tier());
+        }
+    }
+}
+
+#[test]
+fn iq4_nl_gives_the_extreme_the_lowest_entry_and_fits_the_scale() {
+    use ggml_fat_formats::codebook::IQ4;
+    // The first block is the table times -1/4, with a value just on each side of a midpoint. The second has both extremes.
+    let mut x: Vec<f32> = (0..64).map(|i| -0.25 * f32::from(IQ4[i % 16])).collect();
+    (x[24], x[25], x[32], x[48]) = (-0.25 * 6.99, -0.25 * 7.0, -31.75, 31.75);
+    for k in runnable() {
+        let mut bytes = vec![0xff; DType::IQ4_NL.row_bytes(96)];
+        k.encode(DType::IQ4_NL, &[&x[..], &[0.0; 32]].concat(), &mut bytes);
+        let decoded = written(96, |out| k.decode(DType::IQ4_NL, &bytes, out));
+        assert!((0..32).all(|i| decoded[i] == x[i % 16]), "{}: {decoded:?}", k.tier());
+        assert!(
+            decoded[32] < -31.0 && (28.0..31.0).contains(&decoded[48]) && decoded[64..] == [0.0; 32],
+            "{}",
+            k.tier()
+        );
+    }
+}
+
+#[test]
 fn every_e4m3_byte_decodes_as_the_format_does() {
     // Each code comes in a whole vector, and some again in the tail.
     let bytes: Vec<u8> = (0..=255).chain(120..131).collect();
