@@ -3,7 +3,7 @@
 //! An argument such as `expert generation` picks rows. With `jobs` as well, each job's part in a row is listed.
 
 use ggml_fat_engine::{Engine, Kernels, NoHost, Node};
-use ggml_fat_scaling::{Design, Job, Machine, Model, Replayed, Shape, replay};
+use ggml_fat_scaling::{Job, Machine, Model, Replayed, Shape, replay};
 
 const DENSE: Shape =
     Shape { layers: 36, width: 4096, heads: [32, 8], inner: 12288, experts: None, vocabulary: 151_936 };
@@ -22,27 +22,24 @@ fn kernels() -> &'static dyn Kernels {
     ggml_fat_kernels::for_tier(<Tier as ggml_fat_tiers::Token>::detect().expect("this CPU cannot run the tier"))
 }
 
-/// Graphs on one machine in one design, with the least time seen for each task.
+/// Graphs on one machine, with the least time seen for each task.
 struct Trial {
     machine: Machine,
-    design: Design,
     graphs: [(Engine, Vec<Job>); 2],
 }
 
 impl Trial {
-    fn new([threads, nodes]: [usize; 2], design: Design) -> Self {
-        let machine = Machine::new(threads, if design == Design::Tree { nodes } else { 1 });
-        Self { machine, design, graphs: [(); 2].map(|()| (Engine::new(kernels()), Vec::new())) }
+    fn new([threads, nodes]: [usize; 2]) -> Self {
+        let machine = Machine::new(threads, nodes);
+        Self { machine, graphs: [(); 2].map(|()| (Engine::new(kernels()), Vec::new())) }
     }
 
-    /// The released design took each node alone. The first round of a plan also places the weights.
+    /// The first round of a plan also places the weights.
     fn time(&mut self, graphs: &[Vec<Node>; 2]) {
         for (nodes, (engine, best)) in graphs.iter().zip(&mut self.graphs) {
-            let jobs = self.machine.record(|| {
-                for nodes in nodes.chunks(if self.design == Design::Tree { nodes.len() } else { 1 }) {
-                    engine.load(nodes).and_then(|()| engine.run_on(&self.machine, &NoHost)).unwrap();
-                }
-            });
+            let jobs = self
+                .machine
+                .record(|| engine.load(nodes).and_then(|()| engine.run_on(&self.machine, &NoHost)).unwrap());
             if jobs.len() != best.len() {
                 best.clone_from(&jobs);
             }
@@ -55,14 +52,14 @@ impl Trial {
 
     /// The whole model's time, and its two layers.
     fn replay(&self, shape: Shape) -> (f64, Replayed) {
-        let [layers, head] = self.graphs.each_ref().map(|(_, jobs)| replay(jobs, &self.machine, self.design));
+        let [layers, head] = self.graphs.each_ref().map(|(_, jobs)| replay(jobs, &self.machine));
         (layers.time * (shape.layers / 2) as f64 + head.time, layers)
     }
 
     fn list_jobs(&self) {
         for job in &self.graphs[0].1 {
             let work: f64 = job.tasks.iter().map(|work| work.time).sum();
-            let Replayed { time, bytes, .. } = replay(std::slice::from_ref(job), &self.machine, self.design);
+            let Replayed { time, bytes, .. } = replay(std::slice::from_ref(job), &self.machine);
             let (threads, tasks, before, [read, far]) =
                 (job.threads, job.tasks.len(), job.before, bytes.map(|n| n >> 10));
             print!(
@@ -78,7 +75,7 @@ fn main() {
     let (lists, words): (Vec<_>, Vec<_>) =
         std::env::args().skip(1).filter(|word| word != "--bench").partition(|word| word == "jobs");
     println!("Modelled from tasks timed on {}, tier {}", ggml_fat_tiers::Cpu::brand(), kernels().tier());
-    println!("{:18} threads nodes  tokens/s  scaling released  waits/layer  far bytes", "");
+    println!("{:18} threads nodes  tokens/s  scaling  waits/layer  far bytes", "");
     for (name, shape) in [("dense", DENSE), ("expert", EXPERT)] {
         let model = std::cell::LazyCell::new(|| Model::new(shape, KEYS));
         for (load, tokens, rounds) in [("prompt", KEYS, 3), ("generation", 1, 8)] {
@@ -86,18 +83,17 @@ fn main() {
             if !words.iter().all(|word| row.contains(word)) {
                 continue;
             }
-            let (graphs, mut alone) = ([model.layers(tokens, KEYS), model.head()], Trial::new([1, 1], Design::Tree));
-            let mut trials =
-                MACHINES.map(|machine| [Design::Tree, Design::Flat].map(|design| Trial::new(machine, design)));
+            let (graphs, mut alone) = ([model.layers(tokens, KEYS), model.head()], Trial::new([1, 1]));
+            let mut trials = MACHINES.map(Trial::new);
             for _ in 0..rounds {
-                trials.as_flattened_mut().iter_mut().chain([&mut alone]).for_each(|trial| trial.time(&graphs));
+                trials.iter_mut().chain([&mut alone]).for_each(|trial| trial.time(&graphs));
             }
-            for ([threads, nodes], [planned, released]) in MACHINES.into_iter().zip(trials) {
+            for ([threads, nodes], planned) in MACHINES.into_iter().zip(trials) {
                 let (perfect, (time, layers)) = (alone.replay(shape).0 / threads as f64, planned.replay(shape));
-                let [ours, theirs] = [time, released.replay(shape).0].map(|time| 100.0 * perfect / time);
+                let ours = 100.0 * perfect / time;
                 let (rate, waits) = (1e9 * tokens as f64 / time, layers.waits as f64 / 2.0);
                 let far = 100.0 * layers.bytes[1] as f64 / layers.bytes[0] as f64;
-                println!("{row:18} {threads:7} {nodes:5} {rate:9.0} {ours:7.1}% {theirs:7.1}% {waits:12} {far:9.1}%");
+                println!("{row:18} {threads:7} {nodes:5} {rate:9.0} {ours:7.1}% {waits:12} {far:9.1}%");
                 if !lists.is_empty() {
                     planned.list_jobs();
                 }

@@ -1,6 +1,6 @@
 //! A team that has any number of threads on paper, and runs all their tasks on the caller.
 
-use ggml_fat_engine::{Result, Scratch, Task, Team, Tensor, share};
+use ggml_fat_engine::{Failure, Outcome, Result, Scratch, Step, Steps, Team, share};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Mutex;
@@ -18,15 +18,17 @@ pub struct Work {
     pub bytes: [usize; NODES],
 }
 
-/// Tasks that were given to the team at once.
+/// The tasks of one step.
 #[derive(Clone, Default)]
 pub struct Job {
-    /// The nanoseconds that the caller had spent alone since the job before.
+    /// The nanoseconds that one worker had spent alone since the job before.
     pub before: f64,
     /// How many threads it was for.
     pub threads: usize,
     /// The tasks.
     pub tasks: Vec<Work>,
+    /// Whether the caller goes on alone after it.
+    pub ends_walk: bool,
 }
 
 /// A machine whose nodes have equal cores.
@@ -56,8 +58,29 @@ impl Machine {
         compute();
         self.read.lock().unwrap().clear();
         let (jobs, ended) = &mut *self.jobs.lock().unwrap();
-        jobs.push(Job { before: ended.elapsed().as_nanos() as f64, threads: 1, tasks: Vec::new() });
+        jobs.push(Job { before: ended.elapsed().as_nanos() as f64, threads: 1, ..Job::default() });
         std::mem::take(jobs)
+    }
+
+    /// Times a step's tasks. The last worker goes first, so that none profits from what its neighbour prefetched past its own rows.
+    fn take(&self, steps: &dyn Steps, step: usize, scratch: &mut Scratch) -> Result {
+        let Step { threads, tasks: count } = steps.step(step);
+        // Timing each of the caller's small steps would add much to them.
+        if threads <= 1 && self.threads > 1 {
+            return (0..count).try_for_each(|index| steps.run(step, index, index == 0, scratch));
+        }
+        let (jobs, ended) = &mut *self.jobs.lock().unwrap();
+        let (before, mut tasks) = (ended.elapsed().as_nanos() as f64, vec![Work::default(); count]);
+        for own in (0..threads).rev().map(|thread| share(count, thread, threads)) {
+            for index in own.clone() {
+                let start = Instant::now();
+                steps.run(step, index, index == own.start, scratch)?;
+                tasks[index] = Work { time: start.elapsed().as_nanos() as f64, bytes: self.take_reads() };
+            }
+        }
+        jobs.push(Job { before, threads: threads.max(1), tasks, ends_walk: step + 1 == steps.count() });
+        *ended = Instant::now();
+        Ok(())
     }
 
     /// Memory that was never placed is on node 0, where a program that loads its weights leaves them.
@@ -84,23 +107,12 @@ impl Team for Machine {
         &self.homes
     }
 
-    /// The last thread goes first, so that none profits from what its neighbour prefetched past its own rows.
-    fn run(&self, threads: usize, count: usize, task: &Task) -> Result {
-        // Timing each of the caller's small jobs would add much to them.
-        if threads <= 1 && self.threads > 1 {
-            return (0..count).try_for_each(|index| task(index, &mut self.scratch.lock().unwrap()));
-        }
-        let (jobs, ended) = &mut *self.jobs.lock().unwrap();
-        let before = ended.elapsed().as_nanos() as f64;
-        let (mut tasks, scratch) = (vec![Work::default(); count], &mut *self.scratch.lock().unwrap());
-        for index in (0..threads).rev().flat_map(|thread| share(count, thread, threads)) {
-            let start = Instant::now();
-            task(index, scratch)?;
-            tasks[index] = Work { time: start.elapsed().as_nanos() as f64, bytes: self.take_reads() };
-        }
-        jobs.push(Job { before, threads: threads.max(1), tasks });
-        *ended = Instant::now();
-        Ok(())
+    fn walk(&self, steps: &dyn Steps) -> Outcome {
+        let scratch = &mut *self.scratch.lock().unwrap();
+        (0..steps.count()).try_for_each(|step| {
+            let done = self.take(steps, step, scratch).and_then(|()| steps.close(step)).and_then(|()| steps.watch());
+            done.map_err(|error| Failure { node: step, error })
+        })
     }
 
     fn place(&self, runs: &[&[u8]], home: usize) -> std::io::Result<()> {
@@ -109,8 +121,7 @@ impl Team for Machine {
         Ok(())
     }
 
-    fn reads(&self, weights: &Tensor, [i2, i3]: [usize; 2], rows: Range<usize>) {
-        let start = weights.address() + i2 * weights.nb[2] + i3 * weights.nb[3];
-        self.read.lock().unwrap().push(start + rows.start * weights.nb[1]..start + rows.end * weights.nb[1]);
+    fn reads(&self, addresses: Range<usize>) {
+        self.read.lock().unwrap().push(addresses);
     }
 }

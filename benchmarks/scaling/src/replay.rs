@@ -2,6 +2,7 @@
 
 use crate::{Job, Machine};
 use ggml_fat_engine::{Team, share, tree};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// The threads that share a level 3 cache.
@@ -9,17 +10,6 @@ const NEIGHBOURS: usize = 8;
 /// The nanoseconds that a cache line takes between two of those, and between any others.
 const NEAR: f64 = 40.0;
 const FAR: f64 = 110.0;
-
-/// How a job reaches the threads.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Design {
-    /// Down a tree and back up. An offer costs its maker a line, and arrives two lines later. A look at a partner's
-    /// tasks costs one, and the news that a thread has finished costs two.
-    Tree,
-    /// As in release 0.1.0: the caller passes over all the workers twice before the job and once after it, at a line
-    /// each. A thread takes tasks from any other, here at no cost.
-    Flat,
-}
 
 /// What some jobs came to.
 #[derive(Clone, Copy, Default)]
@@ -33,11 +23,10 @@ pub struct Replayed {
 }
 
 /// Replays jobs one after another.
-pub fn replay(jobs: &[Job], machine: &Machine, design: Design) -> Replayed {
+pub fn replay(jobs: &[Job], machine: &Machine) -> Replayed {
     let mut total = Replayed::default();
     for job in jobs {
-        let time = Replay { job, machine, design }.run(&mut total.bytes);
-        total.time += job.before + time;
+        total.time += job.before + Replay { job, machine }.run(&mut total.bytes);
         total.waits += usize::from(job.threads > 1);
     }
     total
@@ -46,81 +35,86 @@ pub fn replay(jobs: &[Job], machine: &Machine, design: Design) -> Replayed {
 struct Replay<'a> {
     job: &'a Job,
     machine: &'a Machine,
-    design: Design,
+}
+
+/// A counter of finished tasks, on a line that one worker has at a time.
+#[derive(Default)]
+struct Counter {
+    done: usize,
+    free_from: f64,
 }
 
 impl Replay<'_> {
-    fn seat(&self, rank: usize) -> usize {
-        tree::seat(rank, self.job.threads, self.machine.threads())
+    fn worker(&self, rank: usize) -> usize {
+        tree::worker(rank, self.job.threads, self.machine.threads())
     }
 
     fn home(&self, rank: usize) -> usize {
-        tree::home(self.seat(rank), self.machine.homes())
+        tree::home(self.worker(rank), self.machine.homes())
     }
 
     fn line(&self, a: usize, b: usize) -> f64 {
-        if self.seat(a) / NEIGHBOURS == self.seat(b) / NEIGHBOURS { NEAR } else { FAR }
+        if self.worker(a) / NEIGHBOURS == self.worker(b) / NEIGHBOURS { NEAR } else { FAR }
     }
 
-    /// The caller's pass over the workers up to one.
-    fn pass(&self, last: usize) -> f64 {
-        (1..=last).map(|worker| self.line(0, worker)).sum()
+    fn tasks(&self, ranks: &Range<usize>) -> Range<usize> {
+        let own = |rank| share(self.job.tasks.len(), rank, self.job.threads);
+        own(ranks.start).start..own(ranks.end - 1).end
     }
 
-    /// When each rank starts on its tasks.
-    fn starts(&self) -> Vec<f64> {
-        let threads = self.job.threads;
-        if self.design == Design::Flat {
-            let start = |rank| self.pass(threads - 1) + self.pass(if rank == 0 { threads - 1 } else { rank });
-            return (0..threads).map(start).collect();
-        }
-        let mut clocks = vec![0.0; threads];
-        for rank in 0..threads {
-            for led in tree::led(rank, threads).rev() {
-                clocks[rank] += self.line(rank, led);
-                clocks[led] = clocks[rank] + 2.0 * self.line(rank, led);
+    /// When a rank starts on its tasks. The opener takes the notice's line from its readers, the caches that have it then double with each
+    /// transfer, a neighbour passes it on, and the first claim takes a line back from a partner.
+    fn start(&self, rank: usize) -> f64 {
+        let caches_before = self.worker(rank) / NEIGHBOURS;
+        self.line(0, self.job.threads - 1)
+            + FAR * f64::from((caches_before + 1).next_power_of_two().ilog2())
+            + 2.0 * NEAR
+    }
+
+    /// Adds tasks of a share to the counters, from some time on. Gives the time after that.
+    fn count(&self, counters: &mut BTreeMap<[usize; 2], Counter>, share: usize, mut done: usize, mut time: f64) -> f64 {
+        for (level, ranks) in tree::groups(share, self.job.threads).enumerate() {
+            let (counter, total) = (counters.entry([level, ranks.start]).or_default(), self.tasks(&ranks).len());
+            time = time.max(counter.free_from) + self.line(ranks.start, ranks.end - 1);
+            *counter = Counter { done: counter.done + done, free_from: time };
+            if counter.done < total {
+                break;
             }
+            done = total;
         }
-        clocks
+        time
     }
 
     fn run(&self, bytes: &mut [usize; 2]) -> f64 {
-        let (threads, is_tree, mut clocks) = (self.job.threads, self.design == Design::Tree, self.starts());
-        let own = |rank| share(self.job.tasks.len(), rank, threads);
+        let (threads, own) = (self.job.threads, |rank| self.tasks(&(rank..rank + 1)));
+        let mut clocks: Vec<f64> = (0..threads).map(|rank| if threads > 1 { self.start(rank) } else { 0.0 }).collect();
         let mut shares: Vec<Range<usize>> = (0..threads).map(own).collect();
-        // The shares that each rank will still look at, last first.
-        let sources = |rank: usize| {
-            let others: Vec<_> = if is_tree {
-                tree::partners(rank, threads).collect()
-            } else {
-                (1..threads).map(|step| (rank + step) % threads).collect()
-            };
-            others.into_iter().rev().chain([rank]).collect()
-        };
-        let mut sources: Vec<Vec<usize>> = (0..threads).map(sources).collect();
+        // The shares that each rank will still look at, last first, and how many tasks it has done of the last.
+        let sources =
+            |rank: usize| tree::partners(rank, threads).collect::<Vec<_>>().into_iter().rev().chain([rank]).collect();
+        let (mut sources, mut done): (Vec<Vec<usize>>, _) = ((0..threads).map(sources).collect(), vec![0; threads]);
+        let (mut counters, mut end) = (BTreeMap::new(), 0_f64);
         while let Some(rank) =
             (0..threads).filter(|&rank| !sources[rank].is_empty()).min_by(|&a, &b| clocks[a].total_cmp(&clocks[b]))
         {
             let Some(other) = sources[rank].pop() else { break };
-            let abroad = is_tree && self.home(other) != self.home(rank);
-            clocks[rank] += if is_tree && other != rank { self.line(rank, other) } else { 0.0 };
+            let abroad = self.home(other) != self.home(rank);
+            clocks[rank] += if other == rank { 0.0 } else { self.line(rank, other) };
             if shares[other].len() > if abroad { tree::left_abroad(own(other).len()) } else { 0 } {
                 let work = self.job.tasks[shares[other].start];
                 shares[other].start += 1;
                 sources[rank].push(other);
-                clocks[rank] += work.time;
+                (clocks[rank], done[rank]) = (clocks[rank] + work.time, done[rank] + 1);
                 let all: usize = work.bytes.iter().sum();
                 *bytes = [bytes[0] + all, bytes[1] + all - work.bytes[self.home(rank)]];
+            } else if done[rank] > 0 {
+                if threads > 1 {
+                    clocks[rank] = self.count(&mut counters, other, std::mem::take(&mut done[rank]), clocks[rank]);
+                }
+                end = end.max(clocks[rank]);
             }
         }
-        if !is_tree {
-            return clocks.into_iter().fold(0.0, f64::max) + self.pass(threads - 1);
-        }
-        for rank in (0..threads).rev() {
-            for led in tree::led(rank, threads) {
-                clocks[rank] = (clocks[rank] + self.line(rank, led)).max(clocks[led] + 2.0 * self.line(rank, led));
-            }
-        }
-        clocks[0]
+        // At the end of a walk, the closer takes the notice's line, and then the caller does.
+        end + if self.job.ends_walk && threads > 1 { 2.0 * self.line(0, threads - 1) } else { 0.0 }
     }
 }

@@ -43,6 +43,13 @@ pub struct Failure {
     pub error: Error,
 }
 
+impl Failure {
+    /// The same, counted from so many nodes earlier.
+    pub(crate) fn after(self, nodes: usize) -> Self {
+        Self { node: nodes + self.node, ..self }
+    }
+}
+
 impl From<Error> for Failure {
     /// Blames the first node.
     fn from(error: Error) -> Self {

@@ -1,44 +1,39 @@
-//! Tensors, operators, the plan, its executor and the thread pool.
+//! Tensors, threads, the block product, operators, the plan and its executor.
 //!
-//! Nothing here is generic over the tier: the loops come from a [`Kernels`] table. A graph becomes a [`Plan`] of
-//! stages, the calling thread takes those in turn, and a stage with enough work shares it with the [`Pool`].
+//! Nothing here is generic over the tier: the loops come from a [`Kernels`] table. The modules are layers, and each uses
+//! only those that are declared before it. `docs/executor.md` describes how they work together.
 
-mod account;
-mod attention;
-mod context;
-mod conv;
-mod countdown;
 mod error;
-mod graph;
-mod host;
-mod matmul;
-mod node;
-mod op;
-mod ops;
-mod packed;
-mod pages;
+
+mod tensors;
+
+mod threads;
+
+mod tasks;
+
+mod product;
+
+mod attention;
+
+mod nodes;
+
+#[forbid(unsafe_code)]
+mod operators;
+
 mod plan;
-mod pool;
-mod scratch;
-mod spare;
-mod spelled;
-mod team;
-mod tensor;
-mod trail;
 
-pub use account::{Account, Spent};
+mod executor;
+
 pub use error::{Error, Failure, Outcome, Result};
+pub use executor::{Account, Engine, Host, NoHost, Spent};
 pub use ggml_fat_kernels::Kernels;
-pub use graph::Engine;
-pub use host::{Host, NoHost};
-pub use node::{MAX_SOURCES, Node, PARAMS};
-pub use op::Op;
-pub use packed::Packer;
+pub use nodes::{MAX_SOURCES, Op, PARAMS};
 pub use plan::{Plan, Revision, Stage};
-pub use pool::{Cap, Limit, Numa, Pool, PoolOptions, tree};
-pub use scratch::Scratch;
-pub use team::{Task, Team, share};
-pub use tensor::{Storage, Tensor};
+pub use product::Packer;
+pub use tensors::Storage;
+pub use threads::{Cap, Limit, Numa, Pool, PoolOptions, Scratch, Step, Steps, Team, share, tree, walk_alone};
 
-pub(crate) use context::Context;
-pub(crate) use error::require;
+/// A view of the host's memory, which stays valid for as long as its maker [promised](tensors::Tensor::new).
+pub type Tensor = tensors::Tensor<'static>;
+/// An operator applied to the host's tensors.
+pub type Node = nodes::Node<'static>;

@@ -74,6 +74,17 @@ impl<'a> Mapped<'a> {
             unsafe { advise(start..end, libc::MADV_DONTNEED) };
         }
     }
+
+    /// Gives back all the bytes, and keeps them from coming back with their neighbours. The system maps up to 2 MiB of a file
+    /// when one byte is read, but never across a change of advice, so a small tensor between two large ones then takes only its own pages.
+    pub fn retire(self) {
+        let Range { start, end } = self.bytes.as_ptr_range();
+        // SAFETY: this changes no byte.
+        unsafe {
+            advise(start.addr().next_multiple_of(page())..end.addr() - end.addr() % page(), libc::MADV_NOHUGEPAGE)
+        };
+        self.give_back(self.bytes);
+    }
 }
 
 /// Reading a byte of a file may bring back so many of those on either side, which were given back already.
@@ -127,7 +138,7 @@ mod tests {
         };
         assert!(shared == private && resident() == LEN);
         let tensor = &shared[LEN / 4..LEN / 2];
-        Mapped::of(tensor).unwrap().give_back(tensor);
+        Mapped::of(tensor).unwrap().retire();
         assert!(resident() == 0 && shared == private);
     }
 }

@@ -42,6 +42,11 @@ impl<'a> Mapped<'a> {
             unsafe { VirtualUnlock(part.as_ptr().cast(), part.len()) };
         }
     }
+
+    /// Gives back all the bytes.
+    pub fn retire(self) {
+        self.give_back(self.0);
+    }
 }
 
 /// The total size of the files that this process has open and that start with `magic`.

@@ -3,6 +3,7 @@
 use super::context::{self, Context};
 use super::device::Device;
 use super::graph::{self, Setup};
+use super::repeat::LastGraph;
 use super::threads;
 use super::types::{AbortCallback, DEFAULT_THREADS, Handle, Tensor, status};
 use super::uses::Uses;
@@ -43,7 +44,7 @@ pub(super) struct Backend {
     context: Arc<Context>,
     own_pool: Pool,
     settings: Mutex<Settings>,
-    engine: Mutex<Engine>,
+    engine: Mutex<(Engine, LastGraph)>,
 }
 
 impl Backend {
@@ -64,7 +65,8 @@ impl Backend {
             words[device.host.dialect.word(field)] = value;
         }
         let settings = Settings { threads: None, pool: Weak::new(), abort: None, reference: false };
-        let (own_pool, engine) = (threads::pool(PoolOptions::default()), Engine::new(device.kernels).into());
+        let (own_pool, engine) =
+            (threads::pool(PoolOptions::default()), (Engine::new(device.kernels), LastGraph::default()).into());
         Box::into_raw(Box::new(Self { words, device, context, own_pool, settings: settings.into(), engine })).cast()
     }
 
@@ -87,7 +89,7 @@ impl Backend {
     }
 
     /// Runs `work` with the current settings, and gives its status.
-    pub fn with_setup(&self, work: impl FnOnce(&mut Engine, &Setup) -> i32) -> i32 {
+    pub fn with_setup(&self, work: impl FnOnce(&mut (Engine, LastGraph), &Setup) -> i32) -> i32 {
         guarded(status::FAILED, || {
             let Settings { threads, pool, abort, reference } = self.settings().clone();
             let (abort, shared) = (abort.or(self.context.abort()), pool.upgrade());
@@ -114,7 +116,7 @@ pub(super) unsafe extern "C" fn graph_compute(backend: &Backend, graph: Handle) 
     backend.with_setup(|engine, setup| {
         // SAFETY: the host passes its own graph, and waits.
         let (nodes, uses) = unsafe { (setup.host.nodes(graph), setup.host.uses(graph)) };
-        graph::compute(engine, nodes, uses, setup)
+        graph::compute(engine, nodes, &uses, setup)
     })
 }
 
@@ -129,5 +131,5 @@ unsafe extern "C" fn plan_create(backend: &Backend, graph: Handle) -> Option<Box
 extern "C" fn plan_free(_: &Backend, _: Option<Box<KeptGraph>>) {}
 
 extern "C" fn plan_compute(backend: &Backend, graph: &KeptGraph) -> i32 {
-    backend.with_setup(|engine, setup| graph::compute(engine, graph.0.iter().copied(), Uses::default(), setup))
+    backend.with_setup(|engine, setup| graph::compute(engine, graph.0.iter().copied(), &Uses::default(), setup))
 }

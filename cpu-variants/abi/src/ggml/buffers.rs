@@ -30,6 +30,8 @@ imports!(optional struct Calls {
 
 /// Set to 0, it leaves every weight where the host has it.
 const PACK_VARIABLE: &str = "GGML_FAT_PACK";
+/// The name by which llama.cpp asks about an output matrix that is also the embeddings.
+const TIED: &[u8] = b"token_embd.weight\0";
 /// More words than any host's table has.
 const WORDS: usize = 32;
 /// The alignment of tensors: that of a cache line, so that no vector lies across two.
@@ -135,7 +137,7 @@ impl PackedType {
     }
 
     #[inline]
-    fn holds_buffer(&self, buffer: Handle) -> bool {
+    pub fn holds_buffer(&self, buffer: Handle) -> bool {
         // SAFETY: a buffer is null or a host's, and this is the word of its type in this host.
         !buffer.is_null() && self.is(unsafe { *buffer.cast::<Handle>().add(self.slots.of_buffer[7]) })
     }
@@ -154,7 +156,9 @@ impl PackedType {
     pub fn admits(&self, weights: &Tensor) -> bool {
         let bytes = weights.nb[3].saturating_mul(weights.ne[3] as usize);
         let line = "weights stay mapped, not packed, since the model would leave too little memory free";
+        // Looking tokens up needs the file's rows, so a packed copy of tied embeddings would hold them in memory twice.
         self.packed_type(weights).is_some()
+            && !weights.name.starts_with(TIED)
             && (self.budget.admits(weights.name, bytes, Room::now) || {
                 self.device.host.log_once(Level::Info, line);
                 false
@@ -204,7 +208,7 @@ impl PackedType {
         let used = |part: &[u8]| file.iter().for_each(|file| file.give_back(part));
         // SAFETY: the caller's promise.
         packer.write(unsafe { &mut *packed }, start + offset, plain, &used).expect("packing cannot fail");
-        used(plain);
+        file.into_iter().for_each(model_memory::Mapped::retire);
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::ahead::Reordered;
 use super::buffers::Usage;
+use super::repeat::LastGraph;
 use super::translate::{self, Cause, Chore};
 use super::types::{AbortCallback, CustomOp, Handle, Level, Tensor, status};
 use super::uses::Uses;
@@ -53,6 +54,10 @@ impl engine::Host for Setup<'_> {
 }
 
 impl Setup<'_> {
+    fn goes_singly(&self) -> bool {
+        self.reference || self.recorder.is_some()
+    }
+
     pub fn run_one(&self, engine: &mut Engine, node: &Node) -> Result<(), Error> {
         engine.compute(std::slice::from_ref(node), self.pool, self.threads, self).map_err(|failure| failure.error)
     }
@@ -89,12 +94,23 @@ type Fault<'a> = (&'a Tensor, Cause<'a>);
 
 /// Computes a graph's nodes, and gives ggml's status.
 pub(super) fn compute<'a>(
-    engine: &mut Engine,
+    (engine, last): &mut (Engine, LastGraph),
     graph: impl Iterator<Item = &'a Tensor> + Clone,
-    uses: Uses<'a>,
+    uses: &Uses<'a>,
     setup: &Setup,
 ) -> i32 {
-    hand_over(engine, graph, uses, setup).map_or_else(|(node, cause)| setup.report(node, &cause), |()| status::SUCCESS)
+    engine.start_clock();
+    let outcome = if !setup.goes_singly() && last.is(graph.clone(), uses, setup.host, engine) {
+        run_given(engine, setup)
+    } else {
+        let before = engine.graphs();
+        hand_over(engine, graph.clone(), Uses { ..*uses }, setup).inspect(|()| {
+            if engine.graphs() == before + 1 && !engine.is_blank() {
+                last.keep(graph, uses, setup.host, engine);
+            }
+        })
+    };
+    outcome.map_or_else(|(node, cause)| setup.report(node, &cause), |()| status::SUCCESS)
 }
 
 /// Gives the nodes to the engine as one graph, or as several around those that must be computed alone.
@@ -104,7 +120,7 @@ fn hand_over<'a>(
     mut uses: Uses<'a>,
     setup: &Setup,
 ) -> Result<(), Fault<'a>> {
-    let (host, singly) = (setup.host, setup.reference || setup.recorder.is_some());
+    let (host, singly) = (setup.host, setup.goes_singly());
     let mut node = None;
     engine.begin();
     let wanted = graph.filter(|node| !host.dialect.compute_flag || node.flags & Tensor::COMPUTE != 0);

@@ -14,6 +14,7 @@ mod graph;
 mod host;
 mod names;
 mod profile;
+mod repeat;
 mod self_check;
 mod served;
 mod services;

@@ -151,7 +151,7 @@ unsafe extern "C" fn parallel(backend: Handle, output: *mut Tensor, function: Op
     // SAFETY: the host passes a backend.
     let backend = unsafe { Backend::from_handle(backend) }.filter(|_| !output.is_null());
     let (Some(backend), Some(function)) = (backend, function) else { return status::FAILED };
-    backend.with_setup(|engine, setup| match setup.call(engine, function, output.cast(), data) {
+    backend.with_setup(|(engine, _), setup| match setup.call(engine, function, output.cast(), data) {
         Ok(()) => status::SUCCESS,
         // SAFETY: the output is one of the host's tensors.
         Err(error) => setup.report(unsafe { &*output }, &error.into()),

@@ -2,7 +2,9 @@
 
 use super::division::{Division, Task};
 use super::problem::{Problem, Query};
-use crate::{Context, Error, Result, Tensor};
+use crate::error::{Error, Result};
+use crate::tasks::Context;
+use crate::tensors::Tensor;
 use bytemuck::{cast_slice, cast_slice_mut};
 use ggml_fat_formats::DType;
 use ggml_fat_kernels::attention::{
@@ -10,19 +12,11 @@ use ggml_fat_kernels::attention::{
 };
 use std::ops::Range;
 
-/// Asks for a row. Those of one head are too far apart for the CPU to guess.
-#[inline]
-pub fn fetch_row(tensor: &Tensor, at: [usize; 4]) {
-    if tensor.has_packed_rows() {
-        fetch(tensor.bytes(tensor.offset(at), tensor.dtype.row_bytes(tensor.ne[0])));
-    }
-}
-
 /// The keys or the values.
 pub struct Cache<'a> {
-    tensor: &'a Tensor,
+    tensor: &'a Tensor<'a>,
     /// The list of rows, and the task's batch in it.
-    list: Option<(&'a Tensor, usize)>,
+    list: Option<(&'a Tensor<'a>, usize)>,
     pub form: Form,
     /// Whether two keys share a row of the buffer.
     paired: bool,
@@ -146,7 +140,7 @@ impl<'a> Cache<'a> {
                 }
             }
             None => {
-                keys.flat_map(|key| self.row(key)).flatten().for_each(|row| fetch_row(tensor, [0, row, head, batch]));
+                keys.flat_map(|key| self.row(key)).flatten().for_each(|row| tensor.fetch_row([0, row, head, batch]));
             }
         }
         &[]

@@ -3,7 +3,7 @@
 //! Cutting the keys changes the order of sums, so it never depends on the threads. Cutting the queries changes nothing.
 
 use super::problem::{Problem, Query};
-use crate::team::share;
+use crate::threads::share;
 use ggml_fat_kernels::attention::{KEY_STEP, TILE};
 use std::ops::Range;
 

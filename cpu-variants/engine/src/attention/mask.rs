@@ -4,7 +4,9 @@
 //! tiles at a run's ends look at the mask again.
 
 use super::problem::{Problem, Query};
-use crate::{Context, Result, Tensor};
+use crate::error::Result;
+use crate::tasks::{Context, grid};
+use crate::tensors::{At, Output, Tensor};
 use ggml_fat_formats::DType;
 use ggml_fat_kernels::attention::{KEY_GROUP, TILE};
 use std::ops::Range;
@@ -16,7 +18,7 @@ const HIDDEN: u16 = 0xfc00;
 pub struct Mask<'a> {
     problem: &'a Problem<'a>,
     /// The mask, and a sight for each of its rows.
-    rows: Option<(&'a Tensor, Tensor)>,
+    rows: Option<(&'a Tensor<'a>, Tensor<'a>)>,
 }
 
 /// What some queries see: where the run starts and ends that has every key that any sees, and then the same for a run
@@ -54,18 +56,23 @@ fn sight_of(row: &[u8]) -> Sight {
 }
 
 impl<'a> Mask<'a> {
-    pub fn new(problem: &'a Problem, context: &Context) -> Result<Self> {
-        let Some(mask) = problem.mask else { return Ok(Self { problem, rows: None }) };
-        let sights = context.temporary(DType::I64, [4, problem.q.ne[1], mask.ne[2], mask.ne[3]])?;
-        // One token's mask is read in less time than the threads would take to meet.
-        let cost = if sights.rows() == 1 { 0 } else { problem.keys / 4 };
-        context.split(sights.rows(), cost, |rows, _| {
-            for at in rows.map(|row| sights.row_start(row)) {
-                sights.set(at, sight_of(mask.bytes(mask.offset(at), 2 * problem.keys)));
-            }
+    /// The size of a tensor of `I64`s that has a sight for each row of the mask.
+    pub fn sights_size(problem: &Problem) -> At {
+        problem.mask.map_or([4, 0, 0, 0], |mask| [4, problem.q.ne[1], mask.ne[2], mask.ne[3]])
+    }
+
+    /// Finds each row's sight.
+    pub fn survey(problem: &Problem, sights: Output, context: &Context) -> Result {
+        let Some(mask) = problem.mask else { return Ok(()) };
+        grid(context, sights, [4, 1, 1, 1], problem.keys / 4, [], |sights, at, []| {
+            sights.set(at, sight_of(mask.bytes(mask.offset(at), 2 * problem.keys)));
             Ok(())
-        })?;
-        Ok(Self { problem, rows: Some((mask, sights)) })
+        })
+    }
+
+    /// With the sights from a [survey](Self::survey).
+    pub fn new(problem: &'a Problem, sights: Tensor<'a>) -> Self {
+        Self { problem, rows: problem.mask.map(|mask| (mask, sights)) }
     }
 
     /// The keys from the first to the last that any query sees. Hosts pad a cache with hidden keys, and a window hides

@@ -1,24 +1,27 @@
 //! One task: a run of queries through a run of keys.
 
-use super::cache::{Cache, all_finite, fetch_row};
+use super::cache::{Cache, all_finite};
 use super::division::{Division, Task};
 use super::mask::{self, Mask, Sight};
 use super::problem::Problem;
 use super::result::Results;
-use crate::{Context, Result, Scratch};
+use crate::error::Result;
+use crate::tasks::Context;
+use crate::threads::{Scratch, share};
 use bytemuck::cast_slice_mut;
 use ggml_fat_kernels::attention::{Form, Operand, Queries, ROW_STEP, TILE, Tile, WORK, fetch};
 use std::ops::Range;
 
+/// Does the task of some number.
 pub fn run(
-    problem: &Problem,
     mask: &Mask,
     division: &Division,
-    task: &Task,
+    index: usize,
     results: &Results,
     context: &Context,
     scratch: &mut Scratch,
 ) -> Result {
+    let (problem, task) = (results.problem, &division.task(index));
     let [mut keys, mut values] = Cache::both(problem, division, task, context);
     let (calls, padded) = (task.len.div_ceil(division.width), division.width.next_multiple_of(context.kernels.strip()));
     let [list, offsets, sights, q, steps, max, sum, out, key_memory, value_memory, scores, bias, buffer] = scratch
@@ -81,7 +84,8 @@ pub fn run(
         (work.shared, work.careful) = (false, true);
         work.take_all()?;
     }
-    work.deliver(results)
+    work.deliver(results)?;
+    results.merge_if_last(task, context, scratch)
 }
 
 struct Sums<'a> {
@@ -125,7 +129,7 @@ impl Work<'_> {
         let (strip, lanes, len) = (context.kernels.strip(), self.keys.lanes, problem.q.ne[0]);
         for (call, list) in self.list.chunks(division.width).enumerate() {
             for query in list.iter().map(|&query| task.query(query)) {
-                fetch_row(problem.q, [0, query.token, query.head, query.batch]);
+                problem.q.fetch_row([0, query.token, query.head, query.batch]);
             }
             for (number, list) in list.chunks(strip).enumerate() {
                 let first = call * padded + number * strip;
@@ -183,8 +187,7 @@ impl Work<'_> {
             let Some((seen, biased)) = mask.cover(offsets, self.sights[call], keys.clone()) else { continue };
             let query = task.query(list[0]);
             // Calls that share a group share a tile too, and each asks for a part of the next.
-            let part =
-                if division.few { 0..next.len() } else { crate::team::share(next.len(), call, self.sights.len()) };
+            let part = if division.few { 0..next.len() } else { share(next.len(), call, self.sights.len()) };
             let [mut key_ahead, mut value_ahead] = self.ahead(next.start + part.start..next.start + part.end, list[0]);
             if division.few || !loaded {
                 let wanted = if division.few { seen.clone() } else { keys.clone() };
@@ -247,7 +250,7 @@ impl Work<'_> {
         {
             if division.chunks == 1 {
                 for query in list.iter().map(|&query| task.query(query)) {
-                    fetch_row(problem.dst, [0, query.head, query.token, query.batch]);
+                    problem.dst.fetch_row([0, query.head, query.token, query.batch]);
                 }
             }
             for ((index, &query), out) in (call * self.padded..).zip(list).zip(out.chunks_exact(lanes)) {

@@ -1,31 +1,27 @@
 //! Deciding from addresses alone which nodes can be computed together, a band at a time.
 //!
-//! Each member of a stage is cut into the same number of equal *steps*, and a *band* is a run of those. One thread takes
+//! Each member of a stage is cut into the same number of equal *slices*, and a *band* is a run of those. One thread takes
 //! a band through all the members. That gives what computing them in turn would, as long as every byte that a member
-//! writes belongs to the same step in each member that touches it.
+//! writes belongs to the same slice in each member that touches it.
 //!
-//! Hosts give a result memory that an earlier member has finished with, and then the steps do not line up. Such a result
+//! Hosts give a result memory that an earlier member has finished with, and then the slices do not line up. Such a result
 //! goes to a *buffer*, where later members find it, and is copied to its place when the stage ends.
 
-use super::Role;
-use super::cut::{Cut, Kind, OPERANDS, RUN, Reach};
-use super::members::Operand;
-use crate::{Node, Tensor};
+use super::cut::{Cut, OPERANDS, RUN, Reach};
+use super::members::{Operand, Role};
+use crate::nodes::{Node, Reads};
+use crate::tensors::{Tensor, gcd};
 
 /// Checking a member takes longer with each one before it.
 const MOST_MEMBERS: usize = 32;
 
-pub fn gcd(a: usize, b: usize) -> usize {
-    if b == 0 { a } else { gcd(b, a % b) }
-}
-
 /// A stage that is being gathered from the start of `nodes`.
 pub struct Banding<'a> {
-    pub nodes: &'a [Node],
+    pub nodes: &'a [Node<'a>],
     /// One for each member so far.
     pub roles: &'a mut Vec<Role>,
-    /// No follower may leave fewer steps than this.
-    pub fewest_steps: usize,
+    /// No follower may leave fewer slices than this.
+    pub fewest_slices: usize,
     /// The bytes that buffers may take.
     pub room: usize,
 }
@@ -33,38 +29,38 @@ pub struct Banding<'a> {
 /// One member's use of a tensor.
 #[derive(Clone, Copy)]
 struct Access<'a> {
-    tensor: &'a Tensor,
+    tensor: &'a Tensor<'a>,
     operand: Operand,
     writes: bool,
 }
 
 impl<'a> Banding<'a> {
     /// The node that might join next.
-    pub fn next(&self) -> Option<&'a Node> {
+    pub fn next(&self) -> Option<&'a Node<'a>> {
         self.nodes.get(self.roles.len()).filter(|_| self.roles.len() < MOST_MEMBERS)
     }
 
     /// Takes the next node if it can be cut to match, and it is the first or reads what a member writes.
     pub fn follow(&mut self) -> Option<()> {
         let node = self.next()?;
-        let kind = Kind::of(node)?;
-        let role = (0..4).rev().find_map(|axis| self.role_in(node, kind, &kind.cut(node, axis)?))?;
+        let role = (0..4).rev().find_map(|axis| self.role_in(node, &Cut::of(node, axis)?))?;
         self.roles.push(role);
         Some(())
     }
 
-    /// Takes the next node as a product, whose rows are cut. In each band it comes before every follower, and only its
-    /// weights are still read once a follower has begun.
+    /// Takes the next node as a product, whose rows are cut. In each band it comes before every follower, but other bands may still be
+    /// reading all its sources.
     pub fn lead(&mut self) -> Option<()> {
         let (node, followed) = (self.next()?, self.roles.iter().any(|role| !role.leads));
         let rows = node.dst.ne[0];
-        let steps = self.steps_with(if rows.is_multiple_of(RUN) { rows / RUN } else { 1 });
+        let slices = self.slices_with(if rows.is_multiple_of(RUN) { rows / RUN } else { 1 });
         let is_written = |source| self.accesses().any(|access| access.writes && access.tensor.overlaps(source));
-        if (followed && steps < self.fewest_steps) || !node.suits_threads() || node.sources().any(is_written) {
+        if (followed && slices < self.fewest_slices) || !node.suits_threads() || node.sources().any(is_written) {
             return None;
         }
-        let mut role = Role { steps, leads: true, buffered: self.buffered(), ..Role::default() };
-        (role.operands[0].reach, role.operands[1].reach) = (Reach::Along(0), Reach::Whole);
+        let mut role = Role { slices, leads: true, buffered: self.buffered(), ..Role::default() };
+        role.operands.iter_mut().for_each(|operand| operand.reach = Reach::Whole);
+        role.operands[0].reach = Reach::Along(0);
         if self.accesses().any(|access| access.tensor.overlaps(&node.dst)) {
             self.open_buffer(node, &mut role)?;
         }
@@ -72,9 +68,9 @@ impl<'a> Banding<'a> {
         Some(())
     }
 
-    fn role_in(&self, node: &Node, kind: Kind, cut: &Cut) -> Option<Role> {
-        let steps = Some(self.steps_with(cut.steps)).filter(|&steps| steps >= self.fewest_steps)?;
-        let mut role = Role { steps, buffered: self.buffered(), ..Role::default() };
+    fn role_in(&self, node: &'a Node, cut: &Cut) -> Option<Role> {
+        let slices = Some(self.slices_with(cut.slices)).filter(|&slices| slices >= self.fewest_slices)?;
+        let mut role = Role { slices, buffered: self.buffered(), ..Role::default() };
         let mut depends = self.roles.is_empty();
         for slot in (1..OPERANDS).filter(|&slot| cut.reaches[slot] != Reach::Nothing) {
             let read = self.access(node.operand(slot)?, cut.reaches[slot], false)?;
@@ -87,14 +83,14 @@ impl<'a> Banding<'a> {
         match self.access(&node.dst, cut.reaches[0], true) {
             _ if !depends => return None,
             Some(write) if self.conflicts(write).all(|other| agree(other, write)) => role.operands[0] = write.operand,
-            _ if kind == Kind::SetRows => return None,
+            _ if node.op.reads == Some(Reads::SetRows) => return None,
             _ => self.open_buffer(node, &mut role)?,
         }
         Some(role)
     }
 
-    fn steps_with(&self, steps: usize) -> usize {
-        self.roles.last().map_or(steps, |last| gcd(steps, last.steps))
+    fn slices_with(&self, slices: usize) -> usize {
+        self.roles.last().map_or(slices, |last| gcd(slices, last.slices))
     }
 
     fn buffered(&self) -> usize {
@@ -109,7 +105,7 @@ impl<'a> Banding<'a> {
     }
 
     /// Finds where a tensor's bytes now are; none if only some are in a buffer.
-    fn access(&self, tensor: &'a Tensor, reach: Reach, writes: bool) -> Option<Access<'a>> {
+    fn access(&self, tensor: &'a Tensor<'a>, reach: Reach, writes: bool) -> Option<Access<'a>> {
         let holds =
             |&member: &usize| self.roles[member].opens_buffer(member) && self.nodes[member].dst.overlaps(tensor);
         let buffer = (0..self.roles.len()).rfind(holds);
@@ -140,17 +136,17 @@ impl<'a> Banding<'a> {
     }
 }
 
-/// How a tensor's steps lie in memory: each index along the cut axis has `span` bytes at the start of its `stride`,
+/// How a tensor's slices lie in memory: each index along the cut axis has `span` bytes at the start of its `stride`,
 /// and the whole axis comes again only at multiples of `period`.
 #[derive(Clone, Copy)]
-struct Comb {
+struct Stripes {
     start: usize,
     span: usize,
     stride: usize,
     period: usize,
 }
 
-impl Comb {
+impl Stripes {
     fn of(Access { tensor, operand, .. }: Access) -> Option<Self> {
         let Reach::Along(axis) = operand.reach else { return None };
         let (axis, [ne0, ne1, ne2, ne3]) = (usize::from(axis), tensor.ne);
@@ -172,10 +168,12 @@ impl Comb {
     }
 }
 
-/// Whether every byte that both touch is in the same step of each.
+/// Whether every byte that both touch is in the same slice of each.
 fn agree(a: Access, b: Access) -> bool {
     if a.operand.reach == b.operand.reach && a.tensor.coincides(b.tensor) {
         return a.operand.reach != Reach::Whole;
     }
-    Comb::of(a).zip(Comb::of(b)).is_some_and(|(a, b)| a.period == b.period && (a.fits(b.start) || b.fits(a.start)))
+    Stripes::of(a)
+        .zip(Stripes::of(b))
+        .is_some_and(|(a, b)| a.period == b.period && (a.fits(b.start) || b.fits(a.start)))
 }

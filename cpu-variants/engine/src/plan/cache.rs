@@ -1,7 +1,8 @@
 //! Keeping several plans. A model that is split with a GPU comes as one small graph for each layer.
 
-use super::Plan;
-use crate::{Node, Storage, Tensor};
+use super::graph::Plan;
+use crate::nodes::Node;
+use crate::tensors::{Storage, Tensor};
 
 /// The most plans, and the most nodes in those that are not in use. Past either, all others are dropped.
 const MOST_PLANS: usize = 512;

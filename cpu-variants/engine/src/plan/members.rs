@@ -1,10 +1,11 @@
-//! A stage's nodes, and computing them a [band](super::banding) at a time.
+//! A stage's nodes, and the right to write their results.
 
 use super::cut::{OPERANDS, Reach};
-use crate::{Context, Error, Failure, Node, Outcome, Result, Tensor};
-use ggml_fat_formats::DType;
+use crate::error::{Failure, Outcome};
+use crate::nodes::Node;
+use crate::tasks::Context;
+use crate::tensors::{Output, Tensor};
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
 
 /// How a member uses its result or a source.
 #[derive(Clone, Copy, Debug, Default)]
@@ -21,8 +22,8 @@ pub struct Role {
     pub(super) operands: [Operand; OPERANDS],
     /// Whether the pattern computes it. The others follow.
     pub leads: bool,
-    /// The steps that it has in common with the members before it.
-    pub(super) steps: usize,
+    /// The slices that it has in common with the members before it.
+    pub(super) slices: usize,
     /// The bytes of its buffer and of those before it.
     pub(super) buffered: usize,
 }
@@ -32,85 +33,65 @@ impl Role {
         if let Reach::Along(axis) = self.operands[0].reach { Some(axis) } else { None }
     }
 
+    /// The member in whose buffer an operand is, if it is not in its place.
+    pub(super) fn buffer(&self, slot: usize) -> Option<usize> {
+        self.operands.get(slot)?.buffer.map(usize::from)
+    }
+
     pub(super) fn opens_buffer(&self, member: usize) -> bool {
-        self.operands[0].buffer.is_some_and(|buffer| usize::from(buffer) == member)
+        self.buffer(0) == Some(member)
     }
 }
 
-/// The nodes of a stage.
-#[derive(Clone, Copy)]
+/// The nodes of the stage that is being computed. Outputs borrow it, so there is one at a time.
 pub struct Members<'a> {
-    pub nodes: &'a [Node],
+    pub nodes: &'a [Node<'a>],
     pub roles: &'a [Role],
+    _sealed: (),
 }
 
-/// A stage of bands that is being computed.
-pub struct Banded<'a> {
-    members: Members<'a>,
-    pub steps: usize,
-    buffers: Tensor,
-    /// The earliest member that has failed. Other bands go on, so that the members before it are finished.
-    failure: Mutex<Option<Failure>>,
-}
-
-impl<'a> Banded<'a> {
-    pub fn new(members: Members<'a>, context: &Context) -> Result<Self> {
-        let Role { steps, buffered, .. } = *members.roles.last().ok_or(Error::Internal)?;
-        let buffers = if buffered > 0 { context.temporary(DType::I8, [buffered, 1, 1, 1])? } else { Tensor::EMPTY };
-        Ok(Self { members, steps, buffers, failure: Mutex::default() })
+impl<'a> Members<'a> {
+    /// # Safety
+    /// The nodes must have been checked, and while this is used to compute them, nothing else may reach their results.
+    pub unsafe fn new(nodes: &'a [Node<'a>], roles: &'a [Role]) -> Self {
+        Self { nodes, roles, _sealed: () }
     }
 
-    /// Where a member's result (slot 0) or source is.
-    pub fn operand(&self, member: usize, slot: usize) -> Result<Tensor> {
-        let Members { nodes, roles } = self.members;
-        let tensor = nodes[member].operand(slot).ok_or(Error::Internal)?;
-        let Some(owner) = roles[member].operands[slot].buffer.map(usize::from) else { return Ok(*tensor) };
-        let start = roles[..owner].last().map_or(0, |before| before.buffered);
-        self.buffers.view(start + (tensor.address() - nodes[owner].dst.address()), tensor.dtype, tensor.ne, tensor.nb)
+    /// Computes a member by itself.
+    pub fn compute(&mut self, member: usize, context: &Context) -> Outcome {
+        // SAFETY: the members are borrowed, so no other output lives.
+        unsafe { self.nodes[member].compute(context) }.map_err(|error| Failure { node: member, error })
     }
 
-    /// Computes some steps of each follower in turn.
-    pub fn follow(&self, steps: Range<usize>, context: &Context) {
-        let mut piece = Node::new(self.members.nodes[0].op, [0; _], Tensor::EMPTY);
-        for member in (0..self.members.nodes.len()).filter(|&member| !self.members.roles[member].leads) {
-            if let Err(error) = self.cut(member, &steps, &mut piece).and_then(|()| piece.compute(context)) {
-                let mut failure = self.failure.lock().unwrap_or_else(PoisonError::into_inner);
-                *failure = failure.filter(|other| other.node < member).or(Some(Failure { node: member, error }));
-                return;
-            }
-        }
+    /// Computes each member by itself.
+    pub fn compute_each(&mut self, context: &Context) -> Outcome {
+        (0..self.nodes.len()).try_for_each(|member| self.compute(member, context))
     }
 
-    /// Makes `piece` the node that computes some steps of a member.
-    fn cut(&self, member: usize, steps: &Range<usize>, piece: &mut Node) -> Result {
-        for (slot, Operand { reach, .. }) in self.members.roles[member].operands.into_iter().enumerate() {
-            let tensor = match reach {
-                Reach::Nothing => continue,
-                Reach::Along(axis) if steps.len() < self.steps => {
-                    let (whole, axis) = (self.operand(member, slot)?, usize::from(axis));
-                    let (mut at, mut ne, step) = ([0; 4], whole.ne, whole.ne[axis] / self.steps);
-                    (at[axis], ne[axis]) = (steps.start * step, steps.len() * step);
-                    whole.view(whole.offset(at), whole.dtype, ne, whole.nb)?
-                }
-                _ => self.operand(member, slot)?,
-            };
-            match slot.checked_sub(1) {
-                None => piece.reset(self.members.nodes[member].op, self.members.nodes[member].params, tensor),
-                Some(source) => piece.set_source(source, tensor),
-            }
-        }
-        Ok(())
+    /// A view that lies in a member's result, to be computed from `sources`.
+    pub fn output<'t>(&mut self, view: Tensor<'a>, sources: impl IntoIterator<Item = &'t Tensor<'t>>) -> Output<'_> {
+        assert!(
+            self.nodes
+                .iter()
+                .any(|node| node.dst.contains(&view) && (node.dst.is_contiguous() || node.dst.coincides(&view)))
+        );
+        // SAFETY: the view is of a result, and the members are borrowed, so no other output lives.
+        unsafe { Output::new(view, sources.into_iter().any(|source| source.overlaps(&view))) }
     }
 
-    /// Copies the buffers to their places, in order, once every band is done.
-    pub fn finish(&self) -> Outcome {
-        let failure = *self.failure.lock().unwrap_or_else(PoisonError::into_inner);
-        let Members { nodes, roles } = self.members;
-        for member in 0..failure.map_or(nodes.len(), |failure| failure.node) {
-            if roles[member].opens_buffer(member) {
-                nodes[member].dst.copy_from(0, &self.operand(member, 0)?, 0, nodes[member].dst.extent());
-            }
-        }
-        failure.map_or(Ok(()), Err)
+    /// Lets temporary tensors lie in the contiguous results of some members that are never computed, outside the `busy` tensors.
+    ///
+    /// # Safety
+    /// Every tensor that the stage reads or writes from now on must be among the busy ones.
+    pub unsafe fn offer<'t>(
+        &self,
+        skipped: Range<usize>,
+        busy: impl IntoIterator<Item = &'t Tensor<'t>>,
+        context: &Context,
+    ) where
+        'a: 't,
+    {
+        // SAFETY: the results are the stage's to write, and the caller's promise keeps all else out of them.
+        unsafe { context.offer(self.nodes[skipped].iter().map(|node| &node.dst), busy.into_iter()) };
     }
 }

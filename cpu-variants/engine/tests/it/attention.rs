@@ -2,7 +2,7 @@
 
 use crate::harness::{check, compute, inputs, tiers};
 use crate::nodes::{node, noise};
-use ggml_fat_engine::{Engine, Error, NoHost, Task, Team};
+use ggml_fat_engine::{Engine, Error, NoHost, Outcome, Steps, Team};
 use ggml_fat_reference::DType::{self, BF16, F16, F32, I32, IQ4_NL, Q4_0, Q4_1, Q5_0, Q5_1, Q8_0};
 use ggml_fat_reference::{Case, Operand, Profile, Values, builtin_cases};
 use std::sync::Mutex;
@@ -307,7 +307,7 @@ fn the_indexer_matches_the_oracle() {
     assert!(cases.step_by(4).map(|case| check(&case, &inputs(&case), LIMIT)).count() > 4);
 }
 
-/// So many threads, which run nothing, but note the threads and the tasks of the first job.
+/// So many threads, which run nothing, but note the threads and the tasks of the first step.
 struct Crowd(usize, Mutex<[usize; 2]>);
 
 impl Team for Crowd {
@@ -315,10 +315,10 @@ impl Team for Crowd {
         self.0
     }
 
-    fn run(&self, threads: usize, count: usize, _: &Task) -> Result<(), Error> {
+    fn walk(&self, steps: &dyn Steps) -> Outcome {
         let mut first = self.1.lock().unwrap();
         if *first == [0; 2] {
-            *first = [threads, count];
+            *first = [steps.step(0).threads, steps.step(0).tasks];
         }
         Ok(())
     }

@@ -1,37 +1,11 @@
 //! Rows far longer than a task holds at once.
 
+use crate::allocations::LARGEST;
 use crate::harness::{compute, inputs, tiers};
 use ggml_fat_reference::DType::{self, F16, F32, I32};
 use ggml_fat_reference::{Case, Operand};
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 
 const LEN: usize = 300_001;
-
-thread_local! {
-    /// The two largest allocations.
-    static LARGEST: Cell<[usize; 2]> = const { Cell::new([0; 2]) };
-}
-
-struct Watching;
-
-#[global_allocator]
-static ALLOCATOR: Watching = Watching;
-
-// SAFETY: the system's allocator does the work.
-unsafe impl GlobalAlloc for Watching {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let [first, second] = LARGEST.get();
-        LARGEST.set([first.max(layout.size()), second.max(first.min(layout.size()))]);
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(memory, layout) }
-    }
-}
 
 fn row(dtype: DType, len: usize) -> Operand {
     Operand::contiguous(dtype, [len, 1, 1, 1])

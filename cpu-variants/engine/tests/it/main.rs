@@ -1,10 +1,12 @@
 //! The engine, with no ggml in the process.
 
+mod allocations;
 mod attention;
 mod conv;
 mod declared;
 mod fused;
 mod harness;
+mod layers;
 mod long_rows;
 mod matrices;
 mod nodes;

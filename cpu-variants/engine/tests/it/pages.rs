@@ -1,7 +1,7 @@
 //! Moving weights on a described machine of two nodes.
 
 use crate::nodes::{node, noise, tensor};
-use ggml_fat_engine::{Engine, Host, Result, Scratch, Task, Team};
+use ggml_fat_engine::{Engine, Host, Outcome, Scratch, Steps, Team, walk_alone};
 use ggml_fat_formats::DType::F32;
 use std::io;
 use std::sync::Mutex;
@@ -22,8 +22,8 @@ impl Team for TwoNodes {
         &[0, 1]
     }
 
-    fn run(&self, _: usize, count: usize, task: &Task) -> Result {
-        (0..count).try_for_each(|index| task(index, &mut Scratch::default()))
+    fn walk(&self, steps: &dyn Steps) -> Outcome {
+        walk_alone(steps, &mut Scratch::default())
     }
 
     fn place(&self, runs: &[&[u8]], home: usize) -> io::Result<()> {

@@ -4,12 +4,12 @@ use crate::harness::tiers;
 use crate::nodes::{contents, float, node, noise, tensor};
 use ggml_fat_engine::{Engine, Error, Failure, Host, NoHost, Node, Revision, Tensor};
 use ggml_fat_formats::DType::{F16, F32, I32};
-use ggml_fat_scaling::{Design, Machine, Model, Shape, replay};
+use ggml_fat_scaling::{Machine, Model, Shape, replay};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-const DENSE: Shape = Shape { layers: 2, width: 512, heads: [8, 4], inner: 1024, experts: None, vocabulary: 16 };
-const EXPERT: Shape = Shape { inner: 768, experts: Some([16, 4]), ..DENSE };
+pub const DENSE: Shape = Shape { layers: 2, width: 512, heads: [8, 4], inner: 1024, experts: None, vocabulary: 16 };
+pub const EXPERT: Shape = Shape { inner: 768, experts: Some([16, 4]), ..DENSE };
 
 fn engine() -> Engine {
     Engine::new(tiers().pop().unwrap())
@@ -46,11 +46,11 @@ fn projections(position: i32) -> Vec<Node> {
 fn a_layer_is_planned_as_few_stages() {
     let mut engine = engine();
     run(&mut engine, &Model::new(DENSE, 8).layers(1, 8)[..21], &Machine::new(1, 1)).unwrap();
-    let plan = "node: RMS_NORM[512]\nnode: MUL[512]\n\
+    let plan = "prologue: RMS_NORM[512]\nprologue: MUL[512]\n\
         products: MUL_MAT[1024]/0 RMS_NORM[128,8]/1 MUL[128,8]/1 ROPE[128,8]/1 MUL_MAT[512]/0* MUL_MAT[512]/0* \
-        RMS_NORM[128,4]/1 MUL[128,4]/1 ROPE[128,4]/1 SET_ROWS[512,8]/0 SET_ROWS[512,8]/0\n\
-        node: FLASH_ATTN_EXT[128,8]\nproducts: MUL_MAT[512]/0 ADD[512]/0\nnode: RMS_NORM[512]\nnode: MUL[512]\n\
-        products: MUL_MAT[1024]/0 MUL_MAT[1024]/0 SWIGLU[1024]/0\n";
+        RMS_NORM[128,4]/1* MUL[128,4]/1 ROPE[128,4]/1 SET_ROWS[512,8]/0 SET_ROWS[512,8]/0\n\
+        node: FLASH_ATTN_EXT[128,8]\nproducts: MUL_MAT[512]/0 ADD[512]/0\nprologue: RMS_NORM[512]\nprologue: MUL[512]\n\
+        products: MUL_MAT[1024]/0 MUL_MAT[1024]/0 SWIGLU[1024]/0*\n";
     assert_eq!(engine.plan().to_string(), plan);
 }
 
@@ -77,7 +77,7 @@ fn generation_waits_five_times_a_layer_and_once_more_for_a_router() {
         for (threads, keys) in [(2, 50), (16, 1600), (192, 400)] {
             let (nodes, machine) = (model.layers(1, keys), Machine::new(threads, 1));
             let jobs = machine.record(|| run(&mut engine, &nodes, &machine).unwrap());
-            assert_eq!(replay(&jobs, &machine, Design::Tree).waits, 2 * waits, "{threads} threads");
+            assert_eq!(replay(&jobs, &machine).waits, 2 * waits, "{threads} threads");
         }
     }
 }
@@ -94,7 +94,7 @@ fn a_node_reads_the_rows_that_were_placed_on_it_in_prompts_and_in_generation() {
                 for work in jobs.iter_mut().flat_map(|job| &mut job.tasks) {
                     work.time = work.bytes.iter().sum::<usize>() as f64;
                 }
-                let [all, far] = replay(&jobs, &machine, Design::Tree).bytes;
+                let [all, far] = replay(&jobs, &machine).bytes;
                 assert!(20 * far < all, "{far} of {all} bytes, for {tokens} tokens on {homes} nodes");
             }
         }
@@ -109,7 +109,7 @@ fn a_matrix_of_few_panels_is_still_read_on_its_own_nodes() {
     let machine = Machine::new(48, 4);
     let mut jobs = machine.record(|| run(&mut engine(), &shared, &machine).unwrap());
     jobs.iter_mut().flat_map(|job| &mut job.tasks).for_each(|work| work.time = 1e6);
-    let [all, far] = replay(&jobs, &machine, Design::Tree).bytes;
+    let [all, far] = replay(&jobs, &machine).bytes;
     assert!(20 * far < all, "{far} of {all} bytes");
     assert!(results(&shared) == results(&alone));
 }
@@ -142,7 +142,7 @@ fn a_failure_in_a_stage_names_its_node_and_leaves_those_before_it_computed() {
 }
 
 #[test]
-fn the_host_is_asked_to_stop_after_each_stage() {
+fn the_host_is_asked_to_stop_after_each_step_and_its_prologue() {
     struct Patience(AtomicUsize);
     impl Host for Patience {
         fn aborted(&self) -> bool {
@@ -152,7 +152,7 @@ fn the_host_is_asked_to_stop_after_each_stage() {
     let (mut engine, nodes) = (engine(), Model::new(DENSE, 8).layers(1, 8));
     engine.load(&nodes).unwrap();
     assert_eq!(
-        engine.run_on(&Machine::new(2, 1), &Patience(4.into())),
+        engine.run_on(&Machine::new(2, 1), &Patience(2.into())),
         Err(Failure { node: 13, error: Error::Aborted })
     );
 }

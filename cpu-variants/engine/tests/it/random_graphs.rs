@@ -88,16 +88,31 @@ impl Maker {
         }
     }
 
+    /// A norm and its weights, whose result is the next products' input.
+    fn normed_input(&mut self) -> [Node; 2] {
+        let (from, weights) = (self.anywhere(), self.anywhere());
+        self.input = self.anywhere();
+        self.results.push(self.input);
+        let [x, dst] = [from, self.input].map(|offset| self.arena.at(offset, F32, [WIDTH, self.columns, 1, 1]));
+        [
+            node("RMS_NORM", &[float(1e-3)], dst, &[x]),
+            node("MUL", &[], dst, &[dst, self.arena.at(weights, F32, [WIDTH, 1, 1, 1])]),
+        ]
+    }
+
     fn graph(&mut self) -> Vec<Node> {
         self.results.clear();
         let routes: Vec<i32> = (0..self.columns).map(|_| self.random.choose(&[0, 1, 0, 1, -1])).collect();
         let (routes, mut nodes) =
             ((self.random.below(4) == 0).then(|| tensor(I32, &[1, self.columns], &routes)), Vec::new());
         while nodes.len() < 12 {
+            let product = nodes.is_empty() || self.random.below(if self.columns > 16 { 10 } else { 4 }) == 0;
             if self.random.below(8) == 0 {
                 self.input = self.source();
             }
-            let product = nodes.is_empty() || self.random.below(if self.columns > 16 { 10 } else { 4 }) == 0;
+            if product && self.random.below(4) == 0 {
+                nodes.extend(self.normed_input());
+            }
             nodes.extend(Some(self.node(product, routes)).filter(|node| node.check().is_ok()));
         }
         nodes
@@ -160,6 +175,7 @@ fn stages<'a>(plans: &'a str, name: &'a str) -> impl Iterator<Item = &'a str> {
 fn products_with_followers_leave_every_byte_as_their_nodes_would() {
     let plans = check(1, 150) + &check(3, 100);
     assert!(stages(&plans, "products").filter(|stage| stage.contains('*')).count() > 100, "{plans}");
+    assert!(stages(&plans, "prologue").count() > 20, "{plans}");
     for op in ["MUL_MAT_ID", "ADD[", "DIV", "SWIGLU", "GELU", "RMS_NORM", "ROPE", "SET_ROWS", "CPY", "ADD_ID", "SCALE"]
     {
         assert!(stages(&plans, "products").any(|stage| stage.contains(op)), "no stage has {op}");

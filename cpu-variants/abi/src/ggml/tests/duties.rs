@@ -67,6 +67,29 @@ fn a_graph_that_has_run_once_runs_again_with_no_allocation() {
     assert_eq!(ALLOCATIONS.get(), before);
 }
 
+#[test]
+fn a_graph_that_comes_again_is_computed_as_it_is_now_whatever_the_host_has_changed() {
+    let (session, [a, b]) =
+        (&Session::new(NEWEST), [[1_f32, -2.0], [-5.0, 7.0]].map(|values| leaf(F32, [2, 1, 1, 1], &values)));
+    let source = Box::into_raw(Box::new(Tensor { ..*a }));
+    let first = ptr::from_mut(unary(c"NEG", unsafe { &*source }));
+    let second = &*node(c"SQR", [2, 1, 1, 1], &[unsafe { &*first }]);
+    let results = move |graph: &[*const Tensor]| {
+        for _ in 0..3 {
+            assert_eq!(session.compute(&graph.iter().map(|&node| unsafe { &*node }).collect::<Vec<_>>()), SUCCESS);
+        }
+        [floats(unsafe { &*first }), floats(second)].concat()
+    };
+    assert_eq!(results(&[first, second]), [-1.0, 2.0, 1.0, 4.0]);
+    unsafe { (*first).params = unary(c"RELU", a).params };
+    assert_eq!(results(&[first, second]), [1.0, 0.0, 1.0, 0.0]);
+    unsafe { (*source).data = b.data };
+    assert_eq!(results(&[first]), [0.0, 7.0, 1.0, 0.0]);
+    assert_eq!(results(&[first, second]), [0.0, 7.0, 0.0, 49.0]);
+    unsafe { (*source).data = a.data };
+    assert_eq!(results(&[first, second]), [1.0, 0.0, 1.0, 0.0]);
+}
+
 fn usable() -> usize {
     Pool::new(PoolOptions::default()).capacity()
 }
@@ -166,7 +189,7 @@ fn the_recorder_appends_each_distinct_node_with_its_count() {
     let backend = unsafe { Backend::from_handle(session.backend) }.unwrap();
     for _ in 0..2 {
         backend.with_setup(|engine, setup| {
-            compute(engine, graph.into_iter(), Uses::default(), &Setup { recorder: Some(&recorder), ..*setup })
+            compute(engine, graph.into_iter(), &Uses::default(), &Setup { recorder: Some(&recorder), ..*setup })
         });
         recorder.flush();
     }

@@ -1,0 +1,46 @@
+//! What every block of a batch needs to know.
+
+use super::operands::{Column, Product};
+use super::part::Part;
+use super::schedule::Schedule;
+use crate::error::Result;
+use crate::tasks::Context;
+use crate::tensors::At;
+
+/// A batch whose columns have been encoded.
+#[derive(Clone, Copy)]
+pub struct Batch<'a> {
+    pub context: &'a Context<'a>,
+    pub product: Product<'a>,
+    pub schedule: &'a Schedule,
+    pub records: &'a [f32],
+}
+
+impl<'a> Batch<'a> {
+    /// Places a column by its number.
+    #[inline]
+    pub fn column(&self, index: usize) -> Column {
+        self.product.column(index, &self.schedule.routes)
+    }
+
+    /// All the records of a part's encoding.
+    pub fn records_of(&self, part: &Part) -> &'a [f32] {
+        &self.records[self.schedule.records.0[part.encoding].floats.clone()]
+    }
+
+    /// The records of one column of a part in the strip form, whose activations start `at`.
+    #[inline]
+    pub fn column_records(&self, part: &Part, column: usize, at: At) -> &'a [f32] {
+        &self.records[self.schedule.records.0[part.encoding].column(column, self.product.x, at)]
+    }
+
+    /// Writes the sums of some rows of a column.
+    ///
+    /// # Safety
+    /// They must be in a block of the calling task.
+    #[inline]
+    pub unsafe fn write(&self, part: &Part, at: At, sums: &[f32]) -> Result {
+        // SAFETY: the blocks of a product do not overlap.
+        self.context.write(&mut unsafe { part.target.dst.claim(at, [sums.len(), 1, 1, 1]) }, at, sums)
+    }
+}

@@ -1,0 +1,76 @@
+//! What is multiplied, and where each column belongs.
+
+use super::part::Target;
+use super::routes::Routes;
+use crate::tasks::Context;
+use crate::tensors::{At, Tensor};
+use std::ops::Range;
+
+/// What the results go through, a band of rows at a time, on the worker that finishes the band.
+pub trait Epilogue: Sync {
+    /// How many equal slices the rows can be cut into. A band is a run of those.
+    fn slices(&self) -> usize;
+    /// # Safety
+    /// The products of these slices must be finished, and no other call may have any of them.
+    unsafe fn run(&self, slices: Range<usize>, context: &Context);
+}
+
+/// One or more tensors of weights times the same activations.
+#[derive(Clone, Copy)]
+pub struct Product<'a> {
+    pub x: &'a Tensor<'a>,
+    /// `[slots, tokens]`: the matrix that each column meets, or -1 for none. Without it, the matrices repeat over the activations.
+    pub ids: Option<&'a Tensor<'a>>,
+    /// All have as many matrices.
+    pub targets: &'a [Target<'a>],
+    /// With one, there are few columns.
+    pub epilogue: Option<&'a dyn Epilogue>,
+}
+
+/// Where a column's activations and results start.
+pub struct Column {
+    pub x: At,
+    pub dst: At,
+}
+
+impl Product<'_> {
+    /// How many columns the results have.
+    pub(super) fn columns(&self) -> usize {
+        self.targets[0].dst.rows()
+    }
+
+    /// Columns are numbered so that those of a matrix are together. This gives the matrix whose columns start at `first`, and their end.
+    #[inline]
+    pub(super) fn matrix(&self, first: usize, routes: &Routes) -> Option<([usize; 2], usize)> {
+        if self.ids.is_some() {
+            return routes.expert(first).map(|(expert, end)| ([expert, 0], end));
+        }
+        let [_, _, ne2, ne3] = self.targets[0].weights.ne;
+        let each = (first < self.columns()).then(|| self.columns() / (ne2 * ne3))?;
+        Some(([first / each % ne2, first / each / ne2], first + each))
+    }
+
+    #[inline]
+    pub(super) fn column(&self, index: usize, routes: &Routes) -> Column {
+        let [_, n, x2, x3] = self.x.ne;
+        if self.ids.is_some() {
+            let [slot, token] = routes.place(index);
+            let row = if slot < n {
+                slot
+            } else if n == 1 {
+                0
+            } else {
+                slot % n
+            };
+            return Column { x: [0, row, token, 0], dst: [0, slot, token, 0] };
+        }
+        if index < n {
+            return Column { x: [0, index, 0, 0], dst: [0, index, 0, 0] };
+        }
+        let [_, _, ne2, ne3] = self.targets[0].weights.ne;
+        let (shared2, shared3) = (x2 / ne2, x3 / ne3);
+        let (matrix, plane) = (index / n / (shared2 * shared3), index / n % (shared2 * shared3));
+        let at = [0, index % n, matrix % ne2 * shared2 + plane % shared2, matrix / ne2 * shared3 + plane / shared2];
+        Column { x: at, dst: at }
+    }
+}
