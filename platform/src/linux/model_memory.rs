@@ -79,10 +79,9 @@ impl<'a> Mapped<'a> {
     /// when one byte is read, but never across a change of advice, so a small tensor between two large ones then takes only its own pages.
     pub fn retire(self) {
         let Range { start, end } = self.bytes.as_ptr_range();
+        let inner = start.addr().next_multiple_of(page())..end.addr() - end.addr() % page();
         // SAFETY: this changes no byte.
-        unsafe {
-            advise(start.addr().next_multiple_of(page())..end.addr() - end.addr() % page(), libc::MADV_NOHUGEPAGE)
-        };
+        unsafe { advise(inner, libc::MADV_NOHUGEPAGE) };
         self.give_back(self.bytes);
     }
 }
