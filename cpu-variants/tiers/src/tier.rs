@@ -137,16 +137,6 @@ macro_rules! tiers {
             #[derive(Clone, Copy, Debug)]
             pub struct $token(());
 
-            #[cfg(target_arch = $arch)]
-            impl $token {
-                // The audit knows tier code by this function's name.
-                #[target_feature(enable = $features)]
-                #[inline(never)]
-                fn tier_entry<R>(work: impl FnOnce() -> R) -> R {
-                    work()
-                }
-            }
-
             // SAFETY: `detect` is the only constructor, and it checks the features that `tier_entry` enables.
             #[cfg(target_arch = $arch)]
             unsafe impl $crate::Token for $token {
@@ -159,10 +149,34 @@ macro_rules! tiers {
                 #[inline(always)]
                 fn enter<R>(self, work: impl FnOnce() -> R) -> R {
                     // SAFETY: `self` proves that the features are there.
-                    unsafe { Self::tier_entry(work) }
+                    unsafe { entry::$token::tier_entry(work) }
                 }
             }
         )*
+
+        /// The compiler puts a method in the codegen unit of its `Self`. With the closure as that, each module of kernels
+        /// has a unit of its own. Otherwise one thread would compile all of a tier, and do so again after any change.
+        #[cfg(target_arch = $arch)]
+        mod entry {$(
+            // The audit knows tier code by the names of this trait and its function.
+            pub trait $token: Sized {
+                type Output;
+
+                /// # Safety
+                /// The CPU must have the tier's features.
+                unsafe fn tier_entry(self) -> Self::Output;
+            }
+
+            impl<R, F: FnOnce() -> R> $token for F {
+                type Output = R;
+
+                #[target_feature(enable = $features)]
+                #[inline(never)]
+                unsafe fn tier_entry(self) -> R {
+                    self()
+                }
+            }
+        )*}
 
         /// The tiers we build, lowest score first.
         pub(crate) const $ours: &[&Tier] = &[$($constant),*];
