@@ -62,7 +62,8 @@ impl Machine {
         std::mem::take(jobs)
     }
 
-    /// Times a step's tasks. The last worker goes first, so that none profits from what its neighbour prefetched past its own rows.
+    /// Times a step's tasks. The last worker goes first, so that none profits from what its neighbour prefetched past
+    /// its own rows.
     fn take(&self, steps: &dyn Steps, step: usize, scratch: &mut Scratch) -> Result {
         let Step { threads, tasks: count } = steps.step(step);
         // Timing each of the caller's small steps would add much to them.

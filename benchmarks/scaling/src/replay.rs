@@ -62,8 +62,8 @@ impl Replay<'_> {
         own(ranks.start).start..own(ranks.end - 1).end
     }
 
-    /// When a rank starts on its tasks. The opener takes the notice's line from its readers, the caches that have it then double with each
-    /// transfer, a neighbour passes it on, and the first claim takes a line back from a partner.
+    /// When a rank starts on its tasks. The opener takes the notice's line from its readers, the caches that have it
+    /// then double with each transfer, a neighbour passes it on, and the first claim takes a line back from a partner.
     fn start(&self, rank: usize) -> f64 {
         let caches_before = self.worker(rank) / NEIGHBOURS;
         self.line(0, self.job.threads - 1)

@@ -1,7 +1,7 @@
 //! Tensors, threads, the block product, operators, the plan and its executor.
 //!
-//! Nothing here is generic over the tier: the loops come from a [`Kernels`] table. The modules are layers, and each uses
-//! only those that are declared before it. `docs/executor.md` describes how they work together.
+//! Nothing here is generic over the tier: the loops come from a [`Kernels`] table. The modules are layers, and each
+//! uses only those that are declared before it. `docs/executor.md` describes how they work together.
 
 mod error;
 

@@ -1,6 +1,7 @@
 //! Knowing the last graph again, so that it need not be translated for every token.
 //!
-//! Hosts may change any field of a graph between two runs, and say nothing. So all that a translation reads is kept, and compared.
+//! Hosts may change any field of a graph between two runs, and say nothing. So all that a translation reads is kept,
+//! and compared.
 
 use super::Host;
 use super::buffers::Usage;

@@ -30,8 +30,8 @@ impl Problem<'_> {
     }
 }
 
-/// What a plan keeps of attention. The step has the tasks for all the keys. Each worker's *prologue* reads from the mask which of them
-/// are in use, and spreads the tasks for those over the step's.
+/// What a plan keeps of attention. The step has the tasks for all the keys. Each worker's *prologue* reads from the
+/// mask which of them are in use, and spreads the tasks for those over the step's.
 pub struct Prepared {
     pub step: Step,
     /// The floats and the countdowns that its workers share.

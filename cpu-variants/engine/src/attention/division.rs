@@ -9,7 +9,8 @@ use std::ops::Range;
 
 /// The numbers of runs that the keys may be cut into. The usual numbers of threads divide them, or twice them.
 const CHUNKS: [usize; 8] = [1, 2, 4, 8, 12, 24, 48, 96];
-/// Keys are not cut further once there are this many pieces of work.
+/// Keys are not cut further once there are this many pieces of work. With many queries there is more to merge, so half
+/// as many will do.
 const ENOUGH_PIECES: usize = 96;
 /// Up to this many queries of a group go through the kernels in one call, and a task may take several groups.
 const FEW_QUERIES: usize = 64;
@@ -17,7 +18,8 @@ const FEW_QUERIES: usize = 64;
 const CALL_QUERIES: usize = 24;
 /// A task's queries and sums stay below this many floats if they can: half of a 512 KiB level 2 cache.
 const TASK_FLOATS: usize = 64 << 10;
-/// With few queries, the keys and values of a tile's heads stay below this many bytes if they can, since two tiles are cached.
+/// With few queries, the keys and values of a tile's heads stay below this many bytes if they can, since two tiles are
+/// cached.
 const TILE_BYTES: usize = 128 << 10;
 /// The multiply-adds for which it is worth taking another thread.
 const THREAD_WORK: usize = 16 << 10;
@@ -51,8 +53,8 @@ pub struct Task {
     pub block: usize,
     pub chunk: usize,
     pub keys: Range<usize>,
-    /// Whether no task before it on its thread is likely to have asked for its first keys, and up to where it should ask
-    /// for those of the next.
+    /// Whether no task before it on its thread is likely to have asked for its first keys, and up to where it should
+    /// ask for those of the next.
     pub cold: bool,
     pub followed_to: usize,
     pub len: usize,
@@ -78,14 +80,16 @@ impl Division {
 
         // Merging grows with the chunks, and waiting with their length.
         let most = (keys.len() / if few { 24 } else { TILE }).isqrt().max(keys.len() / 320);
-        let enough = CHUNKS.iter().find(|&chunks| chunks * calls * groups * batches >= ENOUGH_PIECES);
+        let pieces = if few { ENOUGH_PIECES } else { ENOUGH_PIECES / 2 };
+        let enough = CHUNKS.iter().find(|&chunks| chunks * calls * groups * batches >= pieces);
         let chunks = CHUNKS.into_iter().rfind(|chunks| *chunks <= most && enough.is_none_or(|enough| chunks <= enough));
         let chunks = chunks.unwrap_or(1);
 
         let (width, tile, blocks);
         if few {
             let key_bytes = groups * (problem.k.dtype.row_bytes(key_len) + problem.v.dtype.row_bytes(value_len));
-            // Rows of floats tend to lie a power of two apart, in few of the cache's sets. One query is too little work to hide that.
+            // Rows of floats tend to lie a power of two apart, in few of the cache's sets. One query is too little work
+            // to hide that.
             let tile_bytes = if queries == 1 && !problem.v.dtype.is_quantized() { TILE_BYTES / 2 } else { TILE_BYTES };
             let longest = (tile_bytes / key_bytes / KEY_STEP * KEY_STEP).clamp(KEY_STEP, TILE);
             let chunk = keys.len().div_ceil(KEY_STEP * chunks).max(1) * KEY_STEP;

@@ -105,8 +105,8 @@ struct Work<'a> {
     /// Whether the values are the start of the keys, and whether the widened keys serve for them too.
     latent: bool,
     shared: bool,
-    /// Floats are multiplied even by a weight of zero, and zero times infinity is NaN. So a task whose sums are not finite
-    /// runs again, carefully: with zeros for such values, which it then gives only to the queries that see them.
+    /// Floats are multiplied even by a weight of zero, and zero times infinity is NaN. So a task whose sums are not
+    /// finite runs again, carefully: with zeros for such values, which it then gives only to the queries that see them.
     careful: bool,
     /// The queries of a call, in whole strips.
     padded: usize,

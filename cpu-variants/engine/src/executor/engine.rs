@@ -1,7 +1,7 @@
 //! Keeping plans and memory from one graph to the next.
 
 use super::account::Counted;
-use super::pages::Pages;
+use super::pages::{Pages, enlarge};
 use super::run::run;
 use super::{Account, Host};
 use crate::error::{Error, Failure, Outcome, Result};
@@ -128,7 +128,7 @@ impl Engine {
             let (threads, reading, planning) = (team.threads(), read - self.begun, start.elapsed());
             self.pages.settle(plan.nodes(), plan.revision() != Revision::Kept, &context, host)?;
             if plan.revision() == Revision::New {
-                super::pages::enlarge(plan);
+                enlarge(plan);
             }
             counted.map(Counted::restart);
             let outcome = run(plan, &context, host, counted, &node);

@@ -1,5 +1,5 @@
-//! The pages under a graph: large ones for its results, and on a machine of several NUMA nodes, each row of the weights on the one whose
-//! workers multiply it.
+//! The pages under a graph: large ones for its results, and on a machine of several NUMA nodes, each row of the weights
+//! on the one whose workers multiply it.
 
 use super::Host;
 use crate::error::Result;
@@ -81,8 +81,8 @@ fn batches<'a>(weights: &[&Tensor<'a>], team: &dyn Team) -> Vec<(Vec<&'a [u8]>, 
     batches
 }
 
-/// Asks for large pages under the results that will be written whole. A host's memory for them is often untouched, and the system
-/// takes several times as long to hand it out in small pages.
+/// Asks for large pages under the results that will be written whole. A host's memory for them is often untouched, and
+/// the system takes several times as long to hand it out in small pages.
 pub fn enlarge(plan: &Plan) {
     const LARGE: usize = 2 << 20;
     let written = plan.stages().iter().flat_map(|stage| plan.written(stage));

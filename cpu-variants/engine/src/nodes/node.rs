@@ -129,8 +129,8 @@ impl<'a> Node<'a> {
         self.op.is_product() && self.may_round_activations()
     }
 
-    /// For a product, whether its activations may be rounded to 8 bits. Parameter 3 is the least precision that they must keep: 0 leaves
-    /// it to us, 30 is `GGML_PREC_Q8`, and finer ones have lower numbers.
+    /// For a product, whether its activations may be rounded to 8 bits. Parameter 3 is the least precision that they
+    /// must keep: 0 leaves it to us, 30 is `GGML_PREC_Q8`, and finer ones have lower numbers.
     #[inline]
     pub(crate) fn may_round_activations(&self) -> bool {
         !(1..30).contains(&self.params[3])
@@ -157,7 +157,8 @@ impl<'a> Node<'a> {
     /// The right to write the result.
     ///
     /// # Safety
-    /// While the output lives, nothing else may write the result's elements, and only the node's sources may be read where they overlap those.
+    /// While the output lives, nothing else may write the result's elements, and only the node's sources may be read
+    /// where they overlap those.
     #[inline]
     pub(crate) unsafe fn output(&self) -> Output<'a> {
         // SAFETY: the maker of the result's view promised that it is writable, and the caller promises the rest.

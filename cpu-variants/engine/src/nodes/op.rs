@@ -20,7 +20,8 @@ pub(super) enum Function {
     Updating([usize; 2], Update),
 }
 
-/// What an element of a result depends on. That decides along which axes a node can be cut into smaller ones with the same bits.
+/// What an element of a result depends on. That decides along which axes a node can be cut into smaller ones with the
+/// same bits.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reads {
     /// The same element of each source.

@@ -1,7 +1,7 @@
 //! `FLASH_ATTN_EXT`.
 //!
-//! Its parameters are the scale, ALiBi's greatest bias, the soft cap, two hints that change no result (a precision, and a bound on the keys
-//! that a mask row shows), and whether there is an indexed bias.
+//! Its parameters are the scale, ALiBi's greatest bias, the soft cap, two hints that change no result (a precision, and
+//! a bound on the keys that a mask row shows), and whether there is an indexed bias.
 
 use super::check::sources;
 use crate::attention::Problem;

@@ -62,8 +62,8 @@ fn shared(tensor: &Tensor, [_, head, token, sequence]: At, sequences: usize) -> 
     [0, head % tensor.ne[1], token, sequence / (sequences / tensor.ne[3])]
 }
 
-/// Decaying a row, then moving its reading of the key toward the value, is one step with feedback. This finds that step's
-/// `decay` and `probe` for the token at `at`.
+/// Decaying a row, then moving its reading of the key toward the value, is one step with feedback. This finds that
+/// step's `decay` and `probe` for the token at `at`.
 fn feedback(context: &Context, gates: &Tensor, at: At, key: &[f32], strength: f32, [decay, probe]: [&mut [f32]; 2]) {
     let at = [0, at[1], at[2], at[3]];
     if gates.ne[0] == 1 {

@@ -1,5 +1,5 @@
-//! A `MUL_MAT` whose matrices are single rows of floats: the gate of a shared expert, or a depthwise convolution that the
-//! host has unfolded. The products' kernels work on several rows at once, and would waste nearly all their lanes.
+//! A `MUL_MAT` whose matrices are single rows of floats: the gate of a shared expert, or a depthwise convolution that
+//! the host has unfolded. The products' kernels work on several rows at once, and would waste nearly all their lanes.
 
 use super::check::is_float;
 use crate::error::Result;

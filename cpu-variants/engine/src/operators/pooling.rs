@@ -53,7 +53,8 @@ impl Window {
     }
 }
 
-/// The pooled size is left free: ggml derives it from a fractional padding, of which the parameters hold only the whole.
+/// The pooled size is left free: ggml derives it from a fractional padding, of which the parameters hold only the
+/// whole.
 fn check(node: &Node, axes: usize, input: &Tensor, pooled: &Tensor) -> Result {
     let mut ne = input.ne;
     ne[..axes].copy_from_slice(&pooled.ne[..axes]);

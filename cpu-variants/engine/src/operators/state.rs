@@ -66,7 +66,8 @@ impl<'a> Packed<'a> {
     /// Runs `work` for each head and sequence, with buffers of the given lengths. It gets the place of the final state,
     /// which holds the first: the one at `start(head, sequence)` in `first`. If `by_rows`, it may get only some rows.
     ///
-    /// With `kept` states, which are aligned `f32`s in the shape of the result's, those are the first, and are updated instead.
+    /// With `kept` states, which are aligned `f32`s in the shape of the result's, those are the first, and are updated
+    /// instead.
     pub fn each_head<'d, const N: usize>(
         &self,
         (dst, kept, context): (Output<'d>, Option<Output<'d>>, &Context),
@@ -132,8 +133,8 @@ impl<'a> Packed<'a> {
         if fits && early >= FEWEST_BANDED { early } else { 0 }
     }
 
-    /// Takes a part through the [first tokens](Self::banded_tokens), and returns the others. `block` gets the place of the
-    /// first token's values, a count of up to [`BLOCK`] tokens, and a function that takes those.
+    /// Takes a part through the [first tokens](Self::banded_tokens), and returns the others. `block` gets the place of
+    /// the first token's values, a count of up to [`BLOCK`] tokens, and a function that takes those.
     pub fn in_bands(
         &self,
         context: &Context,

@@ -101,7 +101,8 @@ impl Epilogue for Banded<'_> {
     unsafe fn run(&self, slices: Range<usize>, context: &Context) {
         let mut piece = Node::new(self.members.nodes[0].op, [0; _], Tensor::EMPTY);
         for member in (0..self.members.nodes.len()).filter(|&member| !self.members.roles[member].leads) {
-            // SAFETY: the slices are this call's alone, and banding has shown that each byte that is written belongs to one slice.
+            // SAFETY: the slices are this call's alone, and banding has shown that each byte that is written belongs to
+            // one slice.
             if let Err(error) = self.cut(member, &slices, &mut piece).and_then(|()| unsafe { piece.compute(context) }) {
                 return self.failure.note(Failure { node: member, error });
             }

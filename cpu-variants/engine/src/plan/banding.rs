@@ -1,11 +1,11 @@
 //! Deciding from addresses alone which nodes can be computed together, a band at a time.
 //!
-//! Each member of a stage is cut into the same number of equal *slices*, and a *band* is a run of those. One thread takes
-//! a band through all the members. That gives what computing them in turn would, as long as every byte that a member
-//! writes belongs to the same slice in each member that touches it.
+//! Each member of a stage is cut into the same number of equal *slices*, and a *band* is a run of those. One thread
+//! takes a band through all the members. That gives what computing them in turn would, as long as every byte that a
+//! member writes belongs to the same slice in each member that touches it.
 //!
-//! Hosts give a result memory that an earlier member has finished with, and then the slices do not line up. Such a result
-//! goes to a *buffer*, where later members find it, and is copied to its place when the stage ends.
+//! Hosts give a result memory that an earlier member has finished with, and then the slices do not line up. Such a
+//! result goes to a *buffer*, where later members find it, and is copied to its place when the stage ends.
 
 use super::cut::{Cut, OPERANDS, RUN, Reach};
 use super::members::{Operand, Role};
@@ -48,8 +48,8 @@ impl<'a> Banding<'a> {
         Some(())
     }
 
-    /// Takes the next node as a product, whose rows are cut. In each band it comes before every follower, but other bands may still be
-    /// reading all its sources.
+    /// Takes the next node as a product, whose rows are cut. In each band it comes before every follower, but other
+    /// bands may still be reading all its sources.
     pub fn lead(&mut self) -> Option<()> {
         let (node, followed) = (self.next()?, self.roles.iter().any(|role| !role.leads));
         let rows = node.dst.ne[0];

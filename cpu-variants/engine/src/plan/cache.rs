@@ -8,8 +8,8 @@ use crate::tensors::{Storage, Tensor};
 const MOST_PLANS: usize = 512;
 const MOST_NODES: usize = 4096;
 
-/// A graph is known by its first node's operator and, if that is a product, its weights. A wrong guess costs only time, since a plan compares
-/// every node with the one that it had.
+/// A graph is known by its first node's operator and, if that is a product, its weights. A wrong guess costs only time,
+/// since a plan compares every node with the one that it had.
 type Key = [usize; 2];
 
 /// Plans in the order in which their graphs first came.

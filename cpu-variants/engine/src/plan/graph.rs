@@ -2,11 +2,14 @@
 
 use super::members::Role;
 use super::patterns::{ALONE, PATTERNS};
-use super::program::{Program, Staged, Walk};
+use super::program::{Program, Staged};
 use super::stage::{Pattern, Stage};
+use super::walk::Walk;
 use crate::error::{Error, Failure, Outcome, Result};
 use crate::nodes::Node;
+use crate::nodes::Reads;
 use crate::tasks::Context;
+use crate::tensors::Tensor;
 use std::fmt;
 use std::ops::Range;
 
@@ -170,13 +173,10 @@ impl Plan {
     }
 
     /// The results that a stage is sure to write from end to end.
-    pub(crate) fn written(
-        &self,
-        Stage { nodes, .. }: &Stage,
-    ) -> impl Iterator<Item = &crate::tensors::Tensor<'static>> {
+    pub(crate) fn written(&self, Stage { nodes, .. }: &Stage) -> impl Iterator<Item = &Tensor<'static>> {
         let is_computed = |&index: &usize| index + 1 == nodes.end || self.roles[index].axis().is_some();
         let computed = nodes.clone().filter(is_computed).map(|index| &self.nodes[index]);
-        computed.filter(|node| node.op.reads != Some(crate::nodes::Reads::SetRows)).map(|node| &node.dst)
+        computed.filter(|node| node.op.reads != Some(Reads::SetRows)).map(|node| &node.dst)
     }
 
     fn staged(&self) -> Staged<'_> {
@@ -194,7 +194,7 @@ impl Plan {
 
     /// The program's steps from a stage on, if one starts there.
     pub(crate) fn walk<'a>(&'a self, stage: usize, context: &'a Context) -> Option<Walk<'a>> {
-        self.program.as_ref()?.walk(self.staged(), stage, context)
+        Walk::new(self.program.as_ref()?, self.staged(), stage, context)
     }
 
     /// Computes a stage, with the caller leading.

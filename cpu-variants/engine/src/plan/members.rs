@@ -79,7 +79,8 @@ impl<'a> Members<'a> {
         unsafe { Output::new(view, sources.into_iter().any(|source| source.overlaps(&view))) }
     }
 
-    /// Lets temporary tensors lie in the contiguous results of some members that are never computed, outside the `busy` tensors.
+    /// Lets temporary tensors lie in the contiguous results of some members that are never computed, outside the `busy`
+    /// tensors.
     ///
     /// # Safety
     /// Every tensor that the stage reads or writes from now on must be among the busy ones.

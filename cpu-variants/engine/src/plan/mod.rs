@@ -1,7 +1,7 @@
 //! Turning a graph into a program, and keeping that while the graph stays the same.
 //!
-//! A *stage* is a run of consecutive nodes that one [pattern](patterns) computes together. For a given team, the [program](program)
-//! then fixes the tasks of each stage that can be one step between two barriers.
+//! A *stage* is a run of consecutive nodes that one [pattern](patterns) computes together. For a given team, the
+//! [program](program) then fixes the tasks of each stage that can be one step between two barriers.
 
 mod banded;
 mod banding;
@@ -13,8 +13,9 @@ mod patterns;
 mod program;
 mod prologue;
 mod stage;
+mod walk;
 
 pub use cache::Plans;
 pub use graph::{Plan, Revision};
-pub use program::Walk;
 pub use stage::Stage;
+pub use walk::Walk;

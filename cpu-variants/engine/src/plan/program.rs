@@ -1,49 +1,51 @@
 //! The stages that the workers can walk through with nobody to lead them.
 //!
-//! A product or attention of a few tokens becomes one *step*, whose kernels, tasks and memory are fixed here. Workers go from one such
-//! step to the next with only a barrier between. Any other stage ends the walk, and is run by the calling thread.
+//! A product or attention of a few tokens becomes one *step*, whose kernels, tasks and memory are fixed here. Workers
+//! go from one such step to the next with only a barrier between. Any other stage ends the walk, and is run by the
+//! calling thread.
 
 use super::banded::{Banded, FirstFailure};
 use super::members::{Members, Role};
 use super::patterns::products;
-use super::prologue::{self, Activations};
+use super::prologue;
 use super::stage::Stage;
-use crate::error::{Error, Failure, Result};
+use crate::error::Result;
 use crate::nodes::{Node, Term};
-use crate::product::{Product, Target};
+use crate::product::Target;
 use crate::tasks::Context;
 use crate::tensors::{Output, Shared};
-use crate::threads::{Buffer, Countdowns, Scratch, Step, Steps, Team};
+use crate::threads::{Buffer, Countdowns, Step, Team};
 use crate::{attention, operators, product};
 use ggml_fat_formats::DType;
 use std::ops::Range;
 
-enum Work {
+pub enum Work {
     Products(Box<product::Prepared>, Vec<Target<'static>>),
     Attention(attention::Prepared),
 }
 
 /// One step.
-struct Instruction {
+pub struct Instruction {
     /// Those of its prologue, then its own.
-    stages: Range<usize>,
-    prologue: Range<usize>,
-    nodes: Range<usize>,
-    size: Step,
-    work: Work,
+    pub stages: Range<usize>,
+    pub prologue: Range<usize>,
+    pub nodes: Range<usize>,
+    pub size: Step,
+    pub work: Work,
 }
 
 /// Memory that every step may use, and that stays where it is.
-struct Room {
+pub struct Room {
     _memory: Buffer,
-    view: Shared<'static>,
+    pub view: Shared<'static>,
 }
 
 impl Room {
     fn new(floats: usize) -> Result<Self> {
         let mut memory = Buffer::default();
         let [all] = memory.floats([floats])?;
-        // SAFETY: the floats are on the heap, the buffer is never touched again, and views of it are kept only in its program.
+        // SAFETY: the floats are on the heap, the buffer is never touched again, and views of it are kept only in its
+        // program.
         let view =
             unsafe { Output::new(Output::over(all, DType::I8, [4 * floats, 1, 1, 1])?.unbound(), false) }.share();
         Ok(Self { _memory: memory, view })
@@ -56,9 +58,9 @@ pub struct Program {
     team: [usize; 2],
     instructions: Vec<Instruction>,
     /// For the results that go through buffers, and for the partial sums of attention.
-    buffers: Room,
-    sums: Room,
-    countdowns: Countdowns,
+    pub buffers: Room,
+    pub sums: Room,
+    pub countdowns: Countdowns,
 }
 
 /// A graph that has been checked and cut into stages.
@@ -86,7 +88,9 @@ impl Program {
         for (index, Stage { nodes, .. }) in graph.stages.iter().enumerate() {
             let (members, roles) = (&graph.nodes[nodes.clone()], &graph.roles[nodes.clone()]);
             let (mut before, first) = (0, &members[0]);
-            let work = if roles[0].leads && operators::matmul::is_block_product(first) {
+            let work = if first.dst.is_empty() {
+                None
+            } else if roles[0].leads && operators::matmul::is_block_product(first) {
                 before = prologue::find(&graph.nodes[nodes.start - lone..nodes.start], members, roles).unwrap_or(0);
                 Self::products(members, roles, buffers.view, context)?
             } else if first.is(Term::Attention)
@@ -151,92 +155,9 @@ impl Program {
     }
 
     /// The steps that follow each other from a stage on, if one starts there.
-    pub fn walk<'a>(&'a self, graph: Staged<'a>, stage: usize, context: &'a Context) -> Option<Walk<'a>> {
+    pub fn steps_from(&self, stage: usize) -> Option<&[Instruction]> {
         let later = &self.instructions[self.instructions.partition_point(|step| step.stages.start < stage)..];
-        let steps = later
-            .chunk_by(|a, b| a.stages.end == b.stages.start)
-            .next()
-            .filter(|steps| steps[0].stages.start == stage)?;
-        Some(Walk { program: self, graph, steps, context, failure: FirstFailure::default() })
-    }
-}
-
-/// Steps that follow each other.
-pub struct Walk<'a> {
-    program: &'a Program,
-    graph: Staged<'a>,
-    steps: &'a [Instruction],
-    context: &'a Context<'a>,
-    failure: FirstFailure,
-}
-
-impl Walk<'_> {
-    /// The stages of a step.
-    pub fn stages(&self, step: usize) -> Range<usize> {
-        self.steps[step].stages.clone()
-    }
-
-    /// The node to blame when a step has failed. Its prologue is computed, since the nodes before a failure must be.
-    pub fn blame(&self, Failure { node: step, error }: Failure) -> Failure {
-        let Instruction { prologue, nodes, .. } = &self.steps[step];
-        if error != Error::Aborted && self.failure.get().is_none() {
-            // SAFETY: the walk has ended.
-            let _ = unsafe { self.graph.members(prologue) }.compute_each(self.context);
-        }
-        self.failure.get().filter(|_| error != Error::Aborted).unwrap_or(error.into()).after(nodes.start)
-    }
-
-    fn banded(&self, step: &Instruction) -> Banded<'_> {
-        // SAFETY: the step is open, so its stage is the one being computed, and its tasks divide the slices among them.
-        Banded::new(unsafe { self.graph.members(&step.nodes) }, self.program.buffers.view, &self.failure)
-    }
-}
-
-impl Steps for Walk<'_> {
-    fn count(&self) -> usize {
-        self.steps.len()
-    }
-
-    fn step(&self, step: usize) -> Step {
-        self.steps[step].size
-    }
-
-    fn run(&self, step: usize, task: usize, is_first: bool, scratch: &mut Scratch) -> Result {
-        let (Self { program, graph, context, .. }, step) = (self, &self.steps[step]);
-        let (first, countdowns) = (&graph.nodes[step.nodes.start], &program.countdowns);
-        let (prepared, targets) = match &step.work {
-            Work::Products(prepared, targets) => (prepared, targets),
-            Work::Attention(prepared) => {
-                // SAFETY: the result is apart from the sources, and the step's tasks divide its rows among them.
-                let problem = operators::attention::problem(first, unsafe { Output::new(first.dst, false) }.share())?;
-                return prepared.run(&problem, (task, is_first), (program.sums.view, countdowns), context, scratch);
-            }
-        };
-        let banded = self.banded(step);
-        let product = products::product(first, targets, &banded)?;
-        if step.prologue.is_empty() {
-            return prepared.run(product, (task, is_first), countdowns, context, scratch);
-        }
-        scratch.with(|own: &mut Activations, scratch| {
-            if is_first {
-                context.within_task(scratch, |context| own.compute(&graph.nodes[step.prologue.clone()], context))?;
-            }
-            let x = &own.output(product.x)?.finish();
-            prepared.run(Product { x, ..product }, (task, is_first), countdowns, context, scratch)?;
-            if task == 0 {
-                // SAFETY: nothing else in the step reaches the prologue's result.
-                unsafe { Output::new(*product.x, false) }.fill_from(x);
-            }
-            Ok(())
-        })
-    }
-
-    fn close(&self, step: usize) -> Result {
-        match &self.steps[step] {
-            step @ Instruction { work: Work::Products(..), .. } => {
-                self.banded(step).finish().map_err(|failure| failure.error)
-            }
-            _ => Ok(()),
-        }
+        let first = later.first().filter(|step| step.stages.start == stage);
+        first.and_then(|_| later.chunk_by(|a, b| a.stages.end == b.stages.start).next())
     }
 }

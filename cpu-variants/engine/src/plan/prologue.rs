@@ -10,8 +10,9 @@ use crate::threads::Buffer;
 /// A longer result takes more time than a barrier does.
 const MOST_FLOATS: usize = 16 << 10;
 
-/// How many of the nodes `before` a stage of products can be its prologue: one that makes the activations from other tensors,
-/// and any that change them in place. Nothing that they read may be written meanwhile, and only the products may read their result.
+/// How many of the nodes `before` a stage of products can be its prologue: one that makes the activations from other
+/// tensors, and any that change them in place. Nothing that they read may be written meanwhile, and only the products
+/// may read their result.
 pub fn find(before: &[Node], stage: &[Node], roles: &[Role]) -> Option<usize> {
     let (x, dst) = (stage[0].optional(1)?, &before.last()?.dst);
     let is_x = x.is_plain() && dst.is_plain() && (x.address(), x.len()) == (dst.address(), dst.len());

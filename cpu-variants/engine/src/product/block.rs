@@ -64,8 +64,8 @@ fn dots(
     Ok(())
 }
 
-/// The strip form, in passes of nearly equal numbers of columns. A single pass streams the weights. Several find them in
-/// the cache, and between them fetch as much from the address of the `next` block on.
+/// The strip form, in passes of nearly equal numbers of columns. A single pass streams the weights. Several find them
+/// in the cache, and between them fetch as much from the address of the `next` block on.
 fn strips(
     kernel: &dyn StripKernel,
     batch: &Batch,

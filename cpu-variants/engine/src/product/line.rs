@@ -1,9 +1,9 @@
 //! Cutting a batch into tasks.
 //!
 //! Every matrix is cut into the same number of *slabs* of rows. The work is laid along a line, by its cost: the first
-//! slab of each part, then the second of each, and so on. Each worker has one stretch of the line. So a NUMA node's workers
-//! have the same fraction of the rows of every matrix and every expert, however many columns there are, and the rows of
-//! a band are finished by neighbours at about the same time.
+//! slab of each part, then the second of each, and so on. Each worker has one stretch of the line. So a NUMA node's
+//! workers have the same fraction of the rows of every matrix and every expert, however many columns there are, and the
+//! rows of a band are finished by neighbours at about the same time.
 
 use super::operands::Product;
 use super::part::{BYTE_COST, Part};
@@ -159,7 +159,8 @@ impl<'a> Line<'a> {
         (((start + (portion(thread + 1) - start) * done) * length as f64 + 0.5) as u64).min(length)
     }
 
-    /// Counts a task as done, and gives the bands that this finishes. If there is no work, task 0 finishes the one band.
+    /// Counts a task as done, and gives the bands that this finishes. If there is no work, task 0 finishes the one
+    /// band.
     pub fn finished_bands(&self, task: usize, countdowns: &Countdowns) -> impl Iterator<Item = usize> {
         let cost = self.cuts.slab_cost.max(1) * (self.cuts.slabs / self.cuts.bands) as u64;
         let [start, end] = [task, task + 1]

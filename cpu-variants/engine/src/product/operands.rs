@@ -19,7 +19,8 @@ pub trait Epilogue: Sync {
 #[derive(Clone, Copy)]
 pub struct Product<'a> {
     pub x: &'a Tensor<'a>,
-    /// `[slots, tokens]`: the matrix that each column meets, or -1 for none. Without it, the matrices repeat over the activations.
+    /// `[slots, tokens]`: the matrix that each column meets, or -1 for none. Without it, the matrices repeat over the
+    /// activations.
     pub ids: Option<&'a Tensor<'a>>,
     /// All have as many matrices.
     pub targets: &'a [Target<'a>],
@@ -39,7 +40,8 @@ impl Product<'_> {
         self.targets[0].dst.rows()
     }
 
-    /// Columns are numbered so that those of a matrix are together. This gives the matrix whose columns start at `first`, and their end.
+    /// Columns are numbered so that those of a matrix are together. This gives the matrix whose columns start at
+    /// `first`, and their end.
     #[inline]
     pub(super) fn matrix(&self, first: usize, routes: &Routes) -> Option<([usize; 2], usize)> {
         if self.ids.is_some() {

@@ -60,8 +60,8 @@ impl Packer {
         }
     }
 
-    /// Makes `plain` the tensor's bytes from `offset` on, on as many threads as that is worth. `used` hears of each large
-    /// piece of it as soon as that is no longer needed.
+    /// Makes `plain` the tensor's bytes from `offset` on, on as many threads as that is worth. `used` hears of each
+    /// large piece of it as soon as that is no longer needed.
     pub fn write(&self, packed: &mut [u8], offset: usize, plain: &[u8], used: &(dyn Fn(&[u8]) + Sync)) -> Result {
         let [head, whole, tail] = self.cut(offset..offset + plain.len());
         for part in [head, tail].into_iter().filter(|part| !part.is_empty()) {

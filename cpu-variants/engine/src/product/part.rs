@@ -12,7 +12,8 @@ use ggml_fat_kernels::tuning::Tuning;
 use ggml_fat_tiers::Caches;
 use std::ops::Range;
 
-/// The most rows in a block of the dot or the strip form, so that their sums stay in a cache however short the rows are.
+/// The most rows in a block of the dot or the strip form, so that their sums stay in a cache however short the rows
+/// are.
 const BLOCK_ROWS: [usize; 2] = [2048, 512];
 
 /// The multiply-adds that take as long as a byte of weights from memory.

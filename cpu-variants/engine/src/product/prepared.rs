@@ -1,7 +1,8 @@
 //! A product of few columns as one step of a plan.
 //!
-//! Its kernels, parts and tasks are fixed when the plan is made. What is left is a *prologue*, which each worker does for itself
-//! before its first task, since that is quicker than waiting for another: it encodes the columns and, with experts, sorts them.
+//! Its kernels, parts and tasks are fixed when the plan is made. What is left is a *prologue*, which each worker does
+//! for itself before its first task, since that is quicker than waiting for another: it encodes the columns and, with
+//! experts, sorts them.
 
 use super::batch::Batch;
 use super::line::Cuts;
@@ -48,7 +49,8 @@ impl Prepared {
         self.cuts.step()
     }
 
-    /// Does a task of the step, after the prologue if it `is_first`. There is a countdown for each of the step's workers.
+    /// Does a task of the step, after the prologue if it `is_first`. There is a countdown for each of the step's
+    /// workers.
     pub fn run(
         &self,
         product: Product,

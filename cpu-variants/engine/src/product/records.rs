@@ -1,4 +1,5 @@
-//! Where a batch's activations lie once they are encoded for its micro-kernels. Parts that read the same records share them.
+//! Where a batch's activations lie once they are encoded for its micro-kernels. Parts that read the same records share
+//! them.
 
 use super::operands::Product;
 use super::routes::Routes;
@@ -8,7 +9,8 @@ use crate::tensors::{At, Output, Tensor};
 use ggml_fat_kernels::product::{Form, Recipe};
 use std::ops::Range;
 
-/// Some columns, encoded in one way: a column at a time, or [a pass at a time](ggml_fat_kernels::product::Layout::by_pass).
+/// Some columns, encoded in one way: a column at a time, or [a pass at a
+/// time](ggml_fat_kernels::product::Layout::by_pass).
 pub struct Encoding {
     /// Its place in the list of recipes.
     recipe: usize,
@@ -34,8 +36,8 @@ pub fn column_len(product: &Product, recipe: &Recipe) -> usize {
     product.x.ne[0].div_ceil(recipe.layout.depth) * recipe.layout.record_len
 }
 
-/// Whether a recipe's parts pick their columns from an encoding of every row. That pays where the columns repeat the rows, as the
-/// experts of one token do. Only the strip form can pick several.
+/// Whether a recipe's parts pick their columns from an encoding of every row. That pays where the columns repeat the
+/// rows, as the experts of one token do. Only the strip form can pick several.
 pub fn picks(product: &Product, recipe: &Recipe) -> bool {
     product.columns() > product.x.rows() && (matches!(recipe.form, Form::Strip(_)) || product.x.rows() == 1)
 }

@@ -1,4 +1,5 @@
-//! A product's parts, each with its micro-kernel and its records. It borrows nothing, so a plan or a worker can keep it.
+//! A product's parts, each with its micro-kernel and its records. It borrows nothing, so a plan or a worker can keep
+//! it.
 
 use super::operands::Product;
 use super::paging;
@@ -14,8 +15,8 @@ use ggml_fat_kernels::product::{Precision, Recipe};
 use ggml_fat_kernels::tuning::Tuning;
 use std::ops::Range;
 
-/// Activations that stay floats are multiplied in at least two parts from so many on, if there are so many columns. Their
-/// records then take no more memory than upstream's copy of them in 16 bits.
+/// Activations that stay floats are multiplied in at least two parts from so many on, if there are so many columns.
+/// Their records then take no more memory than upstream's copy of them in 16 bits.
 const HALVED_FLOATS: usize = 2 << 20;
 const HALVED_COLUMNS: usize = 256;
 
@@ -104,8 +105,8 @@ impl Schedule {
         }
     }
 
-    /// Lists every part. Whenever the records would pass `room` floats, `flush` gets the batch so far, and a new one begins. One part
-    /// of each target may exceed the room.
+    /// Lists every part. Whenever the records would pass `room` floats, `flush` gets the batch so far, and a new one
+    /// begins. One part of each target may exceed the room.
     pub fn fill(
         &mut self,
         product: &Product,

@@ -12,8 +12,8 @@ type Callback1 = unsafe extern "C" fn(Handle, Handle, c_int, c_int, Handle);
 type Callback2 = unsafe extern "C" fn(Handle, Handle, Handle, c_int, c_int, Handle);
 type Callback3 = unsafe extern "C" fn(Handle, Handle, Handle, Handle, c_int, c_int, Handle);
 
-/// The parameters of a custom operator: its function's address, how many tasks it wants (-1 for one on each worker), padding
-/// that holds anything, and a pointer of its own.
+/// The parameters of a custom operator: its function's address, how many tasks it wants (-1 for one on each worker),
+/// padding that holds anything, and a pointer of its own.
 pub struct Callback<'a> {
     params: &'a [i32],
     dst: &'a Tensor<'a>,
@@ -39,7 +39,8 @@ impl<'a> Callback<'a> {
         context.tasks(tasks, |task, _| {
             let (function, data, dst) = (self.pointer(0), self.pointer(4), self.dst.origin);
             let (task, tasks) = (task as c_int, tasks as c_int);
-            // SAFETY: the handles show that ggml built the node, and it stores a function of this type for the operator.
+            // SAFETY: the handles show that ggml built the node, and it stores a function of this type for the
+            // operator.
             unsafe {
                 match self.arguments.map(|argument| argument.map(|tensor| tensor.origin)) {
                     [None, None, None] => transmute::<Handle, Callback0>(function)(dst, task, tasks, data),

@@ -82,8 +82,8 @@ impl<'a> Context<'a> {
         count.div_ceil(worthwhile.min(self.threads() * TASKS_PER_THREAD))
     }
 
-    /// Splits `0..count` into ranges and runs them as tasks; little work stays on the caller. `cost` is one item's. The split
-    /// depends on the number of workers, so results must not.
+    /// Splits `0..count` into ranges and runs them as tasks; little work stays on the caller. `cost` is one item's. The
+    /// split depends on the number of workers, so results must not.
     #[inline]
     pub fn split(
         &self,
@@ -119,8 +119,8 @@ impl<'a> Context<'a> {
         Ok(unsafe { Output::new(tensor, false) })
     }
 
-    /// Lets the temporary tensors of this scope lie in some contiguous `room`, outside the `busy` tensors. It must be the
-    /// outermost scope, and have none yet.
+    /// Lets the temporary tensors of this scope lie in some contiguous `room`, outside the `busy` tensors. It must be
+    /// the outermost scope, and have none yet.
     ///
     /// # Safety
     /// Until the scope ends, that memory must be writable, and nothing else may use it.

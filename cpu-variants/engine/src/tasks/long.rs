@@ -14,8 +14,8 @@ pub fn stretches([_, i1, i2, i3]: At, len: usize) -> impl Iterator<Item = (At, u
     (0..len).step_by(STRETCH).map(move |i0| ([i0, i1, i2, i3], STRETCH.min(len - i0)))
 }
 
-/// Runs `work` on every row of `dst`, which comes from a row of `len` elements, with buffers as long as that row's first stretch.
-/// `cost` is one element's.
+/// Runs `work` on every row of `dst`, which comes from a row of `len` elements, with buffers as long as that row's
+/// first stretch. `cost` is one element's.
 #[inline]
 pub fn long_rows<const N: usize>(
     context: &Context,

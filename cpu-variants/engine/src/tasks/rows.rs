@@ -40,8 +40,8 @@ impl Context<'_> {
         self.encode(dtype, values, unsafe { to.overwrite(at, values.len()) })
     }
 
-    /// Lets `fill` compute `buffer.len()` elements of an output: straight into it if it lends them, else into `buffer`, which is
-    /// written once `fill` has returned. So `fill` may borrow sources even if the output is in place.
+    /// Lets `fill` compute `buffer.len()` elements of an output: straight into it if it lends them, else into `buffer`,
+    /// which is written once `fill` has returned. So `fill` may borrow sources even if the output is in place.
     #[inline]
     pub fn produce(&self, dst: &mut Output, at: At, buffer: &mut [f32], fill: impl FnOnce(&mut [f32])) -> Result {
         if let Some(out) = dst.floats_mut(at, buffer.len()) {

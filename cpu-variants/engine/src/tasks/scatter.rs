@@ -1,4 +1,5 @@
-//! Writing rows whose places are data. Tasks can share that only if no place is named twice, or if they store atomically.
+//! Writing rows whose places are data. Tasks can share that only if no place is named twice, or if they store
+//! atomically.
 
 use super::split::row_cost;
 use super::{Context, copy_run};
@@ -22,7 +23,8 @@ pub fn for_each_index(ids: &Tensor, at: At, count: usize, len: usize, mut visit:
     Ok(())
 }
 
-/// Runs `work` at the start of each piece of a source of size `ne`, with a buffer of `width` floats for each of its elements.
+/// Runs `work` at the start of each piece of a source of size `ne`, with a buffer of `width` floats for each of its
+/// elements.
 fn source_pieces(
     context: &Context,
     [ne0, ne1, ne2, ne3]: At,
@@ -38,8 +40,8 @@ fn source_pieces(
     })
 }
 
-/// Puts each row of `from` into the row of `dst` that its index names. As in ggml, which of its values a row holds is not defined
-/// if its index occurs twice.
+/// Puts each row of `from` into the row of `dst` that its index names. As in ggml, which of its values a row holds is
+/// not defined if its index occurs twice.
 pub fn set_rows(context: &Context, from: &Tensor, ids: &Tensor, dst: Output) -> Result {
     let overlaps = from.overlaps(&dst) || ids.overlaps(&dst);
     // SAFETY: only `from` and `ids` are read.

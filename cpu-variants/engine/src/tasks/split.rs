@@ -1,4 +1,5 @@
-//! The splitter, which shares an output among the workers: in tiles of any size, or in rows, bands of rows or pieces of them.
+//! The splitter, which shares an output among the workers: in tiles of any size, or in rows, bands of rows or pieces of
+//! them.
 
 use super::Context;
 use crate::error::Result;
@@ -43,7 +44,8 @@ impl Run<'_> {
     }
 }
 
-/// Runs `work` on every tile of some `size`, with its start and scratch buffers of the given lengths. `cost` is one tile's.
+/// Runs `work` on every tile of some `size`, with its start and scratch buffers of the given lengths. `cost` is one
+/// tile's.
 #[inline]
 pub fn grid<const N: usize>(
     context: &Context,
@@ -59,7 +61,8 @@ pub fn grid<const N: usize>(
     })
 }
 
-/// Like [`grid`], on the tiles of one number in several outputs. `work` gets that number, and no tile of an output that has fewer.
+/// Like [`grid`], on the tiles of one number in several outputs. `work` gets that number, and no tile of an output that
+/// has fewer.
 #[allow(clippy::needless_pass_by_value, reason = "tiles are used once")]
 pub fn grids<const K: usize, const N: usize>(
     context: &Context,

@@ -31,8 +31,8 @@ impl<'a> Output<'a> {
     /// All of a tensor.
     ///
     /// # Safety
-    /// Its memory must be writable. While the output lives, nothing else may write its elements, nor read them unless it is
-    /// `in_place`.
+    /// Its memory must be writable. While the output lives, nothing else may write its elements, nor read them unless
+    /// it is `in_place`.
     #[inline]
     pub unsafe fn new(tensor: Tensor<'a>, in_place: bool) -> Self {
         Self { tensor, start: [0; 4], end: tensor.ne, in_place }
@@ -42,7 +42,8 @@ impl<'a> Output<'a> {
     #[inline]
     pub fn over(memory: &'a mut [f32], dtype: DType, ne: At) -> Result<Self> {
         let nb = Tensor::packed_strides(dtype, ne);
-        // SAFETY: the memory is borrowed for as long as the view lives, and the view's extent is checked before any use.
+        // SAFETY: the memory is borrowed for as long as the view lives, and the view's extent is checked before any
+        // use.
         let tensor = unsafe { Tensor::new(memory.as_mut_ptr().cast(), dtype, ne.map(|len| len as i64), nb) }?;
         require(tensor.extent() <= size_of_val(memory), "enough memory")?;
         Ok(Self { tensor, start: [0; 4], end: ne, in_place: false })
@@ -201,8 +202,8 @@ impl<'a> Output<'a> {
         direct.then(|| bytemuck::try_cast_slice_mut(self.bytes_mut(at, len).ok()?).ok())?
     }
 
-    /// Moves `count` runs of `len` adjacent elements, which follow each other along an `axis`, from a tensor of the same type.
-    /// A run has `size` bytes. This is inlined so that a constant size needs no calls.
+    /// Moves `count` runs of `len` adjacent elements, which follow each other along an `axis`, from a tensor of the
+    /// same type. A run has `size` bytes. This is inlined so that a constant size needs no calls.
     #[inline(always)]
     pub fn copy_runs(&mut self, at: At, (from, source): (&Tensor, At), [axis, count, len, size]: [usize; 4]) {
         let (mut last, to, from) = (at, self.tensor, *from);

@@ -1,10 +1,11 @@
 //! Taking the workers from one step to the next.
 //!
-//! The open step stands on one cache line, which every idle worker watches. Each claims the tasks of its own share, then
-//! what is left of its partners' shares, and adds what it has done to a tree of counters. Whoever completes the count closes
-//! the step and opens the next. So a worker touches a logarithmic number of lines, and nobody leads.
+//! The open step stands on one cache line, which every idle worker watches. Each claims the tasks of its own share,
+//! then what is left of its partners' shares, and adds what it has done to a tree of counters. Whoever completes the
+//! count closes the step and opens the next. So a worker touches a logarithmic number of lines, and nobody leads.
 //!
-//! The barrier waits for tasks, not for workers. One that is asleep or has lost its core holds nobody up, unless it has claimed a task.
+//! The barrier waits for tasks, not for workers. One that is asleep or has lost its core holds nobody up, unless it has
+//! claimed a task.
 
 use super::sync::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Condvar, Mutex, fence, spin_briefly, wait_until};
 use super::tree::{self, Step, share};
@@ -46,8 +47,8 @@ struct Notice {
 
 #[derive(Default)]
 struct Claims {
-    /// The ticket after the last that was taken from a worker's share. Tickets only grow, so no step resets it, and a worker that
-    /// comes too late finds nothing to claim.
+    /// The ticket after the last that was taken from a worker's share. Tickets only grow, so no step resets it, and a
+    /// worker that comes too late finds nothing to claim.
     taken: AtomicU64,
     home: AtomicUsize,
 }
@@ -98,8 +99,9 @@ impl Barrier {
         self.claims[worker].0.home.store(home, Relaxed);
     }
 
-    /// Runs a job from its `first` step to its last, with the caller as worker 0 of a `team`. One job runs at a time. The caller
-    /// tells `watch` of each step that it knows to be closed. While it waits, it calls `idle` for as long as that has work.
+    /// Runs a job from its `first` step to its last, with the caller as worker 0 of a `team`. One job runs at a time.
+    /// The caller tells `watch` of each step that it knows to be closed. While it waits, it calls `idle` for as long as
+    /// that has work.
     pub fn run(&self, job: &dyn Job, first: Step, team: usize, watch: impl Fn(usize), idle: impl Fn() -> bool) {
         let Notice { state, step, job: current, .. } = &self.notice.0;
         current.store((&raw const job).cast_mut().cast(), Relaxed);
@@ -195,15 +197,16 @@ impl Barrier {
             });
     }
 
-    /// Does the tasks of a rank's share, but for those that are left to one `abroad`. Says whether that closed the step.
+    /// Does the tasks of a rank's share, but for those that are left to one `abroad`. Says whether that closed the
+    /// step.
     fn drain(&self, visit: &mut Visit, rank: usize, abroad: bool) -> bool {
         let (Step { threads, tasks }, first, notice) = (visit.step, visit.state >> 2, &self.notice.0);
         let own = share(tasks, rank, threads);
         let left = if abroad { tree::left_abroad(own.len()) } else { 0 };
         let [start, end] = [own.start, own.end - left].map(|task| first + task as u64);
         let (next, mut done) = (|taken: u64| (taken.max(start) < end).then(|| taken.max(start) + 1), 0);
-        // SAFETY: this is called only between a claim and its count, or by whoever completes the count. The step stays open
-        // until then, and the job's caller waits for it.
+        // SAFETY: this is called only between a claim and its count, or by whoever completes the count. The step stays
+        // open until then, and the job's caller waits for it.
         let job = || unsafe { *notice.job.load(Relaxed).cast::<&dyn Job>() };
         while let Ok(taken) = self.claims[visit.worker(rank)].0.taken.fetch_update(Relaxed, Relaxed, next) {
             let task = (taken.max(start) - first) as usize;
@@ -220,7 +223,8 @@ impl Barrier {
         true
     }
 
-    /// Counts tasks of a rank's share as `done`, and says whether they were the step's last. A full counter starts again at 0.
+    /// Counts tasks of a rank's share as `done`, and says whether they were the step's last. A full counter starts
+    /// again at 0.
     fn completes(&self, Step { threads, tasks }: Step, rank: usize, mut done: usize) -> bool {
         tree::groups(rank, threads).enumerate().all(|(level, ranks)| {
             let total = share(tasks, ranks.end - 1, threads).end - share(tasks, ranks.start, threads).start;

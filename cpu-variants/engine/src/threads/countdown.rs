@@ -8,7 +8,8 @@ use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 #[repr(align(128))]
 struct Done(AtomicU64);
 
-/// How much of each of several pieces of work is done. A finished one starts again at nothing, so nobody has to clear them.
+/// How much of each of several pieces of work is done. A finished one starts again at nothing, so nobody has to clear
+/// them.
 #[derive(Clone)]
 pub struct Countdowns(Arc<[Done]>);
 

@@ -53,9 +53,9 @@ impl Layout {
             return layout;
         }
         let rounds = rounds(cpus);
-        let seats = seats(&rounds, threads);
+        let filled = fill(&rounds, threads);
         let parts = |division: Division| {
-            let mut parts: Vec<_> = seats.iter().flat_map(|(round, _)| round.iter().map(division)).collect();
+            let mut parts: Vec<_> = filled.iter().flat_map(|(round, _)| round.iter().map(division)).collect();
             parts.sort_unstable();
             parts.dedup();
             parts.len()
@@ -68,7 +68,7 @@ impl Layout {
         let node = |cpu: &Cpu| division.map_or(0, |_| cpu.node);
         let part = |cpu: &Cpu| (node(cpu), slowness(cpu), division.map_or(0, |division| division(cpu)));
         let mut counts = BTreeMap::<_, usize>::new();
-        for (round, taken) in seats {
+        for (round, taken) in filled {
             let mut before = 0;
             for run in round.chunk_by(|a, b| part(a) == part(b)) {
                 let [start, end] = [before, before + run.len()].map(|cpu| share(taken, cpu, round.len()).start);
@@ -116,7 +116,7 @@ fn rounds(cpus: &[Cpu]) -> Vec<Vec<Cpu>> {
 }
 
 /// The rounds that a team reaches, each with its number of threads. Only the last may have room left.
-fn seats(rounds: &[Vec<Cpu>], mut threads: usize) -> Vec<(&[Cpu], usize)> {
+fn fill(rounds: &[Vec<Cpu>], mut threads: usize) -> Vec<(&[Cpu], usize)> {
     let fill = rounds.iter().cycle().map_while(|round| {
         let taken = threads.min(round.len());
         threads -= taken;

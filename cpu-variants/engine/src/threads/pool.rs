@@ -86,8 +86,8 @@ impl Pool {
         Self { capped: false, ..Self::new(options) }
     }
 
-    /// Takes the state. It follows the CPUs that the caller is allowed now, whichever thread made the pool. A part of a split
-    /// model gives its threads, and if those had CPUs just now, the system is not asked again.
+    /// Takes the state. It follows the CPUs that the caller is allowed now, whichever thread made the pool. A part of a
+    /// split model gives its threads, and if those had CPUs just now, the system is not asked again.
     fn state(&self, part_threads: Option<usize>) -> MutexGuard<'_, State> {
         thread_local!(static CALLER: u8 = const { 0 });
         let mut state = self.states.current().lock().unwrap_or_else(PoisonError::into_inner);

@@ -1,5 +1,5 @@
-//! Putting a worker's waits to use. Each token takes it to the same rows of the same weights in the same order, so while
-//! it waits for a step it fetches the rows that came next the last time.
+//! Putting a worker's waits to use. Each token takes it to the same rows of the same weights in the same order, so
+//! while it waits for a step it fetches the rows that came next the last time.
 
 use ggml_fat_kernels::product::Streams;
 

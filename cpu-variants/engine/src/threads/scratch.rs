@@ -60,7 +60,8 @@ impl Buffer {
     }
 }
 
-/// One value of each type that has been asked for. The layers above keep their lists here, so that those are allocated once.
+/// One value of each type that has been asked for. The layers above keep their lists here, so that those are allocated
+/// once.
 #[derive(Default)]
 pub struct Stash(Vec<Box<dyn Any + Send>>);
 

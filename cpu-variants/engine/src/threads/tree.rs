@@ -43,7 +43,8 @@ pub fn groups(rank: usize, threads: usize) -> impl Iterator<Item = Range<usize>>
     sizes.map(move |size| rank & !(size - 1)..threads.min((rank | (size - 1)) + 1))
 }
 
-/// Which of the team's workers has a rank. A small step is spread over the whole team, so that each NUMA node keeps its part.
+/// Which of the team's workers has a rank. A small step is spread over the whole team, so that each NUMA node keeps its
+/// part.
 #[inline]
 pub fn worker(rank: usize, threads: usize, team: usize) -> usize {
     if threads == team { rank } else { rank * team / threads }
@@ -62,8 +63,8 @@ pub fn home(worker: usize, homes: &[usize]) -> usize {
     homes.partition_point(|&first| first <= worker).saturating_sub(1)
 }
 
-/// How many of its `tasks` are left to a worker on another NUMA node. Its weights are far away, so it is helped only if it
-/// is well behind.
+/// How many of its `tasks` are left to a worker on another NUMA node. Its weights are far away, so it is helped only if
+/// it is well behind.
 #[inline]
 pub fn left_abroad(tasks: usize) -> usize {
     tasks.div_ceil(2)

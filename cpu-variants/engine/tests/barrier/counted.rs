@@ -95,7 +95,8 @@ fn most_lines(threads: usize) -> usize {
     })
 }
 
-/// They are the notice, its own claims, its partners' claims, the flags of those that it wakes, and a counter at each level.
+/// They are the notice, its own claims, its partners' claims, the flags of those that it wakes, and a counter at each
+/// level.
 #[test]
 fn the_lines_that_a_worker_touches_grow_as_the_logarithm_of_the_workers() {
     for threads in [2_usize, 4, 16, 64, 192, 256] {

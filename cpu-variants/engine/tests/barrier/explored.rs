@@ -38,7 +38,8 @@ impl Runs {
     }
 }
 
-/// Steps whose tasks each count their runs. Whoever closes a step reads those counts, and the next step's tasks read what it wrote.
+/// Steps whose tasks each count their runs. Whoever closes a step reads those counts, and the next step's tasks read
+/// what it wrote.
 struct Counting(Vec<(Step, Vec<Runs>, Runs)>);
 
 impl Job for Counting {
@@ -54,8 +55,8 @@ impl Job for Counting {
     }
 }
 
-/// Runs jobs on a team, then dismisses it. Each is a list of steps of some threads and tasks. A lost dismissal would leave a worker
-/// asleep for ever, which loom reports.
+/// Runs jobs on a team, then dismisses it. Each is a list of steps of some threads and tasks. A lost dismissal would
+/// leave a worker asleep for ever, which loom reports.
 fn explore(team: usize, jobs: &'static [&[[usize; 2]]], sleeps: bool, preemptions: usize) {
     let mut model = loom::model::Builder::new();
     model.preemption_bound = Some(preemptions);

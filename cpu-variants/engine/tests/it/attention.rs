@@ -89,7 +89,8 @@ fn the_values_may_be_a_view_of_the_keys() {
     }
 }
 
-/// Three heads of 32 on one cache, whose keys have the given scores for the first head and a part of them for the others.
+/// Three heads of 32 on one cache, whose keys have the given scores for the first head and a part of them for the
+/// others.
 fn with_scores(dtype: DType, keys: usize, score: impl Fn(usize) -> f32) -> (Case, Vec<Vec<u8>>) {
     let mut case = Case::new("FLASH_ATTN_EXT", Operand::contiguous(F32, [32, 3, 1, 1]));
     case.params[0] = 1.0_f32.to_bits() as i32;

@@ -174,6 +174,17 @@ fn a_plan_is_kept_while_a_cache_grows_and_not_when_its_stages_stop_holding() {
 }
 
 #[test]
+fn a_product_or_attention_of_no_token_is_passed_over() {
+    let (none, cache) = (tensor::<f32>(F32, &[64, 0], &[]), noise(2, &[64, 8]));
+    let (queries, mixed) = (tensor::<f32>(F32, &[64, 0, 1], &[]), tensor::<f32>(F32, &[64, 1, 0], &[]));
+    let nodes = [
+        node("MUL_MAT", &[], none, &[noise(1, &[64, 64]), none]),
+        node("FLASH_ATTN_EXT", &[], mixed, &[queries, cache, cache]),
+    ];
+    assert_eq!(run(&mut engine(), &nodes, &Machine::new(4, 1)), Ok(()));
+}
+
+#[test]
 fn graphs_that_take_turns_each_keep_their_plan() {
     let (mut engine, machine) = (engine(), Machine::new(2, 1));
     let layers = [1, 2, 3].map(|seed| {

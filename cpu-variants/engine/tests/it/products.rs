@@ -38,8 +38,8 @@ fn ragged_depth(dtype: DType) -> usize {
 fn every_type_is_decoded_exactly_in_both_forms() {
     for dtype in weight_types() {
         // 23 columns take every width of tile, 37 rows end inside a panel and inside the last stream, and 101 by 39
-        // make blocks of several panels. Two rows take
-        // the dot form at any width: 12 columns share their decoding, and 13 are too many to. With 512 bits, up to 6 do.
+        // make blocks of several panels. Two rows take the dot form at any width: 12 columns share their decoding, and
+        // 13 are too many to. With 512 bits, up to 6 do.
         for (rows, columns) in [(37, 1), (7, 2), (5, 3), (3, 4), (3, 5), (9, 6), (37, 23), (101, 39), (2, 12), (2, 13)]
         {
             let case = Case::mul_mat(dtype, rows, columns, ragged_depth(dtype));

@@ -134,7 +134,8 @@ fn a_cell_of_a_cache_that_is_multiplied_by_zero_changes_no_bit() {
 fn tiny_activations_are_as_accurate_as_others() {
     let values = activations(DEPTH + 1);
     for dtype in [DType::F16, DType::BF16, DType::Q8_0, DType::Q4_K, DType::Q6_K, DType::IQ4_XS] {
-        // Weights this large keep the terms out of the subnormals, which bfloat16 instructions take for 0, upstream's too.
+        // Weights this large keep the terms out of the subnormals, which bfloat16 instructions take for 0, upstream's
+        // too.
         let mut weights: Vec<f32> = values[..128 * DEPTH].iter().map(|value| 1000.0 * value).collect();
         let stored = stored(dtype, &weights);
         dtype.dequantize(&stored, &mut weights);

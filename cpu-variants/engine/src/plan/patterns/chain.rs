@@ -1,5 +1,5 @@
-//! Norms, arithmetic and rotations that follow each other over many rows. A band goes through all of them while it is in
-//! the cache, and the threads wait once.
+//! Norms, arithmetic and rotations that follow each other over many rows. A band goes through all of them while it is
+//! in the cache, and the threads wait once.
 
 use crate::error::Outcome;
 use crate::nodes::Node;

@@ -16,8 +16,8 @@ use ggml_fat_formats::DType;
 
 pub const PATTERN: Pattern = Pattern { name: "products", find, run };
 
-/// With up to this many columns, a band of rows goes through the followers, as its epilogue, on the worker that finishes it. With more, a
-/// wait costs nothing beside the work, and followers do better cut by their columns.
+/// With up to this many columns, a band of rows goes through the followers, as its epilogue, on the worker that
+/// finishes it. With more, a wait costs nothing beside the work, and followers do better cut by their columns.
 const FEW_COLUMNS: usize = 16;
 /// The most products in a stage.
 const MOST_PRODUCTS: usize = 8;

@@ -71,8 +71,8 @@ impl<'a> Run<'a> {
             copy(context, &from, members.output(to, [&from]))?;
         }
         let node = self.nodes.len() - 2;
-        // SAFETY: both are the stage's to write, and were found to be apart from each other and from every source but the first states,
-        // which are not read.
+        // SAFETY: both are the stage's to write, and were found to be apart from each other and from every source but
+        // the first states, which are not read.
         let [dst, states] = [self.nodes[node].dst, self.to].map(|tensor| unsafe { Output::new(tensor, false) });
         (self.kind.update)(&self.nodes[node], dst, Some(states), context).map_err(|error| Failure { node, error })
     }

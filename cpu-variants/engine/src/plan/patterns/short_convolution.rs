@@ -155,7 +155,8 @@ impl<'a> Run<'a> {
             if times.contains(&time) {
                 let to = reshaped(&store.dst, [rows * channels, sequences, 1, 1]).ok_or(Error::Internal)?;
                 let at = [rows * channel, sequence, 0, 0];
-                // SAFETY: these channels of this sequence are the calling tile's, and the store is apart from all that is read.
+                // SAFETY: these channels of this sequence are the calling tile's, and the store is apart from all that
+                // is read.
                 let mut to = unsafe { Output::new(to, false).share().claim(at, [rows * width, 1, 1, 1]) };
                 context.produce(&mut to, at, &mut buffer[..rows * width], |out| {
                     context.kernels.transpose(

@@ -16,8 +16,8 @@ pub unsafe fn offer(members: &Members, fused: &Node, context: &Context) {
     unsafe { members.offer(0..members.nodes.len() - 1, fused.sources().chain([&fused.dst]), context) };
 }
 
-/// Computes a fused node, through a temporary result if `clashes`: the host may have given the last result the memory of a
-/// source that the first node had finished with.
+/// Computes a fused node, through a temporary result if `clashes`: the host may have given the last result the memory
+/// of a source that the first node had finished with.
 pub fn compute_apart<'a>(mut node: Node<'a>, clashes: bool, mut members: Members<'a>, context: &'a Context) -> Result {
     let dst = node.dst;
     if !clashes {
