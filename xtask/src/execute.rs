@@ -62,10 +62,13 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     }
     for name in &options.lanes {
         let is_known = record.lanes.iter().any(|lane| lane.starts_with(name));
-        ensure!(is_known, "there is no lane named {name}; the lanes are {}", record.lanes.join(" "));
+        ensure!(is_known, "there is no lane named {name}; `execute --list` names them");
     }
+    let listed = nextest::list_lanes(options.select(nextest::on_archive(sh, "list")))?;
     if options.list {
-        println!("{}", nextest::list_lanes(options.select(nextest::on_archive(sh, "list")))?.join("\n"));
+        for lane in listed.keys() {
+            println!("{lane}");
+        }
         return Ok(());
     }
     if let Err(cause) = debian::need(TOOLS) {
@@ -84,8 +87,10 @@ pub fn run(sh: &Shell, options: &Options) -> Result<()> {
     let lanes = lanes.arg(format!("--tool-config-file=xtask:{}", settings.display()));
     // A lane that cannot run is a failure to nextest, so it is the report that decides.
     let ended = lanes.env("GGML_FAT_UNDER_TEST", package).env_remove("GGML_FAT_PREBUILT").env_remove("CARGO").run();
-    let mut results = Results::default();
+    let (mut results, skips) = (Results::default(), report.with_extension("skipped.xml"));
     results.add_report(&report).map_err(|cause| ended.err().map_or(cause, Into::into))?;
+    results::report_skipped(listed.iter().filter(|(_, is_skipped)| **is_skipped).map(|(lane, _)| lane), &skips)?;
+    results.add_report(&skips)?;
     conclude(&results)
 }
 

@@ -30,11 +30,18 @@ impl Blocked {
 
 impl fmt::Display for Blocked {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "the release is blocked by lanes that were not run: {}", self.0.join(" "))
+        write!(formatter, "the release is blocked by lanes that were not run: {}", first_few(&self.0))
     }
 }
 
 impl std::error::Error for Blocked {}
+
+fn first_few(lanes: &[String]) -> String {
+    match lanes.split_at_checked(8) {
+        Some((first, [_, ..])) => format!("{} and {} more", first.join(" "), lanes.len() - first.len()),
+        _ => lanes.join(" "),
+    }
+}
 
 impl Options {
     /// The folder for the release, which must hold nothing yet.
@@ -84,13 +91,15 @@ fn judge(verdicts: &BTreeMap<&str, Verdict>, prebuilt: bool, tag: Option<&str>) 
     if let Some(lane) = with(Verdict::Failed).next() {
         bail!("the lane {lane} failed");
     }
-    let not_run: Vec<_> = with(Verdict::NotRun).map(String::from).collect();
+    // A test in a host may need what a machine lacks, such as a control group. Every other lane must apply.
+    let skipped = with(Verdict::Skipped).filter(|lane| !lane.starts_with("quick::"));
+    let not_run: Vec<_> = skipped.chain(with(Verdict::NotRun)).map(String::from).collect();
     // The Arm tiers are executed by `port`.
     let x86 = Target::named("x86_64-unknown-linux-gnu").expect("it is a target");
     for tier in Tier::ours(x86.arch) {
         let mut lanes = EMULATED.iter().filter(|cpu| cpu.tier == tier.name);
         let was_executed = lanes.any(|cpu| verdicts.get(cpu.lane).is_some_and(|verdict| verdict.is_good()));
-        ensure!(was_executed, "no lane executed {tier}; not run: {}", not_run.join(" "));
+        ensure!(was_executed, "no lane executed {tier}; not run: {}", first_few(&not_run));
     }
     ensure!(!prebuilt, "the build took its files from GGML_FAT_PREBUILT, so their source is unknown");
     ensure!(tag.is_none_or(|tag| tag.strip_prefix('v') == Some(VERSION)), "the tag is not v{VERSION}");
@@ -128,6 +137,14 @@ mod tests {
             assert!(answer(&[(lane, Verdict::NotRun)], false, None).unwrap_err().is::<Blocked>());
         }
         assert!(is_refused(answer(&[("bochs-zen4", Verdict::NotRun)], false, None), "no lane executed zen4"));
+    }
+
+    #[test]
+    fn only_a_test_in_a_host_may_be_skipped() {
+        answer(&[("quick::llama::quota", Verdict::Skipped)], false, None).unwrap();
+        for exception in [("glibc", Verdict::Skipped), ("quick::llama::quota", Verdict::NotRun)] {
+            assert!(answer(&[exception], false, None).unwrap_err().is::<Blocked>());
+        }
     }
 
     #[test]

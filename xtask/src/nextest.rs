@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use ggml_fat_lanes::build_folder;
 use ggml_fat_support::{Run, files, root, tools};
 use serde_json::Value;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use xshell::{Cmd, Shell, cmd};
 
@@ -32,7 +33,7 @@ pub fn archive_lanes(sh: &Shell) -> Result<Vec<String>> {
     cmd!(sh, "{nextest} nextest archive --workspace --test lanes --test hosts --archive-file {tools}/lanes.tar.zst")
         .quiet()
         .run()?;
-    list_lanes(on_archive(sh, "list"))
+    Ok(list_lanes(on_archive(sh, "list"))?.into_keys().collect())
 }
 
 /// A nextest command on the archived lanes.
@@ -44,14 +45,12 @@ pub fn on_archive<'a>(sh: &'a Shell, command: &str) -> Cmd<'a> {
         .quiet()
 }
 
-/// The lanes that a `list` command selects, sorted, with those that it would skip.
-pub fn list_lanes(list: Cmd) -> Result<Vec<String>> {
+/// The lanes that a `list` command selects, and whether this machine skips each.
+pub fn list_lanes(list: Cmd) -> Result<BTreeMap<String, bool>> {
     let listing = list.args(["--run-ignored=all", "--message-format=json"]).passes()?.stdout;
     let listing: Value = serde_json::from_str(&listing)?;
     let suites = listing["rust-suites"].as_object().context("nextest listed no suites")?.values();
     let tests = suites.filter_map(|suite| suite["testcases"].as_object()).flatten();
     let chosen = tests.filter(|(_, test)| test["filter-match"]["status"] == "matches");
-    let mut names: Vec<_> = chosen.map(|(name, _)| name.clone()).collect();
-    names.sort();
-    Ok(names)
+    Ok(chosen.map(|(name, test)| (name.clone(), test["ignored"] == true)).collect())
 }

@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use ggml_fat_lanes::Record;
 use ggml_fat_support::harness::{DRIFT, NOT_RUN};
 use ggml_fat_support::{files, work};
-use quick_junit::{Report, TestCaseStatus, XmlString};
+use quick_junit::{Report, TestCase, TestCaseStatus, TestSuite, XmlString};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -19,6 +19,8 @@ pub enum Verdict {
     /// It failed in a ggml that is newer than those we know, which stops nothing.
     Drift,
     Failed,
+    /// It does not apply to the machine or to the build.
+    Skipped,
     #[default]
     NotRun,
 }
@@ -31,7 +33,8 @@ impl Verdict {
     /// The verdict after one more attempt. No later attempt hides a failure.
     fn then(self, attempt: Self) -> Self {
         match (self, attempt) {
-            (earlier, Self::NotRun) => earlier,
+            (Self::NotRun | Self::Skipped, _) => attempt,
+            (earlier, Self::NotRun | Self::Skipped) => earlier,
             (Self::Failed, Self::Drift) => Self::Failed,
             (Self::Failed | Self::Flaky | Self::Drift, Self::Passed) => Self::Flaky,
             _ => attempt,
@@ -46,6 +49,7 @@ impl fmt::Display for Verdict {
             Self::Flaky => "flaky",
             Self::Drift => "drift",
             Self::Failed => "failed",
+            Self::Skipped => "skipped",
             Self::NotRun => "not-run",
         })
     }
@@ -62,6 +66,13 @@ fn folder(record: &Record) -> Result<PathBuf> {
 /// The path for a new report. The names sort by time.
 pub fn next_report(record: &Record) -> Result<PathBuf> {
     Ok(folder(record)?.join(format!("{:024}.xml", SystemTime::UNIX_EPOCH.elapsed()?.as_nanos())))
+}
+
+/// Writes a report of the lanes that were skipped, since nextest leaves them out of its own.
+pub fn report_skipped<'a>(lanes: impl Iterator<Item = &'a String>, path: &Path) -> Result<()> {
+    let (mut report, mut suite) = (Report::new("skipped"), TestSuite::new("skipped"));
+    suite.add_test_cases(lanes.map(|lane| TestCase::new(lane, TestCaseStatus::skipped())));
+    Ok(report.add_test_suite(suite).serialize(fs_err::File::create(path)?)?)
 }
 
 impl Results {
@@ -112,13 +123,13 @@ fn attempts(status: &TestCaseStatus) -> Vec<Verdict> {
         TestCaseStatus::NonSuccess { ty, reruns, .. } => {
             [ty].into_iter().chain(reruns.runs.iter().map(|run| &run.ty)).map(failure).collect()
         }
-        TestCaseStatus::Skipped { .. } => Vec::new(),
+        TestCaseStatus::Skipped { .. } => vec![Verdict::Skipped],
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Verdict::{self, Drift, Failed, Flaky, NotRun, Passed};
+    use super::Verdict::{self, Drift, Failed, Flaky, NotRun, Passed, Skipped};
 
     #[test]
     fn no_later_attempt_hides_a_failure() {
@@ -128,6 +139,8 @@ mod tests {
             (&[Passed, NotRun], Passed),
             (&[Passed, Failed], Failed),
             (&[Failed, NotRun], Failed),
+            (&[Failed, Skipped], Failed),
+            (&[Skipped, NotRun], NotRun),
             (&[Failed, Drift], Failed),
             (&[Failed, Passed], Flaky),
             (&[Failed, NotRun, Passed, Passed], Flaky),

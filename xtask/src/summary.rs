@@ -1,12 +1,13 @@
 //! Where the time went.
 
 use crate::gate::Blocked;
-use crate::results::Results;
+use crate::results::{Results, Verdict};
 use anyhow::Result;
 use ggml_fat_lanes::Record;
 use ggml_fat_support::work;
+use std::collections::BTreeMap;
 use std::io::Write;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 fn row(step: &str, verdict: &str, seconds: &str) -> String {
     format!("| {step:<36} | {verdict:<7} | {seconds:>7} |\n")
@@ -36,9 +37,17 @@ pub fn print() -> Result<()> {
     print!("{}", fs_err::read_to_string(work().join("stages")).unwrap_or_default());
     let Ok(record) = Record::read() else { return Ok(()) };
     let results = Results::of(&record)?;
+    let mut rows = BTreeMap::<_, (usize, Duration)>::new();
     for lane in &record.lanes {
-        let seconds = results.time(lane).map_or("-".into(), |time| time.as_secs().to_string());
-        print!("{}", row(&format!("lane {lane}"), &results.verdict(lane).to_string(), &seconds));
+        let verdict = results.verdict(lane);
+        // The many small tests in hosts share a row, unless something went wrong in one.
+        let group = lane.split_once("::").filter(|_| matches!(verdict, Verdict::Passed | Verdict::NotRun));
+        let (count, time) = rows.entry((group.map_or(lane.as_str(), |it| it.0), verdict)).or_default();
+        (*count, *time) = (*count + 1, *time + results.time(lane).unwrap_or_default());
+    }
+    for ((lane, verdict), (count, time)) in rows {
+        let step = if count == 1 { format!("lane {lane}") } else { format!("lane {lane}, {count} tests") };
+        print!("{}", row(&step, &verdict.to_string(), &time.as_secs().to_string()));
     }
     Ok(())
 }

@@ -15,11 +15,11 @@ pub struct Checkout {
 impl Checkout {
     pub fn new(name: &str) -> Result<Self> {
         let folder = files::fresh_folder(work().join("controls").join(name))?;
-        for source in sources()? {
-            files::copy(root().join(&source), folder.join(source))?;
-        }
         let (sh, build) = (Shell::new()?, build_folder());
         sh.change_dir(&folder);
+        // The files keep their times, so that Cargo does not take them for changed.
+        let sources = sources()?.into_iter().map(|name| root().join(name));
+        cmd!(sh, "cp --archive {sources...} .").passes()?;
         sh.create_dir("target/ci")?;
         // The files are large, so they are linked. `append` replaces a file, and never writes to it.
         cmd!(sh, "cp --archive --link {build} target/ci").passes()?;
