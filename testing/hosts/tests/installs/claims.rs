@@ -8,6 +8,7 @@ use regex_lite::Regex;
 use serde_json::Value;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 /// Debian's ggml has lost the folder of backends that is compiled into it, and they lie where it does not look.
 pub fn backends_that_are_out_of_reach_are_named_and_replaced() -> Result<()> {
@@ -74,10 +75,11 @@ pub fn bench_reads_its_text_at_depth_in_several_sequences() -> Result<()> {
 
 pub fn bench_gives_no_verdict_on_a_busy_machine() -> Result<()> {
     let (install, model, is_over) = (Install::of(LLAMA)?, models::smollm2("Q4_K_M")?, AtomicBool::new(false));
+    let started = Instant::now();
     std::thread::scope(|scope| {
         for _ in 0..std::thread::available_parallelism()?.get() {
             scope.spawn(|| {
-                while !is_over.load(Relaxed) {
+                while !is_over.load(Relaxed) && started.elapsed() < Duration::from_secs(200) {
                     std::hint::spin_loop();
                 }
             });
