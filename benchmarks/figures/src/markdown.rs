@@ -61,7 +61,8 @@ fn describe(run: &Run) -> String {
     rounds.sort_unstable();
     rounds.dedup();
     let rounds = rounds.iter().map(usize::to_string).collect::<Vec<_>>().join(" or ");
-    format!("{}, in {rounds} rounds, against {}.\n", run.origin, peers.join(" and "))
+    let plural = if rounds == "1" { "" } else { "s" };
+    format!("{}, in {rounds} round{plural}, against {}.\n", run.origin, peers.join(" and "))
 }
 
 /// A CPU's heading, its means and all of its rows.
