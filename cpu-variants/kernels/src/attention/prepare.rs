@@ -154,8 +154,15 @@ pub fn query<T: Isa>(isa: T, form: Form, query: &[f32], scale: f32, strip: &mut 
     }
     let (strip, place) = (cast_slice_mut::<f32, [f32; 4]>(strip), place % quads);
     if form != Form::Words {
-        for (from, to) in query.as_chunks::<4>().0.iter().zip(strip.chunks_exact_mut(quads)) {
-            to[place] = [from[0] * scale, from[1] * scale, from[2] * scale, from[3] * scale];
+        // In vectors, since the optimiser would make slow scatters of a loop of floats.
+        let (pairs, rest) = query.as_chunks::<8>();
+        for (from, to) in pairs.iter().zip(strip.chunks_exact_mut(2 * quads)) {
+            let scaled: [[f32; 4]; 2] = cast(e.mul(e.load(from), e.splat(scale)));
+            [to[place], to[quads + place]] = scaled;
+        }
+        if let Some(from) = rest.first_chunk::<4>() {
+            strip[2 * quads * pairs.len() + place] =
+                [from[0] * scale, from[1] * scale, from[2] * scale, from[3] * scale];
         }
         return 1.0;
     }

@@ -28,8 +28,7 @@ fn six_bit_fields<E: Eight>(e: E, span: &[u8]) -> Head<E> {
 /// The same in lanes, for each group in turn, with codes around `centre`.
 #[inline(always)]
 fn six_bit_heads<S: Ints>(w: impl Lanes<S>, centre: u8) -> impl Fn(usize) -> Head<S> {
-    let (s, d) = (w.unit(), w.half(0));
-    let negated = s.mul(w.half(2), s.splat(-1.0));
+    let (s, d, minimum_unit) = (w.unit(), w.half(0), w.half(2));
     let fields = inlined!(|n: usize| {
         let first = w.word(4 + 4 * n);
         [bits(s, first, 0, 6, 0), s.or(bits(s, w.word(12), 4 * n, 4, 0), bits(s, first, 6, 2, 4))]
@@ -37,7 +36,8 @@ fn six_bit_heads<S: Ints>(w: impl Lanes<S>, centre: u8) -> impl Fn(usize) -> Hea
     let (scales, minimums) = (fields(0), fields(1));
     inlined!(move |g: usize| {
         let head = Head::factored(s, d, [field(s, scales[g / 4], g % 4 * 8, 8); 2]);
-        let bias = times(s, negated, field(s, minimums[g / 4], g % 4 * 8, 8));
+        let head = head.less(s, minimum_unit, [field(s, minimums[g / 4], g % 4 * 8, 8); 2]);
+        let bias = head.biases[0];
         let bias = if centre == 0 { bias } else { s.mul_add(head.scales[0], s.splat(centre.into()), bias) };
         Head { biases: [bias; 2], ..head }
     })
@@ -55,11 +55,9 @@ format!(Q2_K: Shape::around(0).in_halves().with_bias().factored();
     |_, v| plane::<E, 2, 32>(e, span, 16, v, 0);
     lanes new([Plane::new(16, 2, 32), Plane::NONE], None)
     |s, w|
-    let (d, negated) = (w.half(80), s.mul(w.half(82), s.splat(-1.0)));
-    |g| Head {
-        biases: [times(s, negated, w.field(2 * g, 4, 4)), times(s, negated, w.field(2 * g + 1, 4, 4))],
-        ..Head::factored(s, d, [w.field(2 * g, 0, 4), w.field(2 * g + 1, 0, 4)])
-    }
+    let (d, minimum_unit) = (w.half(80), w.half(82));
+    |g| Head::factored(s, d, [w.field(2 * g, 0, 4), w.field(2 * g + 1, 0, 4)])
+        .less(s, minimum_unit, [w.field(2 * g, 4, 4), w.field(2 * g + 1, 4, 4)])
 );
 
 format!(Q3_K: Shape::around(4).in_halves().factored();

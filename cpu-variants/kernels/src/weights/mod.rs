@@ -117,6 +117,9 @@ pub struct Head<E: Ints> {
     pub unit: E::F,
     /// The scales over the unit.
     pub multiples: [E::I; 2],
+    /// In lanes, if the shape is biased and factored: a weight is `scale * code - minimum_unit * minimum`, with no centre.
+    pub minimums: [E::I; 2],
+    pub minimum_unit: E::F,
     /// A bit for each weight, in order, for the format's own use.
     flags: E::I,
 }
@@ -130,12 +133,25 @@ impl<E: Ints> Head<E> {
     #[inline(always)]
     fn in_halves(scales: [E::F; 2]) -> Self {
         let zero = bytemuck::Zeroable::zeroed();
-        Self { scales, biases: scales, unit: scales[0], multiples: [zero; 2], flags: zero }
+        let (unit, multiples) = (scales[0], [zero; 2]);
+        Self { scales, biases: scales, unit, multiples, minimums: multiples, minimum_unit: unit, flags: zero }
     }
 
     #[inline(always)]
     fn factored(e: E, unit: E::F, multiples: [E::I; 2]) -> Self {
         Self { unit, multiples, ..Self::in_halves([times(e, unit, multiples[0]), times(e, unit, multiples[1])]) }
+    }
+
+    /// With the biases of codes that have no centre.
+    #[inline(always)]
+    fn less(self, e: E, minimum_unit: E::F, minimums: [E::I; 2]) -> Self {
+        let negated = e.mul(minimum_unit, e.splat(-1.0));
+        Self {
+            biases: [times(e, negated, minimums[0]), times(e, negated, minimums[1])],
+            minimums,
+            minimum_unit,
+            ..self
+        }
     }
 }
 
@@ -276,7 +292,7 @@ macro_rules! format {
 /// Evaluates `$body` with `$F` as the format of `$dtype`, or `$otherwise` if it has none.
 macro_rules! with_format {
     ($dtype:expr, $F:ident => $body:expr, $otherwise:expr) => {
-        with_format!(@ $dtype, $F, $body, $otherwise;
+        $crate::weights::with_format!(@ $dtype, $F, $body, $otherwise;
             legacy::Q4_0, legacy::Q4_1, legacy::Q5_0, legacy::Q5_1, legacy::Q8_0,
             k::Q2_K, k::Q3_K, k::Q4_K, k::Q5_K, k::Q6_K,
             table::IQ4_NL, table::IQ4_XS, table::MXFP4, table::NVFP4,

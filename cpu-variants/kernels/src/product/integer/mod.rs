@@ -16,10 +16,10 @@ pub use rounded::RoundedTiles;
 pub use wide::WideDots;
 
 use super::{Block, DotKernel, Layout, Lookahead, MicroKernel, Rows, Streams, TileKernel};
-use crate::weights::{self, Shape};
+use crate::weights::{self, Format, Shape};
 use ggml_fat_formats::DType;
 use ggml_fat_simd::{Floats, Ints, Isa};
-use scheme::Scheme;
+use scheme::{Scheme, scheme_of};
 
 /// Decodes weights in registers, and multiplies them along the rows by one column.
 pub struct IntegerDots<T>(pub T);
@@ -42,7 +42,7 @@ impl<T: Isa> MicroKernel for IntegerDots<T> {
     }
 
     fn encode(&self, dtype: DType, x: &[f32], record: &mut [f32]) {
-        record::encode(self.0, Scheme::dot(T::Ints::MULTIPLY, shape_of(dtype)), x, record);
+        record::encode(self.0, scheme_of!(dtype, F => Scheme::dot(T::Ints::MULTIPLY, F::SHAPE)), x, record);
     }
 }
 
@@ -83,7 +83,7 @@ impl<T: Isa, const MR: usize, const NR: usize> MicroKernel for IntegerTiles<T, M
     }
 
     fn encode(&self, dtype: DType, x: &[f32], record: &mut [f32]) {
-        record::encode(self.0, Scheme::tile(T::Ints::MULTIPLY, shape_of(dtype)), x, record);
+        record::encode(self.0, scheme_of!(dtype, F => Scheme::tile(T::Ints::MULTIPLY, F::SHAPE)), x, record);
     }
 }
 

@@ -7,7 +7,7 @@ use crate::{enter, inlined};
 use bytemuck::cast;
 use ggml_fat_simd::{Eight, Floats, Ints, Isa, Multiply};
 
-pub fn encode<T: Isa>(isa: T, scheme: Scheme, part: &[f32], record: &mut [f32]) {
+pub fn encode<T: Isa>(isa: T, scheme: &Scheme, part: &[f32], record: &mut [f32]) {
     if const { matches!(T::Ints::MULTIPLY, Multiply::Words) } || scheme.elements == Elements::Words {
         padded(part, |span| enter!(isa, words(isa.eight(), scheme, span, record)));
     } else {
@@ -16,7 +16,7 @@ pub fn encode<T: Isa>(isa: T, scheme: Scheme, part: &[f32], record: &mut [f32]) 
 }
 
 /// The same for a scheme of bytes, on any tier.
-pub fn encode_bytes<T: Isa>(isa: T, scheme: Scheme, part: &[f32], record: &mut [f32]) {
+pub fn encode_bytes<T: Isa>(isa: T, scheme: &Scheme, part: &[f32], record: &mut [f32]) {
     padded(part, |span| enter!(isa, bytes(isa.eight(), scheme, span, record)));
 }
 
@@ -135,24 +135,28 @@ fn steps<E: Eight>(e: E, peaks: E::F, counts: E::F) -> (E::F, [[f32; 8]; 2]) {
     (e.div(peaks, counts), [cast(boosts), cast(gains)])
 }
 
-/// The 32 values that meet code vector `v`, rounded to steps.
+/// The 16 values from each of two `starts` on, rounded to steps.
 #[inline(always)]
-fn round<E: Eight>(e: E, shape: Shape, x: &[f32; SPAN], v: usize, [boosts, gains]: &[[f32; 8]; 2]) -> [E::I; 4] {
+fn round<E: Eight>(e: E, x: &[f32; SPAN], starts: [usize; 2], [boosts, gains]: &[[f32; 8]; 2]) -> [E::I; 4] {
     four!(|n| {
-        let at = shape.start(v, n / 2) + n % 2 * 8;
+        let at = starts[n / 2] + n % 2 * 8;
         e.round(e.mul(e.mul(e.load(&x[at..]), e.splat(boosts[at / 32])), e.splat(gains[at / 32])))
     })
 }
 
 #[inline(always)]
-fn bytes<E: Eight>(e: E, scheme: Scheme, x: &[f32; SPAN], record: &mut [f32]) {
+fn bytes<E: Eight>(e: E, scheme: &Scheme, x: &[f32; SPAN], record: &mut [f32]) {
     let (shape, centre, with_magnitudes) =
         (scheme.shape, scheme.centre, scheme.elements == Elements::BytesAndMagnitudes);
     let apart = if with_magnitudes { 16 } else { 8 };
     let (record, peaks) = (&mut record[..record::CODES + 8 * apart], peaks(e, scheme.steps, x));
     let (scales, reciprocals) = steps(e, peaks, counts(e, shape, x, peaks));
     e.store(scales, &mut record[record::SCALES..]);
-    let codes = eight!(|v| e.narrow_to_bytes(round(e, shape, x, v, &reciprocals)));
+    let mut codes = eight!(|g| e.narrow_to_bytes(round(e, x, [32 * g, 32 * g + 16], &reciprocals)));
+    if !shape.uniform {
+        let quads = four!(|g| e.zip128(codes[g], codes[g + 4]));
+        codes = eight!(|v| quads[v / 2][v % 2]);
+    }
     for v in 0..8 {
         e.store_ints(codes[v], &mut record[record::CODES + apart * v..]);
         if with_magnitudes {
@@ -180,7 +184,7 @@ fn bytes<E: Eight>(e: E, scheme: Scheme, x: &[f32; SPAN], record: &mut [f32]) {
 }
 
 #[inline(always)]
-fn words<E: Eight>(e: E, scheme: Scheme, x: &[f32; SPAN], record: &mut [f32]) {
+fn words<E: Eight>(e: E, scheme: &Scheme, x: &[f32; SPAN], record: &mut [f32]) {
     let (shape, record) = (scheme.shape, &mut record[..record::CODES + Elements::Words.span_words()]);
     let (scales, reciprocals) = steps(e, peaks(e, scheme.steps, x), e.splat(16383.0));
     // A peak may overlook a NaN, which must reach the result.
@@ -192,7 +196,7 @@ fn words<E: Eight>(e: E, scheme: Scheme, x: &[f32; SPAN], record: &mut [f32]) {
     e.store(e.add(scales, e.splat(zero)), &mut record[record::SCALES..]);
     let mut lane_sums = [e.splat32(0); 8];
     for v in 0..8 {
-        let [a, b, c, d] = round(e, shape, x, v, &reciprocals);
+        let [a, b, c, d] = round(e, x, [shape.start(v, 0), shape.start(v, 1)], &reciprocals);
         let (first, second) = (e.narrow_to_words([a, b]), e.narrow_to_words([c, d]));
         let even = e.narrow_to_words([e.sar32(e.shl32(first, 16), 16), e.sar32(e.shl32(second, 16), 16)]);
         let odd = e.narrow_to_words([e.sar32(first, 16), e.sar32(second, 16)]);

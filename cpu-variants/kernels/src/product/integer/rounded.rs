@@ -39,7 +39,7 @@ impl<T: Isa, const MR: usize, const NR: usize> MicroKernel for RoundedTiles<T, M
     }
 
     fn encode(&self, _: DType, x: &[f32], record: &mut [f32]) {
-        record::encode(self.0, SCHEME, x, record);
+        record::encode(self.0, &SCHEME, x, record);
         enter!(self.0, guard::note(self.0.eight(), record));
     }
 }

@@ -66,6 +66,16 @@ pub struct Scheme {
     pub floating: bool,
 }
 
+/// The scheme of a type, as a constant for its format `$F`. An encoder that read one which had just been built would
+/// wait for all earlier stores, the last record's among them.
+macro_rules! scheme_of {
+    ($dtype:expr, $F:ident => $scheme:expr) => {
+        $crate::weights::with_format!($dtype, $F => &const { $scheme }, unreachable!("the type has a layout"))
+    };
+}
+
+pub(in crate::product) use scheme_of;
+
 /// The floats around this one are the whole numbers, so adding up to 2^22 to its bits adds as much to its value.
 pub const FLOAT_ZERO: f32 = 12_582_912.0;
 

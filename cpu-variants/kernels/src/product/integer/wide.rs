@@ -36,7 +36,7 @@ impl<T: Isa<Ints: Sixteen>> MicroKernel for WideDots<T> {
     }
 
     fn encode(&self, dtype: DType, x: &[f32], record: &mut [f32]) {
-        let (isa, scheme) = (self.0, Scheme::dot(Multiply::ByteQuads, super::shape_of(dtype)));
+        let (isa, scheme) = (self.0, scheme::scheme_of!(dtype, F => Scheme::dot(Multiply::ByteQuads, F::SHAPE)));
         let mut narrow = [0.0; scheme::record::CODES + SPAN / 4];
         record::encode(isa, scheme, x, &mut narrow);
         enter!(isa, widen(isa.ints(), scheme.shape, scheme.centre, &narrow, record));

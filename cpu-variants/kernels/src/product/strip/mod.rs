@@ -6,7 +6,7 @@ mod tile;
 mod walk;
 
 use super::integer::record::encode_bytes;
-use super::integer::scheme::{self, Elements, Scheme, Steps};
+use super::integer::scheme::{self, Elements, Scheme, Steps, scheme_of};
 use super::{Layout, MicroKernel, StripColumn, StripKernel, Strips};
 use crate::enter;
 use crate::weights::coding::STRIP;
@@ -38,10 +38,18 @@ impl Arithmetic {
     }
 }
 
+/// Whether the biases are multiplied as whole [minimums](weights::Head::minimums), two groups at once. Floats would take
+/// a tenth of the multiplier's time.
+const fn pairs_minimums<S: Ints>(shape: Shape) -> bool {
+    shape.biased && shape.factored && matches!(S::MULTIPLY, Multiply::ByteQuads)
+}
+
 /// How activations are encoded. Upstream gives those that meet a block of 256 weights one step, and we give them two.
 const fn scheme<S: Ints>(dtype: DType, shape: Shape) -> Scheme {
     let arithmetic = Arithmetic::of::<S>(shape);
     let centre = match (shape.codes, arithmetic) {
+        // The offsets are then the negated sums, which the minimums meet.
+        _ if pairs_minimums::<S>(shape) => 1,
         (Codes::Narrow(centre), _) => centre,
         (_, Arithmetic::Unsigned) => 128,
         _ => 0,
@@ -76,15 +84,18 @@ impl<T: Isa, const NR: usize> MicroKernel for ByteStrips<T, NR> {
     }
 
     fn encode(&self, dtype: DType, x: &[f32], record: &mut [f32]) {
-        let shape = weights::shape(dtype).expect("the type has a layout");
+        let scheme = scheme_of!(dtype, F => scheme::<T::Ints>(F::TYPE, F::SHAPE));
+        let [is_grid, pairs] = with_format!(dtype, F => const { [F::CODES.grid.is_some(), pairs_minimums::<T::Ints>(F::SHAPE)] }, unreachable!());
         let mut spread: record::Spread = [0.0; _];
-        encode_bytes(self.0, scheme::<T::Ints>(dtype, shape), x, &mut spread);
-        let is_grid = weights::coding(dtype).is_some_and(|coding| coding.grid.is_some());
+        encode_bytes(self.0, scheme, x, &mut spread);
         enter!(self.0, {
             if is_grid {
                 order_across(self.0.ints(), &mut spread[scheme::record::CODES..]);
             }
             record::gather(&spread, record);
+            if pairs {
+                record::pair_offsets(scheme.shape.halves, record);
+            }
         });
     }
 }

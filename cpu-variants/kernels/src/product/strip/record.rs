@@ -27,3 +27,13 @@ pub fn gather(from: &Spread, record: &mut [f32]) {
         group[STEP] = from[spread::SCALES + g];
     }
 }
+
+/// Puts two offsets in the place of a group's sum, as words: those of its `halves`, or else its own and the next group's.
+#[inline(always)]
+pub fn pair_offsets(halves: bool, record: &mut [f32]) {
+    let groups = record[..RECORD].as_chunks_mut::<13>().0;
+    for g in (0..8).step_by(if halves { 1 } else { 2 }) {
+        let second = if halves { groups[g][OFFSETS + 1] } else { groups[g + 1][OFFSETS] };
+        groups[g][SUMS] = f32::from_bits(groups[g][OFFSETS].to_bits() & 0xffff | second.to_bits() << 16);
+    }
+}

@@ -5,7 +5,7 @@
 //! sixteen, the sums stay in the level 1 cache.
 
 use super::walk::{self, Pace, Records, Span};
-use super::{Arithmetic, factors, record, scheme};
+use super::{Arithmetic, factors, pairs_minimums, record, scheme};
 use crate::inlined;
 use crate::product::integer::scheme::{Scheme, Steps};
 use crate::product::{StripColumn, Strips};
@@ -15,8 +15,10 @@ use crate::weights::coding::{Coding, STRIP};
 use crate::weights::grid_lanes::Group;
 use crate::weights::lanes::{highs, packed_codes};
 use crate::weights::table::look_up;
+use bytemuck::cast;
 use ggml_fat_simd::{Floats, Ints, Isa};
 use std::marker::PhantomData;
+use std::sync::atomic::{Ordering, compiler_fence};
 
 /// See [`StripKernel::multiply`](crate::product::StripKernel::multiply). A panel has only a span's [factors].
 #[inline(always)]
@@ -46,6 +48,10 @@ impl<S: Ints, F: Format, const NR: usize> Tile<'_, S, F, NR> {
     const SCHEME: Scheme = scheme::<S>(F::TYPE, F::SHAPE);
     /// Whether a step serves four groups, and so is multiplied in after them.
     const SHARES_STEPS: bool = matches!(Self::SCHEME.steps, Steps::Halves);
+    const PAIRS_MINIMUMS: bool = pairs_minimums::<S>(F::SHAPE);
+    /// Whether the sums stay in registers only if the optimiser keeps to the order of the source, and loads a vector of
+    /// codes again for each word that has a piece of it.
+    const FILLS_REGISTERS: bool = NR > 4;
     /// The bytes of a group's codes.
     const GROUP_BYTES: usize = STRIP * Self::CODING.bits() * 4 * S::LANES;
 
@@ -56,7 +62,7 @@ impl<S: Ints, F: Format, const NR: usize> Tile<'_, S, F, NR> {
         let codes = &self.bytes[Self::CODING.head_bytes(groups) * 2 * S::LANES..][..groups * Self::GROUP_BYTES];
         if const { Self::SHARES_STEPS } {
             for (half, codes) in (0..2).zip(codes.chunks_exact(4 * Self::GROUP_BYTES)) {
-                let mut sums = [[s.splat(0.0); STRIP]; NR];
+                let mut sums = if Self::PAIRS_MINIMUMS { self.minimums(half) } else { [[s.splat(0.0); STRIP]; NR] };
                 for (g, codes) in (0..4).zip(codes.chunks_exact(Self::GROUP_BYTES)) {
                     self.add_group(codes, 4 * half + g, pace, &mut sums);
                 }
@@ -70,13 +76,34 @@ impl<S: Ints, F: Format, const NR: usize> Tile<'_, S, F, NR> {
                 self.add_group(codes, g, pace, out);
             }
         }
-        if const { F::SHAPE.biased } {
+        if const { F::SHAPE.biased && !Self::PAIRS_MINIMUMS } {
             let scales = const { factors::scales(F::SHAPE) };
             for at in 0..(groups * scales / 8).min(scales) {
                 let sums = inlined!(|n: usize| self.records[n][at % 8][record::SUMS + at / 8 % 2]);
                 tile::step(s, out, factors::load(s, self.factors, scales + at), sums);
             }
         }
+    }
+
+    /// What the minimums take from one half of the span, in steps.
+    #[inline(always)]
+    fn minimums(&self, half: usize) -> Sums<S, STRIP, NR> {
+        let (s, scales) = (self.s, const { factors::scales(F::SHAPE) });
+        let (pairs, unit) = (scales / 4, factors::load(s, self.factors, scales + scales / 2));
+        let (mut totals, mut sums) = ([[s.splat32(0); STRIP]; NR], [unit; NR]);
+        for pair in 0..pairs {
+            let [first, second] = factors::load(s, self.factors, scales + pairs * half + pair);
+            let minimums: [S::I; STRIP] = [cast(first), cast(second)];
+            for n in 0..NR {
+                let x = s.splat32(self.records[n][4 * half + 4 / pairs * pair][record::SUMS].to_bits());
+                totals[n] =
+                    [s.add_word_pairs(totals[n][0], minimums[0], x), s.add_word_pairs(totals[n][1], minimums[1], x)];
+            }
+        }
+        for n in 0..NR {
+            sums[n] = [s.mul(s.to_floats(totals[n][0]), unit[0]), s.mul(s.to_floats(totals[n][1]), unit[1])];
+        }
+        sums
     }
 
     /// Adds group `g`.
@@ -87,6 +114,9 @@ impl<S: Ints, F: Format, const NR: usize> Tile<'_, S, F, NR> {
             ($($j:literal)*) => {$(
                 pace.advance(const { ($j + 1) * Self::GROUP_BYTES / 512 - $j * Self::GROUP_BYTES / 512 });
                 self.step::<$j>(&mut totals, codes, g);
+                if const { Self::FILLS_REGISTERS && !Self::CODING.bits().is_power_of_two() } {
+                    compiler_fence(Ordering::SeqCst);
+                }
             )*};
         }
         steps!(0 1 2 3);
@@ -102,7 +132,7 @@ impl<S: Ints, F: Format, const NR: usize> Tile<'_, S, F, NR> {
     #[inline(always)]
     fn start(&self, g: usize, half: usize) -> Totals<S, NR> {
         let mut totals = [[self.s.splat32(0); STRIP]; NR];
-        if const { Self::SCHEME.centre != 0 } {
+        if const { Self::SCHEME.centre != 0 && !Self::PAIRS_MINIMUMS } {
             for n in 0..NR {
                 totals[n] = [self.s.splat32(self.records[n][g][record::OFFSETS + half].to_bits()); STRIP];
             }
@@ -157,7 +187,8 @@ impl<S: Ints, F: Format, const NR: usize> Tile<'_, S, F, NR> {
                 let total =
                     if Self::SCHEME.short { s.mul_words(totals[n][m], s.splat32(0x1_0001)) } else { totals[n][m] };
                 let factor = if Self::SHARES_STEPS { scales[m] } else { s.mul(scales[m], step) };
-                s.mul_add(s.to_floats(total), factor, sums[n][m])
+                let sum = s.mul_add(s.to_floats(total), factor, sums[n][m]);
+                if Self::FILLS_REGISTERS { cast(s.pin(cast(sum))) } else { sum }
             });
             sums[n] = [add(0), add(1)];
         }
