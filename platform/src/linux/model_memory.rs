@@ -57,9 +57,8 @@ pub struct Mapped<'a> {
 impl<'a> Mapped<'a> {
     /// `None` for any other memory, and for too few bytes to be worth the look.
     pub fn of(bytes: &'a [u8]) -> Option<Self> {
-        let maps = (bytes.len() >= 16 * page()).then(|| fs::read_to_string("/proc/self/maps").ok())??;
-        let first = bytes.as_ptr().addr();
-        Some(Self { bytes, mapping: maps.lines().find_map(|line| shared_file(line, first..first + bytes.len()))? })
+        let mappings = (bytes.len() >= 16 * page()).then(shared_files)?;
+        Some(Self { bytes, mapping: mappings.into_iter().find(|mapping| holds(mapping, bytes))? })
     }
 
     /// Takes the pages of some of the bytes out of the process. The system's cache of the file keeps them while it has room.
@@ -89,13 +88,53 @@ impl<'a> Mapped<'a> {
 /// Reading a byte of a file may bring back so many of those on either side, which were given back already.
 const MAPPED_TOGETHER: usize = 2 << 20;
 
-/// A line's mapping in `/proc/self/maps`, if that is of a file, shared, only to be read, and has all the `bytes`.
-fn shared_file(line: &str, bytes: Range<usize>) -> Option<Range<usize>> {
-    let mut fields = line.split_whitespace();
-    let (start, end) = fields.next()?.split_once('-')?;
-    let [start, end] = [usize::from_str_radix(start, 16).ok()?, usize::from_str_radix(end, 16).ok()?];
-    (start <= bytes.start && bytes.end <= end && fields.next()? == "r--s" && fields.nth(2)? != "0")
-        .then_some(start..end)
+/// The addresses at which files are mapped as shared, and only to be read.
+fn shared_files() -> Vec<Range<usize>> {
+    let mapping = |line: &str| {
+        let mut fields = line.split_whitespace();
+        let (start, end) = fields.next()?.split_once('-')?;
+        let [start, end] = [usize::from_str_radix(start, 16).ok()?, usize::from_str_radix(end, 16).ok()?];
+        (fields.next()? == "r--s" && fields.nth(2)? != "0").then_some(start..end)
+    };
+    fs::read_to_string("/proc/self/maps").unwrap_or_default().lines().filter_map(mapping).collect()
+}
+
+fn holds(mapping: &Range<usize>, bytes: &[u8]) -> bool {
+    mapping.start <= bytes.as_ptr().addr() && bytes.as_ptr_range().end.addr() <= mapping.end
+}
+
+/// Mapped files that do not all fit in memory.
+pub struct Overflow(Vec<Range<usize>>);
+
+impl Overflow {
+    /// The files that this process has mapped, if they have more than the `available` bytes, and have nearly filled those.
+    pub fn of(available: usize) -> Option<Self> {
+        let pages: usize = fs::read_to_string("/proc/self/statm").ok()?.split_whitespace().nth(2)?.parse().ok()?;
+        let files = (pages * page() >= available - available / 16).then(shared_files)?;
+        (files.iter().map(Range::len).sum::<usize>() > available).then_some(Self(files))
+    }
+
+    fn has(&self, bytes: &[u8]) -> bool {
+        self.0.iter().any(|mapping| holds(mapping, bytes))
+    }
+
+    /// Whether the middle of some bytes would have to be read from the disk. The system tells that only to a process
+    /// that owns the file or may write it.
+    pub fn is_absent(&self, bytes: &[u8]) -> bool {
+        let (middle, mut state) = (bytes.as_ptr().addr() + bytes.len() / 2, 1);
+        // SAFETY: the call writes one byte for the one page.
+        unsafe { libc::mincore((middle - middle % page()) as *mut _, 1, &raw mut state) };
+        state & 1 == 0 && self.has(bytes)
+    }
+
+    /// Takes some bytes out of the system's cache, unless another process uses them.
+    pub fn evict(&self, bytes: &[u8]) {
+        if self.has(bytes) {
+            let Range { start, end } = bytes.as_ptr_range();
+            // SAFETY: this changes no byte.
+            unsafe { advise(start.addr()..end.addr(), libc::MADV_PAGEOUT) };
+        }
+    }
 }
 
 /// The total size of the files that this process has open and that start with `magic`.
@@ -139,5 +178,26 @@ mod tests {
         let tensor = &shared[LEN / 4..LEN / 2];
         Mapped::of(tensor).unwrap().retire();
         assert!(resident() == 0 && shared == private);
+    }
+
+    #[test]
+    fn only_the_unread_pages_of_a_file_that_overflows_are_absent() {
+        const LEN: usize = 1 << 30;
+        let path = std::env::temp_dir().join(format!("ggml-fat-overflow-{}", std::process::id()));
+        File::create(&path).unwrap().set_len(LEN as u64).unwrap();
+        let file = File::open(&path).unwrap();
+        fs::remove_file(path).unwrap();
+        // SAFETY: the mappings are new, and are never unmapped.
+        let [shared, private] = [libc::MAP_SHARED, libc::MAP_PRIVATE].map(|kind| unsafe {
+            let start = libc::mmap(std::ptr::null_mut(), LEN, libc::PROT_READ, kind, file.as_raw_fd(), 0);
+            std::slice::from_raw_parts(start.cast::<u8>(), LEN)
+        });
+        // The file is larger than this much memory, but has not filled it.
+        assert!(Overflow::of(LEN - 1).is_none());
+        let (overflow, shared, private) = (Overflow::of(1 << 10).unwrap(), &shared[..1 << 20], &private[..1 << 20]);
+        assert!(overflow.is_absent(shared) && !overflow.is_absent(private));
+        assert!(shared.iter().all(|&byte| byte == 0) && !overflow.is_absent(shared));
+        overflow.evict(shared);
+        assert_eq!(shared, private);
     }
 }

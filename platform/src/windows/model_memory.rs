@@ -15,6 +15,26 @@ pub fn prefer_large_pages(_start: *mut u8, _len: usize) {}
 /// Does nothing, since [`blocks_read`] never grows.
 pub fn read_ahead(_bytes: &[u8]) {}
 
+/// Mapped files that do not all fit in memory. None is ever found, for the same reason.
+pub enum Overflow {}
+
+impl Overflow {
+    /// Always `None`.
+    pub fn of(_available: usize) -> Option<Self> {
+        None
+    }
+
+    /// Whether some bytes would have to be read from the disk.
+    pub fn is_absent(&self, _bytes: &[u8]) -> bool {
+        match *self {}
+    }
+
+    /// Takes some bytes out of the system's cache.
+    pub fn evict(&self, _bytes: &[u8]) {
+        match *self {}
+    }
+}
+
 /// Always 0: the count of page faults here does not tell those that read a disk from the others.
 pub fn blocks_read() -> u64 {
     0

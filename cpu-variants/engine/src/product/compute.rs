@@ -3,6 +3,7 @@
 use super::batch::Batch;
 use super::line::Cuts;
 use super::operands::Product;
+use super::paging;
 use super::part::Target;
 use super::schedule::Schedule;
 use crate::error::Result;
@@ -30,8 +31,8 @@ impl Product<'_> {
     }
 
     fn compute_batch(&self, schedule: &Schedule, is_last: bool, context: &Context) -> Result {
-        schedule.announce(self, context);
-        context.scope(|context| {
+        schedule.announce(context);
+        let multiply = |context: &Context| {
             let mut records = context.temporary(DType::F32, [schedule.records.len(), 1, 1, 1])?;
             schedule.encode(self, records.reborrow(), context)?;
             let records = bytemuck::cast_slice(records.bytes(0, records.extent()));
@@ -39,6 +40,7 @@ impl Product<'_> {
             let countdowns = is_last.then(|| context.countdowns(cuts.bands));
             let batch = Batch { context, product: *self, schedule, records };
             context.team.run(cuts.step(), &|task, scratch| batch.run(&cuts, task, countdowns.as_ref(), scratch))
-        })
+        };
+        paging::around(self, schedule, || context.scope(multiply))
     }
 }

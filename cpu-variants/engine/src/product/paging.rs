@@ -2,8 +2,11 @@
 //!
 //! Left alone, each thread would stop at each page that is missing, and the disk would see one small read at a time.
 
+use super::operands::Product;
+use super::schedule::Schedule;
 use crate::tensors::{Storage, Tensor};
-use ggml_fat_platform::model_memory;
+use ggml_fat_platform::model_memory::{self, Overflow};
+use ggml_fat_platform::ram;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -40,16 +43,43 @@ impl Reads {
 }
 
 /// Whether some `experts` may have to come from a disk. A model that is in memory costs a rare call of the system.
-pub fn may_be_absent(experts: &Tensor) -> bool {
+fn may_be_absent(experts: &Tensor) -> bool {
     static READS: Mutex<Reads> = Mutex::new(Reads { counted: None, quiet: None });
     experts.storage == Storage::Weights
         && READS.lock().unwrap_or_else(PoisonError::into_inner).are_going_on(Instant::now(), model_memory::blocks_read)
 }
 
-/// Starts reading one expert, without waiting for it.
-pub fn request(experts: &Tensor, expert: usize) {
-    let start = experts.offset([0, 0, expert, 0]);
-    model_memory::read_ahead(experts.bytes(start, experts.nb[2].min(experts.extent() - start)));
+/// The bytes of each expert that a batch uses, or of none if the model is in memory.
+fn doubtful<'a>(product: &Product<'a>, schedule: &'a Schedule) -> impl Iterator<Item = &'a [u8]> {
+    let is_paging = product.ids.is_some() && may_be_absent(&product.targets[0].weights);
+    is_paging.then(|| schedule.parts(product.targets).iter()).into_iter().flatten().map(|part| {
+        let experts = &part.target.weights;
+        let start = experts.offset([0, 0, part.matrix[0], 0]);
+        experts.bytes(start, experts.nb[2].min(experts.extent() - start))
+    })
+}
+
+/// Starts reading a batch's experts, without waiting for them.
+pub fn request(product: &Product, schedule: &Schedule) {
+    doubtful(product, schedule).for_each(model_memory::read_ahead);
+}
+
+/// Has `multiply` compute a batch, whose experts are requested first.
+///
+/// A prompt goes through nearly all the experts of each layer in turn. The system keeps what was used last, so it tends to
+/// drop what is needed next. Once memory is full, the experts that a prompt had to read are therefore evicted after their
+/// use, and the others can stay.
+pub fn around<T>(product: &Product, schedule: &Schedule, multiply: impl FnOnce() -> T) -> T {
+    let is_prompt = product.columns() >= product.targets[0].weights.ne[2];
+    let mut experts = doubtful(product, schedule).peekable();
+    let overflow = (is_prompt && experts.peek().is_some()).then(|| Overflow::of(ram::available())).flatten();
+    let absent = overflow.map(|files| (experts.filter(|expert| files.is_absent(expert)).collect::<Vec<_>>(), files));
+    request(product, schedule);
+    let result = multiply();
+    if let Some((experts, files)) = absent {
+        experts.into_iter().for_each(|expert| files.evict(expert));
+    }
+    result
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@
 use super::batch::Batch;
 use super::line::Cuts;
 use super::operands::Product;
+use super::paging;
 use super::schedule::Schedule;
 use crate::error::Result;
 use crate::tasks::Context;
@@ -69,7 +70,8 @@ impl Prepared {
                 self.schedule.as_ref().map_or((&own.schedule, &own.cuts), |fixed| (fixed, &self.cuts));
             let (len, batch) = (schedule.records.len(), Batch { context, product, schedule, records: &[] });
             if task == 0 {
-                schedule.announce(&product, context);
+                schedule.announce(context);
+                paging::request(&product, schedule);
             }
             if is_first {
                 // The first rows are on their way while the columns are encoded.

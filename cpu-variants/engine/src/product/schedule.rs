@@ -2,7 +2,6 @@
 //! it.
 
 use super::operands::Product;
-use super::paging;
 use super::part::{Part, Target};
 use super::records::{Records, column_len, picks};
 use super::routes::Routes;
@@ -96,13 +95,9 @@ impl Schedule {
         self.records.0.clear();
     }
 
-    /// Tells those who want to know of the experts and the micro-kernels that will be used.
-    pub fn announce(&self, product: &Product, context: &Context) {
+    /// Tells those who want to know of the micro-kernels that will be used.
+    pub fn announce(&self, context: &Context) {
         self.recipes.iter().for_each(|recipe| context.team.uses(recipe.layout.name));
-        if product.ids.is_some() && paging::may_be_absent(&product.targets[0].weights) {
-            let parts = self.parts(product.targets);
-            parts.iter().for_each(|part| paging::request(&part.target.weights, part.matrix[0]));
-        }
     }
 
     /// Lists every part. Whenever the records would pass `room` floats, `flush` gets the batch so far, and a new one

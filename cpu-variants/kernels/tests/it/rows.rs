@@ -347,6 +347,20 @@ fn transposing_moves_any_bits_and_nothing_else() {
     }
 }
 
+/// The format leaves the scale free, and in a cache ggml fits it by weighted least squares.
+fn refit_iq4_nl(x: &[f32], block: &mut [u8]) {
+    let table = ggml_fat_formats::codebook::IQ4.map(f32::from);
+    let extreme = x.iter().fold(0.0_f32, |most, &x| if x.abs() > most.abs() { x } else { most });
+    if extreme.abs() >= 1e-15 {
+        let gain = 1.0 / (extreme / table[0]);
+        let code = |i: usize| table.windows(2).filter(|pair| x[i] * gain >= pair[0].midpoint(pair[1])).count();
+        let sum = |last: &dyn Fn(usize) -> f32| (0..32).map(|i| x[i] * x[i] * table[code(i)] * last(i)).sum::<f32>();
+        let scale = sum(&|i| x[i]) / sum(&|i| table[code(i)]);
+        block[..2].copy_from_slice(&ggml_fat_formats::float::f32_to_f16(scale).to_le_bytes());
+        (0..16).for_each(|i| block[2 + i] = (code(i) | code(i + 16) << 4) as u8);
+    }
+}
+
 #[test]
 fn the_types_of_a_cache_are_coded_as_their_formats_code_them() {
     let (mut x, steps) = (noise(1, 3200), (0..32_u8).map(|i| f32::from(i) / 2.0 - 8.0));
@@ -355,6 +369,9 @@ fn the_types_of_a_cache_are_coded_as_their_formats_code_them() {
     for dtype in [DType::Q4_0, DType::Q4_1, DType::Q5_0, DType::Q5_1, DType::IQ4_NL] {
         let mut expected = vec![0; dtype.row_bytes(x.len())];
         dtype.quantize(&x, &mut expected);
+        if dtype == DType::IQ4_NL {
+            x.chunks(32).zip(expected.chunks_mut(18)).for_each(|(x, block)| refit_iq4_nl(x, block));
+        }
         for k in runnable() {
             let mut bytes = vec![0xff; expected.len()];
             k.encode(dtype, &x, &mut bytes);
