@@ -24,7 +24,6 @@ mod product;
 mod report;
 mod search;
 mod select;
-pub mod stand_in;
 mod tensor;
 mod variant;
 mod verdict;

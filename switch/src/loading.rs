@@ -9,7 +9,7 @@ use crate::search::{folder_of, is_base};
 use crate::target::{files_in, linked_to};
 use crate::{Backend, Install, Target};
 use ggml_fat_loader::binary::{self, Binary};
-use ggml_fat_loader::stand_in::{self, is_backend};
+use ggml_fat_sys::stand_in::{self, is_backend};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 

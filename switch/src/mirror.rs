@@ -8,9 +8,9 @@ use crate::install::original_of;
 use crate::target::files_in;
 use crate::{Backend, Error, Install, Kit, Result, digest};
 use fs_err as fs;
-use ggml_fat_loader::stand_in;
 use ggml_fat_platform::files::cannot;
 use ggml_fat_platform::{files, in_use, ownership};
+use ggml_fat_sys::stand_in;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 

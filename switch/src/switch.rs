@@ -6,8 +6,8 @@ use crate::hook::{self, Hook};
 use crate::target::files_in;
 use crate::{Backend, Change, Error, Install, Kit, Result, Target, examine, remembered};
 use fs_err as fs;
-use ggml_fat_loader::stand_in;
 use ggml_fat_platform::ownership;
+use ggml_fat_sys::stand_in;
 use std::path::{Path, PathBuf};
 
 /// Whether a switch is to outlive an upgrade, where the program's ecosystem has a place for that.

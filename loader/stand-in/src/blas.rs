@@ -2,9 +2,9 @@
 //!
 //! A host gives those to any BLAS device that it knows, so it is handed a BLAS registry that has none.
 
-use ggml_fat_loader::stand_in;
 use ggml_fat_platform::library;
 use ggml_fat_single::Handle;
+use ggml_fat_sys::stand_in;
 use ggml_fat_sys::tables::RegistryTable;
 use std::ffi::c_char;
 use std::ptr;

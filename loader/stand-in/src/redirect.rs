@@ -2,9 +2,9 @@
 //!
 //! The program's own CPU backend is then never in the process, so no call can reach half of each.
 
-use ggml_fat_loader::stand_in::{self, is_backend};
 use ggml_fat_platform::redirect::{self, Answer};
 use ggml_fat_platform::{library, say};
+use ggml_fat_sys::stand_in::{self, is_backend};
 use std::collections::BTreeMap;
 use std::env;
 use std::io::Read;

@@ -4,7 +4,7 @@
 
 use crate::{Error, Result};
 use fs_err as fs;
-use ggml_fat_loader::stand_in;
+use ggml_fat_sys::stand_in;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};

@@ -9,7 +9,7 @@ use crate::target::{files_in, linked_to};
 use crate::{Error, Result, digest};
 use fs_err::File;
 use ggml_fat_loader::binary::{self, Binary};
-use ggml_fat_loader::stand_in;
+use ggml_fat_sys::stand_in;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
