@@ -77,7 +77,9 @@ pub fn around<T>(product: &Product, schedule: &Schedule, multiply: impl FnOnce()
     request(product, schedule);
     let result = multiply();
     if let Some((experts, files)) = absent {
-        experts.into_iter().for_each(|expert| files.evict(expert));
+        for expert in experts {
+            files.evict(expert);
+        }
     }
     result
 }
