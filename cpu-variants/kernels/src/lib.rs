@@ -11,7 +11,6 @@ pub mod compiled;
 pub mod conv;
 mod equipment;
 mod math;
-pub mod panel;
 pub mod product;
 pub mod row;
 pub mod tile;

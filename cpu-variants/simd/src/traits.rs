@@ -61,6 +61,14 @@ pub trait Floats: Copy {
         // SAFETY: the last quad is inside `from`, and the others lie before it.
         unsafe { self.read_quads(from.as_ptr().cast(), stride.wrapping_mul(4)) }
     }
+    /// [`load_quads`](Self::load_quads) from `from`, and from four floats later.
+    #[inline(always)]
+    fn load_pairs(self, from: &[f32], stride: usize) -> [Self::F; 2] {
+        let last = &from[stride.saturating_mul(Self::LANES / 4 - 1)..];
+        assert!(last.len() >= 8);
+        // SAFETY: the last two quads are inside `from`, and the others lie before them.
+        unsafe { self.read_pairs(from.as_ptr().cast(), stride.wrapping_mul(4)) }
+    }
     /// Loads `QUADS` quads from each of as many rows as there are lanes, `stride` bytes apart. Vector `[q][i]` has word
     /// `4 * q + i` of each row, in that row's lane.
     #[inline(always)]

@@ -93,7 +93,7 @@ impl<'a> Cache<'a> {
     /// The floats of the buffer, the steps, the staging room and the work, for tiles of so many keys.
     fn parts(&self, tile: usize) -> [usize; 4] {
         let (len, buffer) = (self.tensor.ne[0], tile * self.stride / (1 + usize::from(self.paired)));
-        let rounding = [buffer, TILE, (tile * self.row).next_multiple_of(64) / 4, tile * len / 16];
+        let rounding = [buffer, TILE + KEY_STEP, (tile * self.row).next_multiple_of(64) / 4, tile * len / 16];
         if self.form == Form::Words { rounding } else { [buffer, 0, 0, 0] }
     }
 
@@ -146,14 +146,14 @@ impl<'a> Cache<'a> {
         &[]
     }
 
-    /// The rows of some keys where they lie, if they are all there and equally spaced.
-    fn rows(&self, keys: Range<usize>, query: Query) -> Option<Rows<'a>> {
+    /// The rows of some keys where they lie, if they are all there and equally spaced. Their bytes may go on.
+    pub fn rows(&self, keys: Range<usize>, query: Query) -> Option<Rows<'a>> {
         let tensor @ &Tensor { dtype, ne: [len, rows, ..], nb: [_, stride, ..], .. } = self.tensor;
         (self.list.is_none() && tensor.has_packed_rows() && keys.end <= rows).then(|| {
-            let size = (keys.len() - 1) * stride + self.row;
+            let start = tensor.offset(self.place(keys.start, query));
             Rows {
                 dtype,
-                bytes: tensor.bytes(tensor.offset(self.place(keys.start, query)), size),
+                bytes: tensor.bytes(start, (tensor.extent() - start).min(keys.len() * stride + self.row)),
                 len,
                 stride,
                 count: keys.len(),

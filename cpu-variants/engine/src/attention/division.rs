@@ -4,9 +4,11 @@
 
 use super::problem::{Problem, Query};
 use crate::threads::share;
-use ggml_fat_kernels::attention::{KEY_STEP, TILE};
+use ggml_fat_kernels::attention::KEY_STEP;
 use std::ops::Range;
 
+/// The most keys in a tile, unless they are [distant](super::distant).
+const TILE: usize = 128;
 /// The numbers of runs that the keys may be cut into. The usual numbers of threads divide them, or twice them.
 const CHUNKS: [usize; 8] = [1, 2, 4, 8, 12, 24, 48, 96];
 /// Keys are not cut further once there are this many pieces of work. With many queries there is more to merge, so half
@@ -36,7 +38,8 @@ pub struct Division {
     pub tile: usize,
     /// The runs that the keys are cut into.
     pub chunks: usize,
-    keys: Range<usize>,
+    /// The keys in use.
+    pub keys: Range<usize>,
     /// The tasks that share a chunk and a batch.
     blocks: usize,
     /// The queries of a group, and its heads.

@@ -5,6 +5,7 @@
 
 mod cache;
 mod compute;
+mod distant;
 mod division;
 mod mask;
 mod problem;

@@ -1,11 +1,12 @@
 //! One task: a run of queries through a run of keys.
 
 use super::cache::{Cache, all_finite};
+use super::distant::Distant;
 use super::division::{Division, Task};
 use super::mask::{self, Mask, Sight};
 use super::problem::Problem;
 use super::result::Results;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::tasks::Context;
 use crate::threads::{Scratch, share};
 use bytemuck::cast_slice_mut;
@@ -24,7 +25,9 @@ pub fn run(
     let (problem, task) = (results.problem, &division.task(index));
     let [mut keys, mut values] = Cache::both(problem, division, task, context);
     let (calls, padded) = (task.len.div_ceil(division.width), division.width.next_multiple_of(context.kernels.strip()));
-    let [list, offsets, sights, q, steps, max, sum, out, key_memory, value_memory, scores, bias, buffer] = scratch
+    let mut distant = Distant::new(problem, division, task, context);
+    let longest = distant.as_ref().map_or(0, |distant| distant.tile).max(division.tile);
+    let [list, offsets, sights, q, steps, max, sum, out, key_memory, value_memory, distant_memory, scores, bias, buffer] = scratch
         .floats([
             4 * task.len,
             2 * task.len,
@@ -35,13 +38,17 @@ pub fn run(
             calls * padded * 4,
             task.len * values.lanes,
             keys.memory(division.tile),
-            values.memory(division.tile),
+            values.memory(longest),
+            distant.as_ref().map_or(0, Distant::memory),
             padded * WORK,
             padded * TILE,
             problem.q.ne[0].max(values.lanes).next_multiple_of(4),
         ])?;
     keys.lend(division.tile, key_memory);
-    values.lend(division.tile, value_memory);
+    values.lend(longest, value_memory);
+    if let Some(distant) = &mut distant {
+        distant.lend(distant_memory);
+    }
     let (list, offsets, sights) = (cast_slice_mut(list), cast_slice_mut(offsets), cast_slice_mut(sights));
     task.list(list);
     for ((list, offsets), all) in list.chunks(division.width).zip(offsets.chunks_mut(division.width)).zip(&mut *sights)
@@ -64,6 +71,7 @@ pub fn run(
         context,
         keys,
         values,
+        distant,
         latent,
         shared,
         careful: false,
@@ -102,6 +110,7 @@ struct Work<'a> {
     context: &'a Context<'a>,
     keys: Cache<'a>,
     values: Cache<'a>,
+    distant: Option<Distant<'a>>,
     /// Whether the values are the start of the keys, and whether the widened keys serve for them too.
     latent: bool,
     shared: bool,
@@ -127,7 +136,9 @@ impl Work<'_> {
     fn read_queries(&mut self) {
         let Self { problem, division, task, context, padded, .. } = *self;
         let (strip, lanes, len) = (context.kernels.strip(), self.keys.lanes, problem.q.ne[0]);
+        let has_near_keys = self.distant.as_ref().is_none_or(|distant| distant.keys != task.keys);
         for (call, list) in self.list.chunks(division.width).enumerate() {
+            let count = list.len();
             for query in list.iter().map(|&query| task.query(query)) {
                 problem.q.fetch_row([0, query.token, query.head, query.batch]);
             }
@@ -149,40 +160,56 @@ impl Work<'_> {
                         context.read(problem.q, at, &mut buffer[..len]);
                         buffer
                     };
-                    let step = context.kernels.place_query(self.keys.form, from, problem.scale, to, place);
-                    steps[4 * place..][..4].fill(step);
+                    if has_near_keys {
+                        let step = context.kernels.place_query(self.keys.form, from, problem.scale, to, place);
+                        steps[4 * place..][..4].fill(step);
+                    }
+                    if let Some(distant) = &mut self.distant {
+                        distant.place_query(from, problem.scale, [call, number * strip + place, count], context);
+                    }
                 }
             }
         }
     }
 
     fn take_all(&mut self) -> Result {
-        let (all, tile) = (self.task.keys.clone(), self.division.tile);
+        let all = self.task.keys.clone();
         let seen = mask::narrow(all.clone(), self.sights.iter().copied().fold(mask::BLIND, mask::join));
         self.sums.max.fill(f32::MIN);
         self.sums.sum.fill(0.0);
         self.sums.out.fill(0.0);
-        // Tiles start at the same keys for every task.
-        for first in (seen.start - (seen.start - all.start) % tile..seen.end).step_by(tile) {
-            let keys = first.max(seen.start)..seen.end.min(first + tile);
-            if keys.start == seen.start && self.task.cold {
-                for &query in self.list.iter().step_by(if self.division.few { self.division.width } else { usize::MAX })
-                {
-                    self.ahead(keys.clone(), query).into_iter().filter(|bytes| !bytes.is_empty()).for_each(fetch);
-                }
-            }
-            if !keys.is_empty() {
-                let end = seen.end.max(self.task.followed_to);
-                self.take(keys.clone(), keys.end..end.min(keys.end + tile))?;
+        let mut keys = seen.start..seen.end.min(self.tile_end(seen.start));
+        if self.task.cold {
+            for &query in self.list.iter().step_by(if self.division.few { self.division.width } else { usize::MAX }) {
+                self.ahead(keys.clone(), query).into_iter().filter(|bytes| !bytes.is_empty()).for_each(fetch);
             }
         }
+        while !keys.is_empty() {
+            let next_end = self.tile_end(keys.end);
+            self.take(keys.clone(), keys.end..next_end.min(seen.end.max(self.task.followed_to)))?;
+            keys = keys.end..next_end.min(seen.end);
+        }
         Ok(())
+    }
+
+    /// The end of the tile that has some key. Tiles lie alike for every task of a chunk, and are distant as a whole.
+    fn tile_end(&self, key: usize) -> usize {
+        let (first, near) = (self.task.keys.start, self.division.tile);
+        let (start, tile, end) = match &self.distant {
+            Some(Distant { keys, .. }) if key < keys.start => (first, near, keys.start),
+            Some(Distant { keys, tile, .. }) if key < keys.end => (keys.start, *tile, keys.end),
+            Some(Distant { keys, .. }) => (keys.end, near, usize::MAX),
+            None => (first, near, usize::MAX),
+        };
+        end.min(key.saturating_add(tile - (key - start) % tile))
     }
 
     /// Takes a tile of keys into every query's sums, and asks for the `next`.
     fn take(&mut self, keys: Range<usize>, next: Range<usize>) -> Result {
         let Self { problem, mask, division, task, context, padded, .. } = *self;
         let (width, mut loaded) = (division.width, false);
+        let is_distant = self.distant.as_ref().is_some_and(|distant| distant.keys.contains(&keys.start));
+        let shared = self.shared && !is_distant;
         for (call, (list, offsets)) in self.list.chunks(width).zip(self.offsets.chunks(width)).enumerate() {
             let Some((seen, biased)) = mask.cover(offsets, self.sights[call], keys.clone()) else { continue };
             let query = task.query(list[0]);
@@ -191,8 +218,13 @@ impl Work<'_> {
             let [mut key_ahead, mut value_ahead] = self.ahead(next.start + part.start..next.start + part.end, list[0]);
             if division.few || !loaded {
                 let wanted = if division.few { seen.clone() } else { keys.clone() };
-                self.keys.load(wanted.clone(), query, false, &mut key_ahead, context)?;
-                if !self.shared {
+                match self.distant.as_mut().filter(|_| is_distant) {
+                    Some(distant) => {
+                        distant.load(wanted.start, self.keys.rows(wanted.clone(), query).ok_or(Error::Internal)?);
+                    }
+                    None => self.keys.load(wanted.clone(), query, false, &mut key_ahead, context)?,
+                }
+                if !shared {
                     self.values.load(wanted, query, self.careful, &mut value_ahead, context)?;
                 }
                 if self.careful {
@@ -211,8 +243,12 @@ impl Work<'_> {
                     self.bias.as_chunks_mut().0,
                 )?;
             }
-            let (keys, lanes) = (self.keys.operand(seen.start, key_ahead), self.values.lanes);
-            let values = if self.shared {
+            let keys = match self.distant.as_mut().filter(|_| is_distant) {
+                Some(distant) => distant.scores(call, list.len(), seen.start, key_ahead),
+                None => self.keys.operand(seen.start, key_ahead),
+            };
+            let lanes = self.values.lanes;
+            let values = if shared {
                 Operand { lanes, ahead: value_ahead, ..keys }
             } else {
                 self.values.operand(seen.start, value_ahead)

@@ -2,15 +2,19 @@
 //! weighted sum over heads of its positive products with the queries.
 
 use super::check::{floats, is_real, sized, sources};
-use crate::error::{Result, require};
+use crate::error::{Error, Result, require};
 use crate::nodes::{Node, Op};
-use crate::tasks::{Context, grid};
-use crate::tensors::{Output, wrap};
-use ggml_fat_kernels::attention::{Form, KEY_GROUP, Operand};
+use crate::product::multiply;
+use crate::tasks::{Context, runs, span};
+use crate::tensors::{Output, Tiles, part, swapped, wrap};
+use ggml_fat_formats::DType;
+use ggml_fat_kernels::product::Precision;
+use ggml_fat_kernels::row::Unary;
 
-/// The keys of a task, which share the placing of a token's queries, and those of a tile.
-const RUN: usize = 512;
-const TILE: usize = 16;
+/// The keys of a task: whole panels on every tier.
+const KEYS: usize = 384;
+/// The queries that share the decoding of those, roughly. Their products stay in the level 2 cache.
+const QUERIES: usize = 128;
 
 pub const OPS: &[Op] = &[Op::new(c"LIGHTNING_INDEXER", 4, 0, check, run)];
 
@@ -27,49 +31,44 @@ fn check(node: &Node) -> Result {
 }
 
 fn run(node: &Node, dst: Output, context: &Context) -> Result {
-    let ([queries, keys, weights, mask], kernels) = (sources(node)?, context.kernels);
-    let ([depth, heads, ..], count, strip) = (queries.ne, keys.ne[2], kernels.strip());
-    let (lanes, padded) = (depth.max(1).next_multiple_of(4), heads.max(1).next_multiple_of(strip));
-    let lens = [padded * lanes, 4 * padded, TILE * lanes, TILE * padded, RUN, TILE];
-    let cost = (heads + 8).saturating_mul(depth * RUN / 4);
-    // The tokens of a task share their keys.
-    grid(
-        context,
-        dst.swapped(0, 1),
-        [1, RUN, 1, 1],
-        cost,
-        lens,
-        |dst, [token, key, _, stream], [q, factors, tile, work, scores, sums]| {
-            for buffer in [&mut *q, factors, tile] {
-                buffer.fill(0.0);
-            }
+    let [depth, heads, ..] = node.source(0)?.ne;
+    let tokens = (QUERIES / heads.max(1)).clamp(1, dst.ne[1]);
+    let cost = (heads * tokens + 8).saturating_mul(depth * KEYS / 4);
+    runs(context, Tiles::new(dst, [KEYS, tokens, 1, 1]), cost, |run, scratch| {
+        run.each(|dst, _| context.within_task(scratch, |context| score(node, dst, context)))
+    })
+}
+
+/// Computes one tile: some keys, for some tokens of a stream.
+fn score(node: &Node, dst: &mut Output, context: &Context) -> Result {
+    let ([queries, keys, weights, mask], [key, token, _, stream]) = (sources(node)?, dst.start());
+    let ([depth, heads, ..], [count, tokens, ..]) = (queries.ne, dst.size());
+    let len = (tokens + 2) * count;
+    let mut memory = context.temporary(DType::F32, [len, 1, 1, 1])?;
+    let (scores, spare) = memory.floats_mut([0; 4], len).ok_or(Error::Internal)?.split_at_mut(tokens * count);
+    // A hidden key stays hidden, whatever its cell holds.
+    let (is_shown, mut start, mut end) = (|score: &f32| *score != f32::NEG_INFINITY, count, 0);
+    for (token, scores) in (token..).zip(scores.chunks_exact_mut(count)) {
+        context.read(mask, wrap([key, token, 0, stream], mask.ne), scores);
+        start = start.min(scores.iter().position(is_shown).unwrap_or(count));
+        end = end.max(scores.iter().rposition(is_shown).map_or(0, |last| last + 1));
+    }
+    if start < end && heads > 0 {
+        let (shown, (sums, positive)) = (end - start, spare[..2 * (end - start)].split_at_mut(end - start));
+        let rows = swapped(&part(keys, [0, 0, key + start, stream], [depth, 1, shown, 1])?, 1, 2);
+        let columns = part(queries, [0, 0, token, stream], [depth, heads, tokens, 1])?;
+        let mut products = context.temporary(DType::F32, [shown, heads, tokens, 1])?;
+        multiply(context, &rows, &columns, products.reborrow(), Precision::Exact)?;
+        for (index, scores) in scores.chunks_exact_mut(count).enumerate() {
+            sums.fill(0.0);
             for head in 0..heads {
-                context.read(queries, [0, head, token, stream], &mut tile[..depth]);
-                let to = &mut q[head / strip * strip * lanes..][..strip * lanes];
-                kernels.place_query(Form::Singles, &tile[..lanes], 1.0, to, head % strip);
-                factors[4 * head..][..4].fill(weights.get_f32([head, token, 0, stream]));
+                context.kernels.unary(Unary::Relu, span(&products, [0, head, index, 0], shown), positive);
+                context.kernels.blend(sums, 1.0, positive, weights.get_f32([head, token + index, 0, stream]));
             }
-            let (at, scores) = ([key, token, 0, stream], &mut scores[..dst.size()[1]]);
-            context.read(mask, wrap(at, mask.ne), scores);
-            // A hidden key stays hidden, whatever its cell holds.
-            let is_shown = |score: &f32| *score != f32::NEG_INFINITY;
-            for (first, scores) in
-                (at[0]..).step_by(TILE).zip(scores.chunks_mut(TILE)).filter(|(_, s)| s.iter().any(is_shown))
-            {
-                for (key, row) in (first..first + scores.len()).zip(tile.chunks_exact_mut(lanes)) {
-                    context.read(keys, [0, 0, key, stream], &mut row[..depth]);
-                    keys.fetch_row([0, 0, (key + TILE).min(count - 1), stream]);
-                }
-                let bytes = bytemuck::cast_slice(tile);
-                let keys = Operand { form: Form::Singles, bytes, lanes, stride: 4 * lanes, steps: &[], ahead: &[] };
-                kernels.index(q, factors, &keys, work, &mut sums[..scores.len().next_multiple_of(KEY_GROUP)]);
-                scores
-                    .iter_mut()
-                    .zip(&**sums)
-                    .filter(|(score, _)| is_shown(score))
-                    .for_each(|(score, sum)| *score += sum);
+            for (score, sum) in scores[start..end].iter_mut().zip(&*sums) {
+                *score += if is_shown(score) { *sum } else { 0.0 };
             }
-            context.write(&mut dst.reborrow().swapped(0, 1), at, scores)
-        },
-    )
+        }
+    }
+    (token..).zip(scores.chunks_exact(count)).try_for_each(|(token, row)| context.write(dst, [key, token, 0, stream], row))
 }

@@ -1,7 +1,7 @@
 //! What every block of a batch needs to know.
 
 use super::operands::{Column, Product};
-use super::part::Part;
+use super::part::{Part, Target};
 use super::schedule::Schedule;
 use crate::error::Result;
 use crate::tasks::Context;
@@ -18,7 +18,7 @@ pub struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     /// Places a column by its number.
-    #[inline]
+    #[inline(always)]
     pub fn column(&self, index: usize) -> Column {
         self.product.column(index, &self.schedule.routes)
     }
@@ -38,9 +38,15 @@ impl<'a> Batch<'a> {
     ///
     /// # Safety
     /// They must be in a block of the calling task.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn write(&self, part: &Part, at: At, sums: &[f32]) -> Result {
-        // SAFETY: the blocks of a product do not overlap.
-        self.context.write(&mut unsafe { part.target.dst.claim(at, [sums.len(), 1, 1, 1]) }, at, sums)
+        let Target { dst, is_plain, .. } = part.target;
+        if *is_plain {
+            // SAFETY: the blocks of a product do not overlap, and no source shares memory with the result.
+            unsafe { dst.claim_floats(at, sums.len()) }.copy_from_slice(sums);
+            return Ok(());
+        }
+        // SAFETY: as above.
+        self.context.write(&mut unsafe { dst.claim(at, [sums.len(), 1, 1, 1]) }, at, sums)
     }
 }

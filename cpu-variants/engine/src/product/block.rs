@@ -84,8 +84,7 @@ fn strips(
         ahead = Ahead { address: next, len: bytes.len() / passes, jump: [usize::MAX; 2] };
         spans = rows.len() / layout.rows * weights.ne[0].div_ceil(layout.depth);
     }
-    let is_direct = dst.is_plain();
-    let staged = if is_direct { 0 } else { layout.columns * rows.len() };
+    let staged = if part.target.is_plain { 0 } else { layout.columns * rows.len() };
     let [staged, panels] = scratch.floats([staged, spans * layout.panel_len])?;
     let (mut first, fewest, wider) =
         (part.columns.start + columns.start, columns.len() / passes, columns.len() % passes);

@@ -52,9 +52,9 @@ impl Product<'_> {
         Some(([first / each % ne2, first / each / ne2], first + each))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn column(&self, index: usize, routes: &Routes) -> Column {
-        let [_, n, x2, x3] = self.x.ne;
+        let n = self.x.ne[1];
         if self.ids.is_some() {
             let [slot, token] = routes.place(index);
             let row = if slot < n {
@@ -66,13 +66,16 @@ impl Product<'_> {
             };
             return Column { x: [0, row, token, 0], dst: [0, slot, token, 0] };
         }
-        if index < n {
-            return Column { x: [0, index, 0, 0], dst: [0, index, 0, 0] };
-        }
-        let [_, _, ne2, ne3] = self.targets[0].weights.ne;
-        let (shared2, shared3) = (x2 / ne2, x3 / ne3);
-        let (matrix, plane) = (index / n / (shared2 * shared3), index / n % (shared2 * shared3));
-        let at = [0, index % n, matrix % ne2 * shared2 + plane % shared2, matrix / ne2 * shared3 + plane / shared2];
+        let [i2, i3] = if index < n { [0; 2] } else { self.plane(index / n) };
+        let at = [0, if index < n { index } else { index % n }, i2, i3];
         Column { x: at, dst: at }
+    }
+
+    /// Where a plane of the activations lies along their two outer dimensions.
+    fn plane(&self, index: usize) -> [usize; 2] {
+        let ([.., x2, x3], [.., ne2, ne3]) = (self.x.ne, self.targets[0].weights.ne);
+        let (shared2, shared3) = (x2 / ne2, x3 / ne3);
+        let (matrix, plane) = (index / (shared2 * shared3), index % (shared2 * shared3));
+        [matrix % ne2 * shared2 + plane % shared2, matrix / ne2 * shared3 + plane / shared2]
     }
 }

@@ -71,16 +71,12 @@ pub fn request(product: &Product, schedule: &Schedule) {
 /// use, and the others can stay.
 pub fn around<T>(product: &Product, schedule: &Schedule, multiply: impl FnOnce() -> T) -> T {
     let is_prompt = product.columns() >= product.targets[0].weights.ne[2];
-    let mut experts = doubtful(product, schedule).peekable();
-    let overflow = (is_prompt && experts.peek().is_some()).then(|| Overflow::of(ram::available())).flatten();
-    let absent = overflow.map(|files| (experts.filter(|expert| files.is_absent(expert)).collect::<Vec<_>>(), files));
-    request(product, schedule);
+    let experts: Vec<_> = doubtful(product, schedule).collect();
+    let files = (is_prompt && !experts.is_empty()).then(|| Overflow::of(ram::available())).flatten();
+    let absent: Vec<_> = experts.iter().filter(|expert| files.as_ref().is_some_and(|files| files.is_absent(expert))).collect();
+    experts.iter().for_each(|expert| model_memory::read_ahead(expert));
     let result = multiply();
-    if let Some((experts, files)) = absent {
-        for expert in experts {
-            files.evict(expert);
-        }
-    }
+    files.inspect(|files| absent.iter().for_each(|expert| files.evict(expert)));
     result
 }
 

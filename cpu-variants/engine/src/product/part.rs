@@ -24,6 +24,8 @@ pub const BYTE_COST: usize = 12;
 pub struct Target<'a> {
     pub weights: Tensor<'a>,
     pub(super) dst: Shared<'a>,
+    /// Whether the result is contiguous, aligned `f32`s.
+    pub(super) is_plain: bool,
     /// The most that may be rounded.
     pub(super) precision: Precision,
 }
@@ -34,7 +36,7 @@ impl<'a> Target<'a> {
         require(!weights.overlaps(&dst) && !x.overlaps(&dst), "a result apart from its sources")?;
         require(weights.ne[0] == x.ne[0] && weights.ne[1] == dst.ne[0], "a result of the product's shape")?;
         // SAFETY: a product reads nothing else, and an epilogue reads only what has been written.
-        Ok(Self { weights, dst: unsafe { dst.knowing(false) }.share(), precision })
+        Ok(Self { weights, is_plain: dst.is_plain(), dst: unsafe { dst.knowing(false) }.share(), precision })
     }
 
     /// How a matrix is multiplied by so many `columns`.

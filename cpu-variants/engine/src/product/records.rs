@@ -96,19 +96,26 @@ impl Records {
         let (x, memory) = (product.x, memory.share());
         context.split(self.columns(), x.ne[0], |numbers, scratch| {
             let [buffer] = scratch.floats([x.ne[0]])?;
-            for number in numbers {
-                let Encoding { recipe, columns, floats, numbers, .. } =
-                    &self.0[self.0.partition_point(|encoding| encoding.numbers.end <= number)];
-                let (recipe, index) = (&recipes[*recipe], number - numbers.start);
-                let at = columns
-                    .as_ref()
-                    .map_or_else(|| x.row_start(index), |own| product.column(own.start + index, routes).x);
+            let locate = |number: usize| {
+                let encoding = &self.0[self.0.partition_point(|encoding| encoding.numbers.end <= number)];
+                let index = number - encoding.numbers.start;
+                let own = encoding.columns.as_ref();
+                (encoding, index, own.map_or_else(|| x.row_start(index), |own| product.column(own.start + index, routes).x))
+            };
+            for number in numbers.clone() {
+                // Another worker has most likely just written the next column.
+                let next = (number + 1 < numbers.end).then(|| x.offset(locate(number + 1).2));
+                let (Encoding { recipe, floats, numbers, .. }, index, at) = locate(number);
+                let recipe = &recipes[*recipe];
                 let (layout, passes) = (&recipe.layout, x.ne[0].div_ceil(recipe.layout.depth));
                 let (first, step) = if layout.by_pass { (index, numbers.len()) } else { (index * passes, 1) };
-                for (pass, x) in context.borrow(x, at, buffer).chunks(layout.depth).enumerate() {
+                for (pass, values) in context.borrow(x, at, buffer).chunks(layout.depth).enumerate() {
+                    if let Some(next) = next {
+                        x.prefetch(next + x.dtype.row_bytes(pass * layout.depth), x.dtype.row_bytes(values.len()));
+                    }
                     let start = floats.start + (first + pass * step) * layout.record_len;
                     // SAFETY: each pass of each column has its own place.
-                    recipe.encode(x, unsafe { memory.claim_floats([start, 0, 0, 0], layout.record_len) });
+                    recipe.encode(values, unsafe { memory.claim_floats([start, 0, 0, 0], layout.record_len) });
                 }
             }
             Ok(())

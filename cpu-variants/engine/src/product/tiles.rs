@@ -53,25 +53,23 @@ pub fn multiply(
                 guard.add_errors(panel, depth, records, &mut errors[index * columns.len()..]);
             }
         }
-        if pass > 0 && !last_pass {
-            kernel.multiply(dtype, Block { panels, depth, records, lookahead: &mut lookahead }, sums);
+        let is_first = pass == 0;
+        if !last_pass {
+            kernel.multiply(dtype, Block { panels, depth, records, is_first, lookahead: &mut lookahead }, sums);
             continue;
         }
-        // Sums are cleared and written out a tile at a time, while they are in the level 1 cache.
+        // Sums are written out a tile at a time, while they are in the level 1 cache.
         let tiles = records.chunks(tile_columns * record_len).zip(sums.chunks_mut(tile_columns * stride));
         for (first, (records, sums)) in (0..).step_by(tile_columns).zip(tiles) {
-            if pass == 0 {
-                sums.chunks_mut(stride).for_each(|sums| sums[..count * panel_rows].fill(0.0));
-            }
             let column = |index: usize| batch.column(part.columns.start + columns.start + first + index);
-            let places = &mut places[..if last_pass { tile_columns.min(columns.len() - first) } else { 0 }];
+            let places = &mut places[..tile_columns.min(columns.len() - first)];
             for (index, place) in places.iter_mut().enumerate() {
                 let [_, i1, i2, i3] = column(index).dst;
                 *place = [rows.start, i1, i2, i3];
                 // Each column's results lie far from the last one's, where the hardware would not look.
                 dst.prefetch(dst.offset(*place), 4 * rows.len());
             }
-            kernel.multiply(dtype, Block { panels, depth, records, lookahead: &mut lookahead }, sums);
+            kernel.multiply(dtype, Block { panels, depth, records, is_first, lookahead: &mut lookahead }, sums);
             for (index, (&place, sums)) in places.iter().zip(sums.chunks_mut(stride)).enumerate() {
                 for (panel, sums) in sums.chunks_exact_mut(panel_rows).take(count).enumerate() {
                     if guard

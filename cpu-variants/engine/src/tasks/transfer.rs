@@ -1,6 +1,6 @@
 //! Moving elements between tensors of any types and layouts.
 
-use super::{ALL, Context, grid, pieces};
+use super::{ALL, Context, bands, grid, pieces, rows_together};
 use crate::error::{Error, Result};
 use crate::tensors::{At, Output, PIECE, Tensor, reshaped, swapped};
 use ggml_fat_formats::DType;
@@ -9,6 +9,8 @@ use ggml_fat_formats::DType;
 const TILE: usize = 64;
 /// Rows shorter than this are quicker to move across than along.
 const SHORT_ROW: usize = 8;
+/// Rows are worth gathering before they are converted if a piece holds so many.
+const GATHERED_ROWS: usize = 8;
 
 /// Copies and converts all of `from`'s elements, in order, to `to`, which has as many. The two may overlap.
 pub fn copy(context: &Context, from: &Tensor, to: Output) -> Result {
@@ -92,6 +94,9 @@ fn copy_apart(context: &Context, mut from: Tensor, to: Output) -> Result {
     if packed && !short && from.dtype == to.dtype && to.ne[0] < PIECE {
         return copy_short_rows(context, &from, to);
     }
+    if packed && !short && from.dtype == DType::F32 && rows_together([&to]) >= GATHERED_ROWS {
+        return convert_short_rows(context, &from, to);
+    }
     if blocks || (packed && !short) {
         return pieces(context, to, 1, [1], |to, at, _, [buffer]| copy_run(context, &from, at, to, at, buffer));
     }
@@ -109,6 +114,15 @@ fn copy_short_rows(context: &Context, from: &Tensor, to: Output) -> Result {
     grid(context, to, [ALL, together, 1, 1], ne1.min(together) * (len + 16), [], |to, at, []| {
         to.copy_runs(at, (from, at), [1, to.size()[1], len, from.dtype.row_bytes(len)]);
         Ok(())
+    })
+}
+
+/// Gathers packed rows of `f32`s, and converts them to adjacent rows in one run.
+fn convert_short_rows(context: &Context, from: &Tensor, to: Output) -> Result {
+    let (len, together) = (to.ne[0], rows_together([&to]));
+    bands(context, to, together, 1, |to, at, rows, [values]| {
+        Output::over(values, DType::F32, [len, rows, 1, 1])?.copy_runs([0; 4], (from, at), [1, rows, len, 4 * len]);
+        context.write(to, at, values)
     })
 }
 

@@ -11,7 +11,6 @@
 mod ahead;
 mod form;
 mod gather;
-mod index;
 mod lone;
 mod prepare;
 mod score;
@@ -26,7 +25,7 @@ use ggml_fat_formats::DType;
 use ggml_fat_simd::{Floats, Isa, Words};
 
 /// The most keys in a tile.
-pub const TILE: usize = 128;
+pub const TILE: usize = 192;
 /// A tile's rows are padded to a multiple of this.
 pub const KEY_STEP: usize = 16;
 /// The products take this many keys at a time.
@@ -75,6 +74,8 @@ pub enum Form {
     /// Blocks of 32 elements of a type that [`has_blocks`], or for keys, of halves. This is only for queries that fill at
     /// most half of a strip. The tile needs no padding.
     Stored(DType),
+    /// Only for keys: their scores have been computed. There is a row of those for each query of whole strips.
+    Scored,
 }
 
 /// Whether a type is one of the quantised ones that the kernels decode themselves.
@@ -93,7 +94,7 @@ pub struct Operand<'a> {
     pub lanes: usize,
     /// The bytes from one row to the next.
     pub stride: usize,
-    /// For words, what 1 stands for in each key.
+    /// For words, what 1 stands for in each key, up to a multiple of [`KEY_STEP`].
     pub steps: &'a [f32],
     /// Memory to ask for meanwhile.
     pub ahead: &'a [u8],
@@ -149,9 +150,6 @@ pub trait AttentionKernels {
     fn place_query(&self, form: Form, query: &[f32], scale: f32, strip: &mut [f32], place: usize) -> f32;
     /// Takes in a tile.
     fn attend(&self, queries: Queries, tile: &Tile, work: &mut [f32]);
-    /// For whole groups of keys that are [`Form::Singles`], sums their positive scores over the queries, each times its
-    /// weight. `weights` has that four times for each query of whole strips. `work` has a float for each score.
-    fn index(&self, q: &[f32], weights: &[f32], keys: &Operand, work: &mut [f32], out: &mut [f32]);
 }
 
 /// Whether a tier multiplies words faster than floats.
@@ -189,18 +187,18 @@ impl<T: Isa> AttentionKernels for Tiered<T> {
         enter!(isa, prepare::query(isa, form, query, scale, strip, place))
     }
 
-    fn index(&self, q: &[f32], weights: &[f32], keys: &Operand, work: &mut [f32], out: &mut [f32]) {
-        index::index(self.0, q, weights, keys, work, out);
-    }
-
     fn attend(&self, queries: Queries, tile: &Tile, work: &mut [f32]) {
         let (isa, s, i) = (self.0, self.0.floats(), self.0.ints());
         let Queries { count, q, steps, max, sum, out } = queries;
         let pitch = max.len();
         let (factors, scores) = work.split_at_mut(2 * pitch);
-        let scores = &mut scores[..tile.count.next_multiple_of(KEY_GROUP) / 4 * pitch];
+        let padded = &mut scores[..tile.count.next_multiple_of(KEY_STEP) / 4 * pitch];
+        let len = tile.count.next_multiple_of(KEY_GROUP) / 4 * pitch;
+        let scores = &mut padded[..len];
         if const { has_words::<T>() } && tile.keys.form == Form::Words {
             score::all::<T, _, Pairs>(isa, i, q, steps, &tile.keys, scores, pitch);
+        } else if tile.keys.form == Form::Scored {
+            enter!(isa, score::place(s, &tile.keys, scores, pitch));
         } else if let Form::Stored(dtype) = tile.keys.form {
             lone::score(isa, dtype, [count, tile.count], q, &tile.keys, scores);
         } else if tile.keys.form == Form::Halves {
@@ -208,14 +206,14 @@ impl<T: Isa> AttentionKernels for Tiered<T> {
         } else {
             score::all::<T, _, Singles>(isa, s, q, steps, &tile.keys, scores, pitch);
         }
-        softmax::adjust(isa, tile, scores, pitch);
-        let (values, weights, kept) = (&tile.values, &mut *scores, &mut *factors);
+        softmax::adjust(isa, tile, padded, pitch);
+        let (values, weights, kept) = (&tile.values, &mut *padded, &mut *factors);
         if const { has_words::<T>() } && values.form == Form::Words {
             enter!(isa, softmax::weigh_words(i, weights, values.steps, max, sum, kept));
-            return gather::all::<T, _, Pairs>(isa, i, count, &scores[..scores.len() / 2], factors, values, out);
+            return gather::all::<T, _, Pairs>(isa, i, count, &padded[..len / 2], factors, values, out);
         }
         enter!(isa, softmax::weigh(s, weights, max, sum, kept));
-        let weights = &scores[..tile.count.div_ceil(4) * pitch];
+        let weights = &padded[..tile.count.div_ceil(4) * pitch];
         if let Form::Stored(dtype) = values.form {
             lone::gather(isa, dtype, [count, tile.count], weights, factors, values, out);
         } else if values.form == Form::Halves {

@@ -41,6 +41,21 @@ pub fn all<T: Isa, S: Floats, L: Lanes<S>>(
     }
 }
 
+/// Fills `scores` from keys that are [`Form::Scored`](super::Form::Scored).
+#[inline(always)]
+pub fn place<S: Floats>(s: S, keys: &Operand, scores: &mut [f32], pitch: usize) {
+    let (rows, stride, count): (&[f32], _, _) = (cast_slice(keys.bytes), keys.stride / 4, scores.len() / pitch);
+    for at in (0..pitch).step_by(S::LANES) {
+        let from = Spaced::new(&rows[at / 4 * stride..], [count / 2, (S::LANES / 4 - 1) * stride + 8], 8);
+        let mut to = Spaced::new_mut(&mut scores[at..], [count / 2 * 2, S::LANES], pitch);
+        for group in 0..count / 2 {
+            let [low, high] = s.load_pairs(from.row(group), stride);
+            s.store(low, to.row_mut(2 * group));
+            s.store(high, to.row_mut(2 * group + 1));
+        }
+    }
+}
+
 /// Strips that meet the keys together.
 #[derive(Clone, Copy)]
 struct Team<'a> {

@@ -1,35 +1,60 @@
 //! What happens between the two products. Scores have a row for each four keys, as long as the queries' `max`.
 
 use super::form::{pair, repeat};
-use super::{BUDGET, KEY_GROUP, ROUNDER, TILE, Tile};
-use crate::{enter, math};
-use ggml_fat_simd::{Floats, Ints, Isa};
+use super::{BUDGET, KEY_STEP, ROUNDER, TILE, Tile};
+use crate::weights::four;
+use crate::{enter, inlined, math};
+use ggml_fat_simd::{Floats, Ints, Isa, Spaced};
 
-/// The least power of two that a float can have without becoming subnormal on its way.
-const FLOAT_FLOOR: u32 = 126;
-/// The same for a weight that will be a word. It is first multiplied by a step, and divided into the budget.
-const WORD_FLOOR: u32 = 64;
+/// The rows of scores that are weighed side by side. Each is one long chain of instructions, and a core would not look
+/// far enough ahead to overlap them by itself.
+const ROWS: usize = KEY_STEP / 4;
 
-/// `2^x` for `x <= 0`, within 2e-7. Results below `2^(1 - FLOOR)` may become 0. NaN stays NaN.
+/// A way to compute `2^x` for `x <= 0`. NaN stays NaN.
+struct Exp2 {
+    /// A minimax fit of `2^(r+1)` for `|r| <= 1/2`.
+    series: &'static [f32],
+    /// Results below `2^(1 - floor)` may become 0.
+    floor: u32,
+}
+
+/// Within 2e-7, exact at 0, and never subnormal on its way.
+const FOR_FLOATS: Exp2 =
+    Exp2 { series: &[0.002_652_944_8, 0.019_343_026, 0.111_014_67, 0.480_444_85, 1.386_294, 2.0], floor: 126 };
+/// For a weight that will be a word: within 8e-5, which is less than that rounding. It is first multiplied by a step, and
+/// divided into the budget.
+const FOR_WORDS: Exp2 = Exp2 { series: &[0.110_343_95, 0.485_223_78, 1.386_522, 1.999_856], floor: 64 };
+
+/// `f(0)`, `f(1)` and so on.
 #[inline(always)]
-fn exp2<S: Floats, const FLOOR: u32>(s: S, x: S::F) -> S::F {
-    // A minimax fit of 2^(r+1) for |r| <= 1/2, exact at 0.
-    const SERIES: [f32; 6] = [0.002_652_944_8, 0.019_343_026, 0.111_014_67, 0.480_444_85, 1.386_294, 2.0];
-    // Adding this rounds to an integer n, and leaves n + FLOOR in the low bits. As an exponent field, 0 gives zero.
-    let rounder = s.splat(ROUNDER + FLOOR as f32);
-    let mut series = SERIES;
-    for term in &mut series {
-        *term *= (1_u64 << (FLOAT_FLOOR - FLOOR)) as f32;
+fn each<S: Floats, const N: usize>(s: S, f: impl Fn(usize) -> S::F) -> [S::F; N] {
+    let mut all = [s.splat(0.0); N];
+    for i in 0..N {
+        all[i] = f(i);
     }
-    let x = s.max(s.splat(-(FLOOR as f32)), x);
-    let shifted = s.add(x, rounder);
-    let r = s.sub(x, s.sub(shifted, rounder));
-    s.mul(math::polynomial(s, r, series), s.low_bits_to_exponent(shifted))
+    all
+}
+
+impl Exp2 {
+    #[inline(always)]
+    fn of<S: Floats, const N: usize>(self, s: S, x: [S::F; N]) -> [S::F; N] {
+        // Adding this rounds to an integer n, and leaves n + floor in the low bits. As an exponent field, 0 gives zero.
+        let rounder = s.splat(ROUNDER + self.floor as f32);
+        let term = inlined!(|i: usize| s.splat(self.series[i] * (1_u64 << (FOR_FLOATS.floor - self.floor)) as f32));
+        let x: [_; N] = each(s, inlined!(|i: usize| s.max(s.splat(-(self.floor as f32)), x[i])));
+        let shifted: [_; N] = each(s, inlined!(|i: usize| s.add(x[i], rounder)));
+        let r: [_; N] = each(s, inlined!(|i: usize| s.sub(x[i], s.sub(shifted[i], rounder))));
+        let mut sums = [term(0); N];
+        for power in 1..self.series.len() {
+            sums = each(s, inlined!(|i: usize| s.mul_add(sums[i], r[i], term(power))));
+        }
+        each(s, inlined!(|i: usize| s.mul(sums[i], s.low_bits_to_exponent(shifted[i]))))
+    }
 }
 
 /// Applies a tile's cap and bias, and hides its padding. A hidden key's score is dropped, even if it is NaN.
 pub fn adjust<T: Isa>(isa: T, tile: &Tile, scores: &mut [f32], pitch: usize) {
-    if tile.cap == 0.0 && tile.bias.is_none() && tile.count.is_multiple_of(KEY_GROUP) {
+    if tile.cap == 0.0 && tile.bias.is_none() && tile.count.is_multiple_of(KEY_STEP) {
         return;
     }
     let s = isa.floats();
@@ -73,29 +98,47 @@ fn quad_sum<S: Floats>(s: S, a: S::F) -> S::F {
     s.add(both, s.swap_pairs(both))
 }
 
-/// Raises the maximum of the strip `at` to its scores. Returns it, and the factor that brings earlier sums to it.
+/// The scores of one strip.
+type Strip<'a> = Spaced<&'a mut [f32]>;
+
+/// [`ROWS`] rows, from the `run`th such on.
 #[inline(always)]
-fn raise<S: Floats>(s: S, scores: &[f32], at: usize, max: &mut [f32]) -> [S::F; 2] {
-    let (pitch, old) = (max.len(), s.load(&max[at..]));
-    let mut new = [old; 2];
-    for scores in scores.chunks_exact(2 * pitch) {
-        new = [s.max(s.load(&scores[at..]), new[0]), s.max(s.load(&scores[pitch + at..]), new[1])];
+fn load<S: Floats>(s: S, strip: &mut Strip, run: usize) -> [S::F; ROWS] {
+    four!(|i| s.load(strip.row_mut(ROWS * run + i)))
+}
+
+/// Combines the vectors in pairs.
+#[inline(always)]
+fn merge<F: Copy>([a, b, c, d]: [F; ROWS], f: impl Fn(F, F) -> F) -> F {
+    f(f(a, b), f(c, d))
+}
+
+/// Raises a strip's maximum to its scores. Returns it, and the factor that brings earlier sums to it.
+#[inline(always)]
+fn raise<S: Floats>(s: S, strip: &mut Strip, runs: usize, max: &mut [f32]) -> [S::F; 2] {
+    let old = s.load(max);
+    let mut new = [old; ROWS];
+    for run in 0..runs {
+        let scores = load(s, strip, run);
+        new = four!(|i| s.max(scores[i], new[i]));
     }
-    let new = quad_max(s, s.max(new[0], new[1]));
-    s.store(new, &mut max[at..]);
-    [new, exp2::<S, FLOAT_FLOOR>(s, s.sub(old, new))]
+    let new = quad_max(s, merge(new, inlined!(|a, b| s.max(a, b))));
+    s.store(new, max);
+    [new, FOR_FLOATS.of(s, [s.sub(old, new)])[0]]
 }
 
 /// Turns scores into weights. `factors` gets what [`gather::all`](super::gather::all) wants.
 #[inline(always)]
 pub fn weigh<S: Floats>(s: S, scores: &mut [f32], max: &mut [f32], sum: &mut [f32], factors: &mut [f32]) {
-    let pitch = max.len();
+    let (pitch, runs) = (max.len(), scores.len() / (ROWS * max.len()));
     for at in (0..pitch).step_by(S::LANES) {
-        let ([new, keep], mut total) = (raise(s, scores, at, max), s.splat(0.0));
-        for scores in scores.chunks_exact_mut(pitch) {
-            let weight = exp2::<S, FLOAT_FLOOR>(s, s.sub(s.load(&scores[at..]), new));
-            s.store(weight, &mut scores[at..]);
-            total = s.add(total, weight);
+        let strip = &mut Spaced::new_mut(&mut scores[at..], [ROWS * runs, S::LANES], pitch);
+        let ([new, keep], mut total) = (raise(s, strip, runs, &mut max[at..]), s.splat(0.0));
+        for run in 0..runs {
+            let scores = load(s, strip, run);
+            let weights = FOR_FLOATS.of(s, four!(|i| s.sub(scores[i], new)));
+            four!(|i| s.store(weights[i], strip.row_mut(ROWS * run + i)));
+            total = s.add(total, merge(weights, inlined!(|a, b| s.add(a, b))));
         }
         s.store(s.mul_add(s.load(&sum[at..]), keep, total), &mut sum[at..]);
         s.store(keep, &mut factors[at..]);
@@ -113,29 +156,38 @@ pub fn weigh_words<S: Ints>(
     sum: &mut [f32],
     factors: &mut [f32],
 ) {
-    let (pitch, zero) = (max.len(), s.splat(0.0));
+    let (pitch, runs, zero) = (max.len(), scores.len() / (ROWS * max.len()), s.splat(0.0));
+    let (add, steps) = (inlined!(|a, b| s.add(a, b)), &steps.as_chunks::<KEY_STEP>().0[..runs]);
     for at in (0..pitch).step_by(S::LANES) {
-        let [new, keep] = raise(s, scores, at, max);
+        let strip = &mut Spaced::new_mut(&mut scores[at..], [ROWS * runs, S::LANES], pitch);
+        let [new, keep] = raise(s, strip, runs, &mut max[at..]);
         let (mut total, mut scaled_total, mut peak) = (zero, zero, s.splat(1e-30));
-        for (scores, steps) in scores.chunks_exact_mut(pitch).zip(steps.as_chunks::<4>().0) {
-            let weight = exp2::<S, WORD_FLOOR>(s, s.sub(s.load(&scores[at..]), new));
+        for (run, steps) in steps.iter().enumerate() {
+            let scores = load(s, strip, run);
+            let weights = FOR_WORDS.of(s, four!(|i| s.sub(scores[i], new)));
             // A hidden value's step may be NaN.
-            let scaled = s.if_less(zero, weight, s.mul(weight, repeat(s, steps)), zero);
-            s.store(scaled, &mut scores[at..]);
-            (total, scaled_total, peak) = (s.add(total, weight), s.add(scaled_total, scaled), s.max(scaled, peak));
+            let scaled = four!(|i| s.if_less(zero, weights[i], s.mul(weights[i], repeat(s, &steps[4 * i..])), zero));
+            four!(|i| s.store(scaled[i], strip.row_mut(ROWS * run + i)));
+            (total, scaled_total) = (add(total, merge(weights, add)), add(scaled_total, merge(scaled, add)));
+            peak = s.max(merge(scaled, inlined!(|a, b| s.max(a, b))), peak);
         }
         s.store(s.mul_add(s.load(&sum[at..]), keep, total), &mut sum[at..]);
         s.store(keep, &mut factors[at..]);
         let by_peak = s.mul(quad_max(s, peak), s.splat(1.0 / 32767.0));
         let step = s.max(by_peak, s.mul(quad_sum(s, scaled_total), s.splat(1.0 / BUDGET)));
         s.store(step, &mut factors[pitch + at..]);
-        let (gain, rounder) = (s.div(s.splat(1.0), step), s.splat(ROUNDER));
-        let negated = s.sub(zero, gain);
-        for row in 0..scores.len() / (2 * pitch) {
-            let from = &scores[2 * row * pitch + at..];
-            let [even, odd] = s.unzip(s.load(from), s.load(&from[pitch..]));
-            let words = pair(s, s.mul_add(even, gain, rounder), s.mul_add(odd, negated, rounder));
-            s.store(words, &mut scores[row * pitch + at..]);
+    }
+    // In a loop of its own, no strip waits for its division.
+    for at in (0..pitch).step_by(S::LANES) {
+        let strip = &mut Spaced::new_mut(&mut scores[at..], [ROWS * runs, S::LANES], pitch);
+        let (gain, rounder) = (s.div(s.splat(1.0), s.load(&factors[pitch + at..])), s.splat(ROUNDER));
+        for run in 0..runs {
+            let scaled = load(s, strip, run);
+            for half in 0..2 {
+                let [even, odd] = s.unzip(scaled[2 * half], scaled[2 * half + 1]);
+                let words = pair(s, s.mul_add(even, gain, rounder), s.mul_add(odd, s.sub(zero, gain), rounder));
+                s.store(words, strip.row_mut(2 * run + half));
+            }
         }
     }
 }

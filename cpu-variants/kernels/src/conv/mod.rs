@@ -2,9 +2,13 @@
 
 mod winograd;
 
-use crate::panel::{MR, product, with_nr};
-use crate::{Tiered, enter, tile};
+use crate::{Tiered, enter, inlined, tile};
 use ggml_fat_simd::{Floats, Isa};
+
+/// The vectors across a panel. They meet four or eight rows at a time, which unlike six divide the usual channel counts.
+const MR: usize = 3;
+/// Callers pad their rows to a multiple of this.
+pub const PANEL_STEP: usize = 8;
 
 /// In [`Taps::offsets`], a lane that lies in the padding; in [`Taps::starts`], lanes that are not adjacent.
 pub const NOWHERE: usize = usize::MAX;
@@ -61,8 +65,8 @@ pub trait ConvKernels {
     }
     /// Fills `panel` from as many channels as it has room for.
     fn gather_panel(&self, channels: Strided<&[f32]>, taps: Taps, panel: &mut [f32]);
-    /// `out[i] = rows[i] . panel` for `count` rows, a multiple of [`PANEL_STEP`](crate::panel::PANEL_STEP); with `add`,
-    /// `+=`.
+    /// `out[i] = rows[i] . panel` for `count` rows, a multiple of [`PANEL_STEP`]; with `add`, `+=`. Their stride is a
+    /// multiple of 4.
     fn multiply_panel(&self, panel: &[f32], rows: Strided<&[f32]>, count: usize, add: bool, out: Strided<&mut [f32]>);
     /// Applies a transform. `shape` is the length of a line, in floats that fill whole vectors, and the repeats.
     fn transform(&self, kind: Transform, from: Lines<&[f32]>, to: Lines<&mut [f32]>, shape: [usize; 2]);
@@ -84,7 +88,11 @@ impl<T: Isa> ConvKernels for Tiered<T> {
 
     fn multiply_panel(&self, panel: &[f32], rows: Strided<&[f32]>, count: usize, add: bool, out: Strided<&mut [f32]>) {
         let s = self.0.floats();
-        with_nr!(T, NR, enter!(self.0, multiply::<_, NR>(s, panel, rows, count, add, out)));
+        if const { T::REGISTERS >= 32 } {
+            enter!(self.0, multiply::<_, 8>(s, panel, rows, count, add, out));
+        } else {
+            enter!(self.0, multiply::<_, 4>(s, panel, rows, count, add, out));
+        }
     }
 
     fn transform(&self, kind: Transform, from: Lines<&[f32]>, to: Lines<&mut [f32]>, shape: [usize; 2]) {
@@ -117,15 +125,8 @@ fn multiply<S: Floats, const NR: usize>(
     Strided { floats: out, stride }: Strided<&mut [f32]>,
 ) {
     for first in (0..count).step_by(NR) {
-        let mut sums = product::<S, NR>(s, panel, &rows.floats[first * rows.stride..], rows.stride);
-        for n in 0..NR {
-            let out = &mut out[(first + n) * stride..][..MR * S::LANES];
-            if add {
-                for m in 0..MR {
-                    sums[n][m] = s.add(sums[n][m], s.load(&out[m * S::LANES..]));
-                }
-            }
-            tile::store(s, sums[n], out);
-        }
+        let (from, mul_add) = (&rows.floats[first * rows.stride..], inlined!(|a, b, sum| s.mul_add(a, b, sum)));
+        let sums = tile::product::<S, MR, NR>(s, panel, from, rows.stride, mul_add, inlined!(|_| {}));
+        tile::put(s, sums, !add, &mut out[first * stride..], stride);
     }
 }

@@ -13,6 +13,8 @@ pub struct Block<'a, 'b> {
     pub depth: usize,
     /// A record for each column.
     pub records: &'a [f32],
+    /// Whether this is the first pass, so that the sums start at zero, whatever they hold.
+    pub is_first: bool,
     /// What to prefetch meanwhile.
     pub lookahead: &'a mut Lookahead<'b>,
 }

@@ -53,6 +53,12 @@ impl<'a> Lookahead<'a> {
         }
     }
 
+    /// One that asks for nothing.
+    #[inline]
+    pub fn idle() -> Self {
+        Self { rate: 0, ..Self::new(&[], [0; 3], 1) }
+    }
+
     /// Whether so many `units` earn more lines than a core can ask for at once.
     #[inline(always)]
     pub fn is_burst(&self, units: usize) -> bool {

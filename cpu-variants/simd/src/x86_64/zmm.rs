@@ -37,6 +37,14 @@ fn opaque(mut a: __m512i) -> __m512i {
     a
 }
 
+#[target_feature(enable = "avx512f")]
+#[inline]
+fn settled(mut a: __m512) -> __m512 {
+    // SAFETY: the assembly is empty.
+    unsafe { asm!("/* {0} */", inout(zmm_reg) a, options(nostack, preserves_flags)) };
+    a
+}
+
 /// The optimiser would split the intrinsic in two to shorten a chain of sums, which halves the rate of a tile.
 #[target_feature(enable = "avx512f,avx512vnni")]
 #[inline]
@@ -95,6 +103,7 @@ impl<T: Avx2> Floats for Zmm<T> {
         }
         fn splat(self, x: f32) -> __m512 { _mm512_set1_ps(x) }
         fn mul_add(self, a: __m512, b: __m512, c: __m512) -> __m512 { _mm512_fmadd_ps(a, b, c) }
+        fn settle(self, a: __m512) -> __m512 { settled(a) }
         fn abs(self, a: __m512) -> __m512 { _mm512_abs_ps(a) }
         fn if_less(self, a: __m512, b: __m512, then: __m512, otherwise: __m512) -> __m512 {
             _mm512_mask_blend_ps(_mm512_cmp_ps_mask::<_CMP_LT_OQ>(a, b), otherwise, then)

@@ -82,6 +82,9 @@ fn shuffles<U: Floats>(u: U, rows: &[[f32; 16]; 4]) {
     let mut stored = [7.0_f32; 18];
     u.store(unaligned, &mut stored[1..]);
     same("store", stored, &|i| if (1..=n).contains(&i) { all[i] } else { 7.0 });
+    for (half, pair) in u.load_pairs(&all[..(n / 4 - 1) * 7 + 8], 7).into_iter().enumerate() {
+        same("load_pairs", pair, &|i| all[i / 4 * 7 + 4 * half + i % 4]);
+    }
     same("load_quads", u.load_quads(&all[..(n / 4 - 1) * 7 + 4], 7), &|i| all[i / 4 * 7 + i % 4]);
     let bytes: [f32; 16 * 9] = from_fn(|i| i as f32);
     let words = u.load_rows::<2>(cast_slice(&bytes[..(n - 1) * 9 + 8]), 4 * 9);

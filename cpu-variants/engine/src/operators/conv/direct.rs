@@ -6,8 +6,7 @@ use crate::tasks::{Context, runs};
 use crate::tensors::{Output, Tiles};
 use crate::threads::Scratch;
 use bytemuck::cast_slice_mut;
-use ggml_fat_kernels::conv::{NOWHERE, Strided, Taps};
-use ggml_fat_kernels::panel::PANEL_STEP;
+use ggml_fat_kernels::conv::{NOWHERE, PANEL_STEP, Strided, Taps};
 use std::ops::Range;
 
 /// The floats in a panel, which stays in a 32 KiB cache while the weights stream past.

@@ -10,8 +10,7 @@ use crate::tasks::{ALL, Context, runs};
 use crate::tensors::{Output, Tensor, Tiles};
 use crate::threads::Scratch;
 use ggml_fat_formats::DType;
-use ggml_fat_kernels::conv::{Lines, Strided, Transform};
-use ggml_fat_kernels::panel::PANEL_STEP;
+use ggml_fat_kernels::conv::{Lines, PANEL_STEP, Strided, Transform};
 
 /// The channels in one step of the products.
 const DEPTH: usize = 64;

@@ -39,16 +39,11 @@ fn cover<'s, T: Arm, const MR: usize, const NR: usize>(
     block: &mut Block,
     sums: &'s mut [f32],
 ) -> &'s mut [f32] {
-    let (s, depth) = (isa.floats(), block.depth);
+    let (s, depth, is_first) = (isa.floats(), block.depth, block.is_first);
     let tile = inlined!(|panel: &[f32], records: &[f32], sums: &mut [f32], lookahead: &mut Lookahead| {
         lookahead.advance(Lookahead::COLUMN_UNITS * NR);
         let held = products::<T, MR, NR>(s, &panel[..SPAN * 4 * MR], &records[..NR * SPAN], depth.min(SPAN));
-        for n in 0..NR {
-            let sums = &mut sums[n * BLOCK_PANELS * 4 * MR..][..4 * MR];
-            for (sum, held) in sums.as_chunks_mut::<4>().0.iter_mut().zip(held[n]) {
-                s.store(s.add(s.load(sum), held), sum);
-            }
-        }
+        tile::put(s, held, is_first, sums, BLOCK_PANELS * 4 * MR);
     });
     enter!(isa, block.tiles([NR, SPAN, 4 * MR, SPAN * 4 * MR], sums, tile))
 }

@@ -57,6 +57,9 @@ fn columns<T: Arm, const V: usize, const N: usize, const KIND: u8>(
         let width = if vectors >= N { N } else { vectors.min(2) };
         let (these, later) = records.split_at(records.len().min(width * layout.columns));
         let (these_sums, later_sums) = sums.split_at_mut(these.len() * Tile::<T, V, N, KIND>::STRIDE);
+        if block.is_first {
+            these_sums.fill(0.0);
+        }
         x.merge(isa, these, shape);
         let (block, x) = (&mut block, &x);
         match width {

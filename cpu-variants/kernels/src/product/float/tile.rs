@@ -4,7 +4,6 @@
 //! activation one.
 
 use crate::product::{BLOCK_PANELS, Block, Layout, Lookahead, MicroKernel, Rounding, Rows, SPAN, TileKernel};
-use crate::weights::four;
 use crate::{enter, inlined, row, tile};
 use bytemuck::{cast, cast_slice, cast_slice_mut};
 use ggml_fat_formats::DType;
@@ -26,7 +25,7 @@ const fn layout(name: &'static str, activations: Rounding, shape: [usize; 2], wo
 /// are used, and `$add` is the multiply-add.
 macro_rules! cover {
     ($isa:expr, $s:ident, $words:expr, $steps:expr, $add:ident, $block:ident, $sums:ident) => {
-        let steps = $steps;
+        let steps = ($steps, $block.is_first);
         cover!($isa, $s, $words, steps, $add, $block, $sums; NR, 4, 2, 1);
         debug_assert!($sums.is_empty());
     };
@@ -134,12 +133,12 @@ fn transpose<T: Isa, S: Floats, const MR: usize, const N: usize>(
     enter!(isa, rows.transpose::<S, MR, N>(s, reach, panel, (lookahead, Lookahead::FILL_UNITS), widen));
 }
 
-/// One tile.
+/// One tile, of so many `steps`.
 #[inline(always)]
 fn run<S: Floats, const MR: usize, const NR: usize, const RECORD: usize>(
     s: S,
     panel: &[f32],
-    steps: usize,
+    (steps, is_first): (usize, bool),
     records: &[f32],
     sums: &mut [f32],
     lookahead: &mut Lookahead,
@@ -147,36 +146,16 @@ fn run<S: Floats, const MR: usize, const NR: usize, const RECORD: usize>(
 ) {
     /// The quads of steps between two advances of the lookahead.
     const RUN: usize = 8;
-    let (rows, stride) = (MR * S::LANES, BLOCK_PANELS * MR * S::LANES);
-    let (panel, records, steps) = (&panel[..RECORD * rows], &records[..NR * RECORD], steps.min(RECORD));
-    let sums = &mut sums[..(NR - 1) * stride + rows];
-    let mut held = [[s.splat(0.0); MR]; NR];
-    let step = inlined!(|held: &mut tile::Sums<S, MR, NR>, at: usize| {
-        let weights: [S::F; MR] = tile::load(s, &panel[at * rows..]);
-        for n in 0..NR {
-            let x = s.splat(records[n * RECORD + at]);
-            for m in 0..MR {
-                held[n][m] = s.settle(add(weights[m], x, held[n][m]));
-            }
-        }
-    });
-    for quad in 0..steps / 4 {
-        if quad % RUN == 0 {
+    let (panel, records) = (&panel[..steps.min(RECORD) * MR * S::LANES], &records[..NR * RECORD]);
+    let pace = inlined!(|quad: usize| {
+        if quad.is_multiple_of(RUN) {
             lookahead.advance(Lookahead::COLUMN_UNITS * NR * 4 * RUN / RECORD);
         }
         // The next tile's records are asked for over the course of this one.
         for line in 0..NR.div_ceil(4) {
             prefetch(records, 4 * NR * (RECORD + 4 * quad) + 64 * line);
         }
-        four!(|i| step(&mut held, 4 * (quad % (RECORD / 4)) + i));
-    }
-    for at in steps - steps % 4..steps {
-        step(&mut held, at);
-    }
-    for n in 0..NR {
-        for m in 0..MR {
-            let sum = &mut sums[n * stride + m * S::LANES..];
-            s.store(s.add(s.load(sum), held[n][m]), sum);
-        }
-    }
+    });
+    let held = tile::product::<S, MR, NR>(s, panel, records, RECORD, add, pace);
+    tile::put(s, held, is_first, sums, BLOCK_PANELS * MR * S::LANES);
 }

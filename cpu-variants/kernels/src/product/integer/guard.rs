@@ -3,11 +3,13 @@
 //! The 32 values of a group share a step. A channel that is large in the activations and small in the weights makes both
 //! steps coarse, and adds little to the result. So the error is estimated from the steps, and set against the results.
 
+use super::reduce;
 use super::rounded::{MOST_NORM, RoundedTiles, SCHEME};
 use super::scheme::record;
-use crate::enter;
 use crate::product::Guard;
-use crate::weights::eight;
+use crate::weights::{eight, four};
+use crate::{enter, inlined};
+use bytemuck::cast;
 use ggml_fat_formats::DType;
 use ggml_fat_simd::{Eight, Floats, Isa};
 
@@ -20,17 +22,19 @@ const JUDGED: std::ops::Range<f32> = 1e-25..1e37;
 #[inline(always)]
 pub fn note<E: Eight>(e: E, record: &mut [f32]) {
     let record = &mut record[..SCHEME.record_len()];
-    let squares = eight!(|g| {
-        // The even and the odd codes of each half of the group are a quad each.
-        let half = crate::inlined!(|half: usize| {
-            let from = bytemuck::cast_slice(&record[record::CODES + 32 * (g % 4) + 16 * half + g / 4 * 4..]);
-            let codes = e.join_quads(from, &from[32..]);
-            e.to_floats(e.mul_words(codes, codes))
-        });
-        e.sum(e.add(half(0), half(1)))
+    let squares_of = inlined!(|at: usize| {
+        let codes = e.load_ints(&record[record::CODES + 8 * at..]);
+        e.to_floats(e.mul_words(codes, codes))
     });
+    // Four vectors hold the codes of two groups, one in each quad.
+    let pair = inlined!(|j: usize| {
+        let [a, b, c, d] = four!(|i| squares_of(4 * j + i));
+        cast(e.add(e.add(a, b), e.add(c, d)))
+    });
+    let squares = cast(reduce::quads(e, pair, inlined!(|a, b| cast(e.add(cast(a), cast(b))))));
     // Each operand's rounding has a variance of a twelfth of its step's square, and meets the other's norm.
-    let errors = eight!(|g| ((squares[g] + MOST_NORM * MOST_NORM) / 12.0).sqrt());
+    let variances: [f32; 8] = cast(e.mul(e.add(squares, e.splat(MOST_NORM * MOST_NORM)), e.splat(1.0 / 12.0)));
+    let errors = eight!(|g| variances[g].sqrt());
     e.store(e.mul(e.load(&errors), e.load(&record[record::SCALES..])), &mut record[record::SUMS..]);
 }
 

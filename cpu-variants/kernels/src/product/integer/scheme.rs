@@ -74,7 +74,7 @@ macro_rules! scheme_of {
     };
 }
 
-pub(in crate::product) use scheme_of;
+pub(super) use scheme_of;
 
 /// The floats around this one are the whole numbers, so adding up to 2^22 to its bits adds as much to its value.
 pub const FLOAT_ZERO: f32 = 12_582_912.0;

@@ -104,10 +104,10 @@ impl<T: Isa, const MR: usize, const NR: usize, const KIND: u8> Tile<'_, T, MR, N
     #[inline(always)]
     fn cover<'s>(isa: T, block: &mut Block, row_len: usize, sums: &'s mut [f32]) -> &'s mut [f32] {
         // A factored format has only whole spans.
-        let (s, vectors) = (isa.ints(), if Self::FACTORED { 8 } else { block.depth / 32 });
+        let (s, vectors, is_first) = (isa.ints(), if Self::FACTORED { 8 } else { block.depth / 32 }, block.is_first);
         let tile = inlined!(|panel: &[f32], records: &[f32], sums: &mut [f32], lookahead: &mut Lookahead| {
             let (panel, biases) = panel.split_at(Self::ROW.biases * Self::ROWS);
-            Tile::<T, MR, NR, KIND> { s, panel, records }.run(biases, vectors, sums, lookahead);
+            Tile::<T, MR, NR, KIND> { s, panel, records }.run(biases, vectors, is_first, sums, lookahead);
         });
         block.tiles([NR, Self::RECORD, Self::ROWS, row_len * Self::ROWS], sums, tile)
     }
@@ -126,7 +126,7 @@ impl<T: Isa, const MR: usize, const NR: usize, const KIND: u8> Tile<'_, T, MR, N
 
     /// Adds the first `vectors` times 32 elements.
     #[inline(always)]
-    fn run(&self, biases: &[f32], vectors: usize, sums: &mut [f32], lookahead: &mut Lookahead) {
+    fn run(&self, biases: &[f32], vectors: usize, is_first: bool, sums: &mut [f32], lookahead: &mut Lookahead) {
         let (s, sums) = (self.s, &mut sums[..(NR - 1) * Self::STRIDE + Self::ROWS]);
         let mut kept = [[s.splat(0.0); MR]; NR];
         // Left to itself, the optimiser spills these to a misaligned stack, and reads each straight back.
@@ -156,7 +156,7 @@ impl<T: Isa, const MR: usize, const NR: usize, const KIND: u8> Tile<'_, T, MR, N
         let kept = if Self::HELD { *kept } else { *std::hint::black_box(kept) };
         let mut held = kept;
         for n in 0..NR {
-            held[n] = tile::load(s, &sums[n * Self::STRIDE..]);
+            held[n] = tile::load_unless(s, is_first, &sums[n * Self::STRIDE..]);
             for m in 0..MR {
                 held[n][m] = if Self::FACTORED {
                     let factor = s.mul(self.rows(Self::ROW.unit)[m], s.splat(self.word(n, record::SCALES)));

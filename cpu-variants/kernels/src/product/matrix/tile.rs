@@ -41,6 +41,9 @@ fn tiles<R: MatrixRegisters, const SPLIT: bool>(
     let units = (Lookahead::COLUMN_UNITS * columns).div_ceil(steps);
     for (records, sums) in records.chunks(WIDTH * RECORD).zip(sums.chunks_mut(WIDTH * STRIDE)) {
         let mut ahead = 4 * WIDTH * RECORD;
+        if block.is_first {
+            sums.chunks_mut(STRIDE).for_each(|sums| sums[..count * WIDTH].fill(0.0));
+        }
         for (index, panel) in block.panels.chunks_exact(WIDTH * WORDS).enumerate() {
             let sums = &mut sums[index * WIDTH..];
             r.load_sums::<0, 0>(sums, STRIDE);

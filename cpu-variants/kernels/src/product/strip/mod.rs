@@ -6,7 +6,7 @@ mod tile;
 mod walk;
 
 use super::integer::record::encode_bytes;
-use super::integer::scheme::{self, Elements, Scheme, Steps, scheme_of};
+use super::integer::scheme::{self, Elements, Scheme, Steps};
 use super::{Layout, MicroKernel, StripColumn, StripKernel, Strips};
 use crate::enter;
 use crate::weights::coding::STRIP;
@@ -84,16 +84,19 @@ impl<T: Isa, const NR: usize> MicroKernel for ByteStrips<T, NR> {
     }
 
     fn encode(&self, dtype: DType, x: &[f32], record: &mut [f32]) {
-        let scheme = scheme_of!(dtype, F => scheme::<T::Ints>(F::TYPE, F::SHAPE));
-        let [is_grid, pairs] = with_format!(dtype, F => const { [F::CODES.grid.is_some(), pairs_minimums::<T::Ints>(F::SHAPE)] }, unreachable!());
+        let (scheme, is_grid, pairs) = with_format!(
+            dtype,
+            F => &const { (scheme::<T::Ints>(F::TYPE, F::SHAPE), F::CODES.grid.is_some(), pairs_minimums::<T::Ints>(F::SHAPE)) },
+            unreachable!("the type has a layout")
+        );
         let mut spread: record::Spread = [0.0; _];
         encode_bytes(self.0, scheme, x, &mut spread);
         enter!(self.0, {
-            if is_grid {
+            if *is_grid {
                 order_across(self.0.ints(), &mut spread[scheme::record::CODES..]);
             }
             record::gather(&spread, record);
-            if pairs {
+            if *pairs {
                 record::pair_offsets(scheme.shape.halves, record);
             }
         });
