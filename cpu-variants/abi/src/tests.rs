@@ -48,7 +48,8 @@ fn compute(nodes: &[Node]) -> (Status, String) {
 
 #[test]
 fn with_no_ggml_the_cpu_alone_decides_and_there_is_no_backend() {
-    let widest = Variant(const { &Compiled::of::<Widest>() });
+    // A score needs no kernels, which would take long to compile.
+    let widest = Variant(&Compiled { tier: Widest::TIER, kernels: || None, mark: "" });
     assert_eq!(BASELINE.score(), 1);
     assert_eq!(widest.score() > 0, Widest::detect().is_some());
     assert!(BASELINE.init().is_null());

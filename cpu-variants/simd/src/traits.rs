@@ -3,7 +3,7 @@
 use bytemuck::{Pod, bytes_of, bytes_of_mut};
 
 /// Reads a `V` from the start of `from`.
-#[inline(always)]
+#[inline]
 pub(crate) fn read<V: Pod, E: Pod>(from: &[E]) -> V {
     let from = &from[..size_of::<V>() / size_of::<E>()];
     const { assert!(size_of::<V>().is_multiple_of(size_of::<E>())) };
@@ -12,7 +12,7 @@ pub(crate) fn read<V: Pod, E: Pod>(from: &[E]) -> V {
 }
 
 /// Writes `value` to the start of `to`.
-#[inline(always)]
+#[inline]
 pub(crate) fn write<V: Pod, E: Pod>(value: V, to: &mut [E]) {
     let to = &mut to[..size_of::<V>() / size_of::<E>()];
     const { assert!(size_of::<V>().is_multiple_of(size_of::<E>())) };

@@ -93,7 +93,7 @@ fn decode_lanes<S: Ints, F: Format, const MR: usize, L: Lanes<S>>(
             eight!(|j| {
                 let (v, word) = (g % 4 * 2 + j / 4, g / 4 * 4 + j % 4);
                 let store = inlined!(|at: usize, a| s.store_ints(a, &mut to[(at + word) * rows..]));
-                store_codes(s, scheme, v, codes[j], store);
+                store_codes::<S, F>(s, v, codes[j], store);
             });
         });
         F::in_lanes(lanes, take);
@@ -117,7 +117,7 @@ fn decode_rows<E: Eight, F: Format>(e: E, rows: Rows, staging: &mut [f32]) {
             to[scheme.row().unit] = cast::<_, [f32; 8]>(head.unit)[0];
         }
         let take = inlined!(|v, codes| {
-            store_codes(e, scheme, v, codes, inlined!(|at: usize, a| e.store_ints(a, &mut to[at..])));
+            store_codes::<E, F>(e, v, codes, inlined!(|at: usize, a| e.store_ints(a, &mut to[at..])));
         });
         F::codes(e, span, early, &head, take);
     }
@@ -141,12 +141,12 @@ fn store_head<S: Ints>(s: S, scheme: Scheme, head: &Head<S>, mut store: impl FnM
 
 /// Gives `store` the elements of `codes`, after the word of a row where those of code vector `v` start.
 #[inline(always)]
-fn store_codes<S: Ints>(s: S, scheme: Scheme, v: usize, codes: S::I, mut store: impl FnMut(usize, S::I)) {
-    if matches!(scheme.elements, Elements::Words) {
-        let [even, odd] = split_codes(s, scheme.shape, codes);
+fn store_codes<S: Ints, F: Format>(s: S, v: usize, codes: S::I, mut store: impl FnMut(usize, S::I)) {
+    if const { matches!(Scheme::tile(S::MULTIPLY, F::SHAPE).elements, Elements::Words) } {
+        let [even, odd] = split_codes::<S, F>(s, codes);
         store(16 * v, even);
         store(16 * v + 8, odd);
     } else {
-        store(8 * v, unsigned_codes(s, scheme.shape, codes));
+        store(8 * v, unsigned_codes::<S, F>(s, codes));
     }
 }

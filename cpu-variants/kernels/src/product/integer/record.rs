@@ -2,7 +2,7 @@
 
 use super::reduce;
 use super::scheme::{Elements, FLOAT_ZERO, Scheme, Steps, record};
-use crate::weights::{Codes, SPAN, Shape, eight, four};
+use crate::weights::{Codes, Format, SPAN, Shape, eight, four};
 use crate::{enter, inlined};
 use bytemuck::cast;
 use ggml_fat_simd::{Eight, Floats, Ints, Isa, Multiply};
@@ -212,13 +212,13 @@ fn words<E: Eight>(e: E, scheme: &Scheme, x: &[f32; SPAN], record: &mut [f32]) {
 
 /// The even and the odd weights of a code vector, as signed words: the order that [`Elements::Words`] has.
 #[inline(always)]
-pub fn split_codes<E: Ints>(e: E, shape: Shape, codes: E::I) -> [E::I; 2] {
-    let signed = e.sub8(codes, e.splat8(shape.codes.centre()));
+pub fn split_codes<E: Ints, F: Format>(e: E, codes: E::I) -> [E::I; 2] {
+    let signed = e.sub8(codes, e.splat8(const { F::SHAPE.codes.centre() }));
     [e.sar16(e.shl16(signed, 8), 8), e.sar16(signed, 8)]
 }
 
 /// A code vector as the unsigned bytes that [`Elements::Bytes`] multiplies.
 #[inline(always)]
-pub fn unsigned_codes<E: Ints>(e: E, shape: Shape, codes: E::I) -> E::I {
-    if shape.codes == Codes::Wide { e.xor(codes, e.splat8(128)) } else { codes }
+pub fn unsigned_codes<E: Ints, F: Format>(e: E, codes: E::I) -> E::I {
+    if const { matches!(F::SHAPE.codes, Codes::Wide) } { e.xor(codes, e.splat8(128)) } else { codes }
 }

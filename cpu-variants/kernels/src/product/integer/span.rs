@@ -38,7 +38,7 @@ impl<E: Eight> Factors<E> {
         let masked = inlined!(|[a, b]: [E::F; 2]| {
             [cast(e.and(cast(a), e.load_ints(mask))), cast(e.and(cast(b), e.load_ints(mask)))]
         });
-        if F::TYPE.block_len() < SPAN {
+        if const { F::TYPE.block_len() < SPAN } {
             Self { scales: masked(self.scales), biases: masked(self.biases) }
         } else {
             self
@@ -51,40 +51,40 @@ impl<E: Eight> Factors<E> {
 #[inline(always)]
 pub fn products<E: Eight, F: Format>(e: E, codes: E::I, record: &[f32], v: usize) -> E::I {
     let x = inlined!(|vector: usize| e.load_ints(&record[record::CODES + 8 * vector..]));
-    match (E::MULTIPLY, F::SHAPE.codes) {
-        (Multiply::Words, _) => {
-            let [even, odd] = split_codes(e, F::SHAPE, codes);
-            e.add32(e.mul_words(even, x(2 * v)), e.mul_words(odd, x(2 * v + 1)))
-        }
-        (Multiply::BytePairs, Codes::Narrow(_)) => e.mul_byte_pairs(codes, x(v)),
-        (Multiply::BytePairs, Codes::Broad { .. }) => reduce::widen(e, e.mul_byte_pairs(codes, x(v))),
-        (Multiply::BytePairs, Codes::Wide) if F::SHAPE.symmetric => {
-            reduce::widen(e, e.mul_byte_pairs(x(2 * v + 1), e.times_sign8(codes, x(2 * v))))
-        }
-        (Multiply::BytePairs, Codes::Wide) => {
-            reduce::widen(e, e.mul_byte_pairs(e.abs8(codes), e.times_sign8(x(v), codes)))
-        }
-        (Multiply::ByteQuads, _) => e.add_byte_quads(e.splat32(0), unsigned_codes(e, F::SHAPE, codes), x(v)),
+    // Unlike a `match`, constant conditions leave the other branches uncompiled.
+    if const { matches!(E::MULTIPLY, Multiply::Words) } {
+        let [even, odd] = split_codes::<E, F>(e, codes);
+        e.add32(e.mul_words(even, x(2 * v)), e.mul_words(odd, x(2 * v + 1)))
+    } else if const { matches!(E::MULTIPLY, Multiply::ByteQuads) } {
+        e.add_byte_quads(e.splat32(0), unsigned_codes::<E, F>(e, codes), x(v))
+    } else if const { matches!(F::SHAPE.codes, Codes::Narrow(_)) } {
+        e.mul_byte_pairs(codes, x(v))
+    } else if const { matches!(F::SHAPE.codes, Codes::Broad { .. }) } {
+        reduce::widen(e, e.mul_byte_pairs(codes, x(v)))
+    } else if const { F::SHAPE.symmetric } {
+        reduce::widen(e, e.mul_byte_pairs(x(2 * v + 1), e.times_sign8(codes, x(2 * v))))
+    } else {
+        reduce::widen(e, e.mul_byte_pairs(e.abs8(codes), e.times_sign8(x(v), codes)))
     }
 }
 
 /// Adds [`products`] to `earlier` ones.
 #[inline(always)]
 pub fn add_products<E: Eight, F: Format>(e: E, earlier: E::I, codes: E::I, record: &[f32], v: usize) -> E::I {
-    if matches!(E::MULTIPLY, Multiply::ByteQuads) {
-        e.add_byte_quads(earlier, unsigned_codes(e, F::SHAPE, codes), e.load_ints(&record[record::CODES + 8 * v..]))
+    if const { matches!(E::MULTIPLY, Multiply::ByteQuads) } {
+        e.add_byte_quads(earlier, unsigned_codes::<E, F>(e, codes), e.load_ints(&record[record::CODES + 8 * v..]))
     } else {
-        reduce::add(e, scheme::<E, F>().short, earlier, products::<E, F>(e, codes, record, v))
+        reduce::add(e, const { scheme::<E, F>().short }, earlier, products::<E, F>(e, codes, record, v))
     }
 }
 
 /// Sums each group's [`products`].
 #[inline(always)]
 pub fn by_groups<E: Eight, F: Format>(e: E, products: [E::I; 8]) -> [E::I; 2] {
-    if F::SHAPE.uniform {
-        [reduce::all(e, scheme::<E, F>().short, products); 2]
+    if const { F::SHAPE.uniform } {
+        [reduce::all(e, const { scheme::<E, F>().short }, products); 2]
     } else {
-        reduce::groups(e, F::SHAPE.halves, scheme::<E, F>().short, inlined!(|v: usize| products[v]))
+        reduce::groups(e, F::SHAPE.halves, const { scheme::<E, F>().short }, inlined!(|v: usize| products[v]))
     }
 }
 
@@ -104,14 +104,14 @@ impl<E: Eight> Totals<E> {
 
     #[inline(always)]
     pub fn new<F: Format>(e: E, factors: &Factors<E>, integers: [E::I; 2], record: &[f32]) -> Self {
-        let (shape, mut new) = (F::SHAPE, Self { integers, ..Self::nothing(e) });
-        for half in 0..=usize::from(shape.halves) {
-            if scheme::<E, F>().centre != 0 {
+        let mut new = Self { integers, ..Self::nothing(e) };
+        for half in 0..=usize::from(F::SHAPE.halves) {
+            if const { scheme::<E, F>().centre != 0 } {
                 let offsets = e.load_ints(&record[record::OFFSETS + 8 * half..]);
-                new.integers[half] = reduce::add(e, scheme::<E, F>().short, integers[half], offsets);
+                new.integers[half] = reduce::add(e, const { scheme::<E, F>().short }, integers[half], offsets);
             }
             new.scales[half] = e.mul(factors.scales[half], e.load(&record[record::SCALES..]));
-            if shape.biased {
+            if const { F::SHAPE.biased } {
                 let (biases, activations) = (factors.biases[half], e.load(&record[record::SUMS + 8 * half..]));
                 new.biased =
                     if half == 0 { e.mul(biases, activations) } else { e.mul_add(biases, activations, new.biased) };
@@ -127,19 +127,22 @@ impl<E: Eight> Totals<E> {
             self.integers[half] = e.pin(self.integers[half]);
             self.scales[half] = cast(e.pin(cast(self.scales[half])));
         }
-        if F::SHAPE.biased {
+        if const { F::SHAPE.biased } {
             self.biased = cast(e.pin(cast(self.biased)));
         }
     }
 
     #[inline(always)]
     pub fn add_to<F: Format>(&self, e: E, mut sum: E::F) -> E::F {
-        if F::SHAPE.biased {
+        if const { F::SHAPE.biased } {
             sum = e.add(sum, self.biased);
         }
         for half in 0..=usize::from(F::SHAPE.halves) {
-            let total =
-                if scheme::<E, F>().short { reduce::widen(e, self.integers[half]) } else { self.integers[half] };
+            let total = if const { scheme::<E, F>().short } {
+                reduce::widen(e, self.integers[half])
+            } else {
+                self.integers[half]
+            };
             sum = e.mul_add(e.to_floats(total), self.scales[half], sum);
         }
         sum

@@ -109,11 +109,11 @@ impl<S: Sixteen> Span<S> {
     /// Adds the product with a record to `sum`.
     #[inline(always)]
     fn add_to<F: Format>(&self, s: S, record: &[f32], sum: S::F) -> S::F {
-        let mut total = if F::SHAPE.biased { s.splat32(0) } else { s.load_ints(&record[EXTRA..]) };
+        let mut total = if const { F::SHAPE.biased } { s.splat32(0) } else { s.load_ints(&record[EXTRA..]) };
         for v in 0..4 {
             total = s.add_byte_quads(total, self.codes[v], s.load_ints(&record[16 * v..]));
         }
-        let sum = if F::SHAPE.biased { s.mul_add(self.biases, s.load(&record[EXTRA..]), sum) } else { sum };
+        let sum = if const { F::SHAPE.biased } { s.mul_add(self.biases, s.load(&record[EXTRA..]), sum) } else { sum };
         s.mul_add(s.to_floats(total), s.mul(self.scales, s.load(&record[STEPS..])), sum)
     }
 }
@@ -155,17 +155,17 @@ fn columns<S: Sixteen, F: Wide, const R: usize, const N: usize>(
                 let (records, later) = rest.split_at(count * RECORD);
                 let span = inlined!(|i: usize| Span::decode::<F>(s, &parts[i % R][at..at + F::BYTES], ahead));
                 add_pair(&mut sums, 0, [span(0), span(1)], records);
-                if R > 2 {
+                if const { R > 2 } {
                     add_pair(&mut sums, 2, [span(2), span(3)], records);
                 }
                 (rest, at) = (later, at + F::BYTES);
             }
-            if F::TYPE.block_len() < SPAN && last_groups > 0 {
+            if const { F::TYPE.block_len() < SPAN } && last_groups > 0 {
                 let mut span = inlined!(|i: usize| {
                     Span::decode::<F>(s, span_at::<F>(rows[i % R], at, &mut spare), ahead).masked(s, mask)
                 });
                 add_pair(&mut sums, 0, [span(0), span(1)], last_records);
-                if R > 2 {
+                if const { R > 2 } {
                     add_pair(&mut sums, 2, [span(2), span(3)], last_records);
                 }
             }
