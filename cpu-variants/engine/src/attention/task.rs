@@ -27,23 +27,37 @@ pub fn run(
     let (calls, padded) = (task.len.div_ceil(division.width), division.width.next_multiple_of(context.kernels.strip()));
     let mut distant = Distant::new(problem, division, task, context);
     let longest = distant.as_ref().map_or(0, |distant| distant.tile).max(division.tile);
-    let [list, offsets, sights, q, steps, max, sum, out, key_memory, value_memory, distant_memory, scores, bias, buffer] = scratch
-        .floats([
-            4 * task.len,
-            2 * task.len,
-            8 * calls,
-            calls * padded * keys.lanes,
-            calls * padded * 4,
-            calls * padded * 4,
-            calls * padded * 4,
-            task.len * values.lanes,
-            keys.memory(division.tile),
-            values.memory(longest),
-            distant.as_ref().map_or(0, Distant::memory),
-            padded * WORK,
-            padded * TILE,
-            problem.q.ne[0].max(values.lanes).next_multiple_of(4),
-        ])?;
+    let [
+        list,
+        offsets,
+        sights,
+        q,
+        steps,
+        max,
+        sum,
+        out,
+        key_memory,
+        value_memory,
+        distant_memory,
+        scores,
+        bias,
+        buffer,
+    ] = scratch.floats([
+        4 * task.len,
+        2 * task.len,
+        8 * calls,
+        calls * padded * keys.lanes,
+        calls * padded * 4,
+        calls * padded * 4,
+        calls * padded * 4,
+        task.len * values.lanes,
+        keys.memory(division.tile),
+        values.memory(longest),
+        distant.as_ref().map_or(0, Distant::memory),
+        padded * WORK,
+        padded * TILE,
+        problem.q.ne[0].max(values.lanes).next_multiple_of(4),
+    ])?;
     keys.lend(division.tile, key_memory);
     values.lend(longest, value_memory);
     if let Some(distant) = &mut distant {

@@ -70,5 +70,7 @@ fn score(node: &Node, dst: &mut Output, context: &Context) -> Result {
             }
         }
     }
-    (token..).zip(scores.chunks_exact(count)).try_for_each(|(token, row)| context.write(dst, [key, token, 0, stream], row))
+    (token..)
+        .zip(scores.chunks_exact(count))
+        .try_for_each(|(token, row)| context.write(dst, [key, token, 0, stream], row))
 }

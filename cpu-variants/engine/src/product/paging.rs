@@ -73,7 +73,8 @@ pub fn around<T>(product: &Product, schedule: &Schedule, multiply: impl FnOnce()
     let is_prompt = product.columns() >= product.targets[0].weights.ne[2];
     let experts: Vec<_> = doubtful(product, schedule).collect();
     let files = (is_prompt && !experts.is_empty()).then(|| Overflow::of(ram::available())).flatten();
-    let absent: Vec<_> = experts.iter().filter(|expert| files.as_ref().is_some_and(|files| files.is_absent(expert))).collect();
+    let absent: Vec<_> =
+        experts.iter().filter(|expert| files.as_ref().is_some_and(|files| files.is_absent(expert))).collect();
     experts.iter().for_each(|expert| model_memory::read_ahead(expert));
     let result = multiply();
     files.inspect(|files| absent.iter().for_each(|expert| files.evict(expert)));

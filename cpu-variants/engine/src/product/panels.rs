@@ -2,7 +2,9 @@
 
 use ggml_fat_formats::DType;
 use ggml_fat_kernels::Kernels;
-use ggml_fat_kernels::product::{Block, Form, Layout, Lookahead, Precision, Problem, Rounding, Rows, Streams, TileKernel};
+use ggml_fat_kernels::product::{
+    Block, Form, Layout, Lookahead, Precision, Problem, Rounding, Rows, Streams, TileKernel,
+};
 
 /// The panels of some rows, for every pass.
 pub struct Panels<'a> {
@@ -71,7 +73,8 @@ impl<'a> Panels<'a> {
         self.count = rows.count.div_ceil(height);
         let (count, lookahead) = (self.count * self.passes(), &mut Lookahead::idle());
         for (index, panel) in self.panels.chunks_exact_mut(panel_len).take(count).enumerate() {
-            let part = rows.part(self.dtype, [index / self.count * depth, index % self.count * height], [depth, height]);
+            let part =
+                rows.part(self.dtype, [index / self.count * depth, index % self.count * height], [depth, height]);
             self.kernel.fill(self.dtype, part, self.staging, panel, lookahead);
         }
     }

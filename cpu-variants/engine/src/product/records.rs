@@ -100,7 +100,11 @@ impl Records {
                 let encoding = &self.0[self.0.partition_point(|encoding| encoding.numbers.end <= number)];
                 let index = number - encoding.numbers.start;
                 let own = encoding.columns.as_ref();
-                (encoding, index, own.map_or_else(|| x.row_start(index), |own| product.column(own.start + index, routes).x))
+                (
+                    encoding,
+                    index,
+                    own.map_or_else(|| x.row_start(index), |own| product.column(own.start + index, routes).x),
+                )
             };
             for number in numbers.clone() {
                 // Another worker has most likely just written the next column.

@@ -10,7 +10,7 @@ use std::sync::Mutex;
 /// With keys that are floats nothing is rounded below `f32`, so the limit is far tighter than upstream's.
 const LIMIT: f64 = 1e-10;
 /// Quantised keys become 16-bit words. Upstream's 8-bit queries cost 1.5e-5 times the variance of the scores.
-const WORD_LIMIT: f64 = 2e-7;
+pub const WORD_LIMIT: f64 = 2e-7;
 const MASK: usize = 3;
 /// Token counts for which groups of three go through the kernels whole, and in several calls.
 const BOTH_FORMS: [usize; 2] = [1, 23];
@@ -29,7 +29,7 @@ fn by_token(dtype: DType, [len, tokens, heads, batches]: [usize; 4]) -> Operand 
 }
 
 /// Two batches of two groups, with a mask.
-fn attention(dtype: DType, [key_len, value_len]: [usize; 2], group: usize, tokens: usize, keys: usize) -> Case {
+pub fn attention(dtype: DType, [key_len, value_len]: [usize; 2], group: usize, tokens: usize, keys: usize) -> Case {
     let mut case = Case::new("FLASH_ATTN_EXT", Operand::contiguous(F32, [value_len, 2 * group, tokens, 2]));
     case.params[0] = 0.125_f32.to_bits() as i32;
     case.src[0] = Some(by_token(F32, [key_len, tokens, 2 * group, 2]));
@@ -40,7 +40,7 @@ fn attention(dtype: DType, [key_len, value_len]: [usize; 2], group: usize, token
 }
 
 /// Inputs whose mask holds only zeros and minus infinities.
-fn masked(case: &Case, shown: impl Fn(usize, usize) -> bool) -> Vec<Vec<u8>> {
+pub fn masked(case: &Case, shown: impl Fn(usize, usize) -> bool) -> Vec<Vec<u8>> {
     let (mut inputs, [keys, tokens, ..]) = (inputs(case), case.src[MASK].unwrap().ne);
     for (index, half) in inputs[MASK].chunks_exact_mut(2).enumerate() {
         half.copy_from_slice(if shown(index / keys % tokens, index % keys) { &[0, 0] } else { &[0, 0xfc] });
@@ -306,6 +306,23 @@ fn refuses_a_mask_that_is_too_small() {
 fn the_indexer_matches_the_oracle() {
     let cases = builtin_cases(Profile::Full).into_iter().filter(|case| case.op == "LIGHTNING_INDEXER");
     assert!(cases.step_by(4).map(|case| check(&case, &inputs(&case), LIMIT)).count() > 4);
+}
+
+#[test]
+fn the_indexer_skips_hidden_keys_whatever_they_hold() {
+    let (keys, tokens) = (1000, 5);
+    let mut case = Case::new("LIGHTNING_INDEXER", Operand::contiguous(F32, [keys, tokens, 1, 1]));
+    case.src[0] = Some(Operand::contiguous(F32, [32, 40, tokens, 1]));
+    case.src[1] = Some(Operand::contiguous(F16, [32, 1, keys, 1]));
+    case.src[2] = Some(Operand::contiguous(F32, [40, tokens, 1, 1]));
+    case.src[MASK] = Some(Operand::contiguous(F16, [keys, tokens, 1, 1]));
+    let clean = masked(&case, |token, key| key != 300 && (7..400 + token).contains(&key));
+    check(&case, &clean, LIMIT);
+    let mut dirty = clean.clone();
+    [0, 300, 999].into_iter().for_each(|key| dirty[1][64 * key..][..64].fill(0xff));
+    for kernels in tiers() {
+        assert!(compute(&case, &dirty, kernels, 2) == compute(&case, &clean, kernels, 2));
+    }
 }
 
 /// So many threads, which run nothing, but note the threads and the tasks of the first step.

@@ -4,6 +4,7 @@ mod allocations;
 mod attention;
 mod conv;
 mod declared;
+mod distant_keys;
 mod fused;
 mod harness;
 mod layers;

@@ -73,6 +73,20 @@ fn results_are_the_same_in_place() {
 }
 
 #[test]
+fn short_rows_that_lie_apart_are_converted_in_order() {
+    let (from, to) = (noise(1, &[32, 3, 70]), noise(2, &[32, 70, 3]));
+    let permuted = from.view(0, DType::F32, to.ne, [4, from.nb[2], from.nb[1], from.nb[3]]).unwrap();
+    for dtype in [DType::F16, DType::Q8_0] {
+        let narrow = to.view(0, dtype, to.ne, Tensor::packed_strides(dtype, to.ne)).unwrap();
+        compute(&node("CPY", &[], narrow, &[permuted, narrow]), 2).unwrap();
+        let (values, mut expected) = (contents::<f32>(&from), vec![0; narrow.extent()]);
+        let rows = (0..210).flat_map(|row| &values[32 * (row % 70 * 3 + row / 70)..][..32]);
+        dtype.quantize(&rows.copied().collect::<Vec<_>>(), &mut expected);
+        assert_eq!(contents::<u8>(&narrow), expected, "{dtype}");
+    }
+}
+
+#[test]
 fn a_copy_may_overlap_its_source() {
     let whole = tensor(DType::F32, &[6], &[0.0_f32, 1.0, 2.0, 3.0, 4.0, 5.0]);
     let four = |offset| whole.view(offset, DType::F32, [4, 1, 1, 1], whole.nb).unwrap();
