@@ -75,7 +75,7 @@ pub fn around<T>(product: &Product, schedule: &Schedule, multiply: impl FnOnce()
     let files = (is_prompt && !experts.is_empty()).then(|| Overflow::of(ram::available())).flatten();
     let absent: Vec<_> =
         experts.iter().filter(|expert| files.as_ref().is_some_and(|files| files.is_absent(expert))).collect();
-    experts.iter().for_each(|expert| model_memory::read_ahead(expert));
+    experts.iter().copied().for_each(model_memory::read_ahead);
     let result = multiply();
     files.inspect(|files| absent.iter().for_each(|expert| files.evict(expert)));
     result

@@ -14,7 +14,7 @@ pub struct Panels<'a> {
     depth: usize,
     /// The panels in each pass that have been filled.
     count: usize,
-    panels: &'a mut [f32],
+    decoded: &'a mut [f32],
     staging: &'a mut [f32],
 }
 
@@ -24,7 +24,7 @@ impl<'a> Panels<'a> {
         let precision = precision.min(Precision::Activations);
         let recipe = kernels.tiles(Problem { dtype, depth, rows: 0, columns: 1, packed: false, precision });
         let Form::Tile(kernel) = recipe.form else { unreachable!("tiles were asked for") };
-        Self { kernel, dtype, layout: recipe.layout, depth, count: 0, panels: &mut [], staging: &mut [] }
+        Self { kernel, dtype, layout: recipe.layout, depth, count: 0, decoded: &mut [], staging: &mut [] }
     }
 
     /// What is done to the columns.
@@ -56,7 +56,7 @@ impl<'a> Panels<'a> {
     }
 
     pub fn lend(&mut self, memory: &'a mut [f32]) {
-        (self.panels, self.staging) = memory.split_at_mut(self.memory() - self.layout.staging_len);
+        (self.decoded, self.staging) = memory.split_at_mut(self.memory() - self.layout.staging_len);
     }
 
     /// Encodes one of the columns whose records fill `records`.
@@ -72,7 +72,7 @@ impl<'a> Panels<'a> {
         let Layout { rows: height, depth, panel_len, .. } = self.layout;
         self.count = rows.count.div_ceil(height);
         let (count, lookahead) = (self.count * self.passes(), &mut Lookahead::idle());
-        for (index, panel) in self.panels.chunks_exact_mut(panel_len).take(count).enumerate() {
+        for (index, panel) in self.decoded.chunks_exact_mut(panel_len).take(count).enumerate() {
             let part =
                 rows.part(self.dtype, [index / self.count * depth, index % self.count * height], [depth, height]);
             self.kernel.fill(self.dtype, part, self.staging, panel, lookahead);
@@ -89,7 +89,7 @@ impl<'a> Panels<'a> {
         } else {
             Lookahead::new(ahead, [piece, piece, Streams::COUNT], units * self.depth / layout.depth)
         };
-        let panels = self.panels.chunks_exact(self.count * layout.panel_len);
+        let panels = self.decoded.chunks_exact(self.count * layout.panel_len);
         for (pass, (panels, records)) in panels.zip(records.chunks_exact(records.len() / passes)).enumerate() {
             let depth = layout.depth.min(self.depth - pass * layout.depth);
             self.kernel.multiply(self.dtype, Block { panels, depth, records, is_first: pass == 0, lookahead }, sums);
