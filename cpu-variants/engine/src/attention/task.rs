@@ -187,8 +187,7 @@ impl Work<'_> {
     }
 
     fn take_all(&mut self) -> Result {
-        let all = self.task.keys.clone();
-        let seen = mask::narrow(all.clone(), self.sights.iter().copied().fold(mask::BLIND, mask::join));
+        let seen = mask::narrow(self.task.keys.clone(), self.sights.iter().copied().fold(mask::BLIND, mask::join));
         self.sums.max.fill(f32::MIN);
         self.sums.sum.fill(0.0);
         self.sums.out.fill(0.0);

@@ -99,12 +99,11 @@ impl Records {
             let locate = |number: usize| {
                 let encoding = &self.0[self.0.partition_point(|encoding| encoding.numbers.end <= number)];
                 let index = number - encoding.numbers.start;
-                let own = encoding.columns.as_ref();
-                (
-                    encoding,
-                    index,
-                    own.map_or_else(|| x.row_start(index), |own| product.column(own.start + index, routes).x),
-                )
+                let at = match &encoding.columns {
+                    Some(own) => product.column(own.start + index, routes).x,
+                    None => x.row_start(index),
+                };
+                (encoding, index, at)
             };
             for number in numbers.clone() {
                 // Another worker has most likely just written the next column.

@@ -181,6 +181,21 @@ fn follows_the_masks_that_hosts_make() {
 }
 
 #[test]
+fn threads_change_no_bit_when_each_head_sees_other_keys() {
+    for dtype in [F16, Q8_0] {
+        let mut case = attention(dtype, [128, 128], 4, 1, 90);
+        case.src[MASK] = Some(Operand::contiguous(F16, [90, 1, 8, 2]));
+        let mut inputs = masked(&case, |_, _| true);
+        for (head, row) in inputs[MASK].as_chunks_mut::<2>().0.chunks_mut(90).enumerate() {
+            row[..head % 4 * 8].fill([0, 0xfc]);
+        }
+        for kernels in tiers() {
+            assert!(compute(&case, &inputs, kernels, 1) == compute(&case, &inputs, kernels, 16), "{dtype}");
+        }
+    }
+}
+
+#[test]
 fn a_query_that_sees_nothing_gives_zeros() {
     for tokens in BOTH_FORMS {
         let case = attention(F16, [32, 32], 3, tokens, 300);
@@ -319,7 +334,9 @@ fn the_indexer_skips_hidden_keys_whatever_they_hold() {
     let clean = masked(&case, |token, key| key != 300 && (7..400 + token).contains(&key));
     check(&case, &clean, LIMIT);
     let mut dirty = clean.clone();
-    [0, 300, 999].into_iter().for_each(|key| dirty[1][64 * key..][..64].fill(0xff));
+    for key in [0, 300, 999] {
+        dirty[1][64 * key..][..64].fill(0xff);
+    }
     for kernels in tiers() {
         assert!(compute(&case, &dirty, kernels, 2) == compute(&case, &clean, kernels, 2));
     }

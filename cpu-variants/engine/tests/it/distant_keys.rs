@@ -55,6 +55,19 @@ fn they_lose_less_than_upstream_does_by_rounding_its_queries() {
 }
 
 #[test]
+fn the_values_may_be_a_view_of_them() {
+    for [group, tokens] in SHAPES {
+        let case = attention(Q4_0, [64, 64], group, tokens, KEYS);
+        let mut apart = masked(&case, |_, _| true);
+        apart[2] = apart[1].clone();
+        let shared = [0, 1, 1, 3].map(|source| &apart[source]);
+        for kernels in tiers() {
+            assert!(compute(&case, &shared, kernels, 2) == compute(&case, &apart, kernels, 2), "{}", kernels.tier());
+        }
+    }
+}
+
+#[test]
 fn a_hidden_one_may_hold_anything() {
     for [group, tokens] in SHAPES {
         let case = attention(Q4_1, [32, 32], group, tokens, KEYS);

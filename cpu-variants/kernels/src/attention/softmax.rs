@@ -107,10 +107,15 @@ fn load<S: Floats>(s: S, strip: &mut Strip, run: usize) -> [S::F; ROWS] {
     four!(|i| s.load(strip.row_mut(ROWS * run + i)))
 }
 
-/// Combines the vectors in pairs.
+/// Adds the rows in their order, so that a sum does not depend on how many hidden keys start its tile.
 #[inline(always)]
-fn merge<F: Copy>([a, b, c, d]: [F; ROWS], f: impl Fn(F, F) -> F) -> F {
-    f(f(a, b), f(c, d))
+fn add_all<S: Floats>(s: S, sum: S::F, [a, b, c, d]: [S::F; ROWS]) -> S::F {
+    s.add(s.add(s.add(s.add(sum, a), b), c), d)
+}
+
+#[inline(always)]
+fn greatest<S: Floats>(s: S, [a, b, c, d]: [S::F; ROWS]) -> S::F {
+    s.max(s.max(a, b), s.max(c, d))
 }
 
 /// Raises a strip's maximum to its scores. Returns it, and the factor that brings earlier sums to it.
@@ -122,7 +127,7 @@ fn raise<S: Floats>(s: S, strip: &mut Strip, runs: usize, max: &mut [f32]) -> [S
         let scores = load(s, strip, run);
         new = four!(|i| s.max(scores[i], new[i]));
     }
-    let new = quad_max(s, merge(new, inlined!(|a, b| s.max(a, b))));
+    let new = quad_max(s, greatest(s, new));
     s.store(new, max);
     [new, FOR_FLOATS.of(s, [s.sub(old, new)])[0]]
 }
@@ -138,7 +143,7 @@ pub fn weigh<S: Floats>(s: S, scores: &mut [f32], max: &mut [f32], sum: &mut [f3
             let scores = load(s, strip, run);
             let weights = FOR_FLOATS.of(s, four!(|i| s.sub(scores[i], new)));
             four!(|i| s.store(weights[i], strip.row_mut(ROWS * run + i)));
-            total = s.add(total, merge(weights, inlined!(|a, b| s.add(a, b))));
+            total = add_all(s, total, weights);
         }
         s.store(s.mul_add(s.load(&sum[at..]), keep, total), &mut sum[at..]);
         s.store(keep, &mut factors[at..]);
@@ -157,7 +162,7 @@ pub fn weigh_words<S: Ints>(
     factors: &mut [f32],
 ) {
     let (pitch, runs, zero) = (max.len(), scores.len() / (ROWS * max.len()), s.splat(0.0));
-    let (add, steps) = (inlined!(|a, b| s.add(a, b)), &steps.as_chunks::<KEY_STEP>().0[..runs]);
+    let steps = &steps.as_chunks::<KEY_STEP>().0[..runs];
     for at in (0..pitch).step_by(S::LANES) {
         let strip = &mut Spaced::new_mut(&mut scores[at..], [ROWS * runs, S::LANES], pitch);
         let [new, keep] = raise(s, strip, runs, &mut max[at..]);
@@ -168,8 +173,8 @@ pub fn weigh_words<S: Ints>(
             // A hidden value's step may be NaN.
             let scaled = four!(|i| s.if_less(zero, weights[i], s.mul(weights[i], repeat(s, &steps[4 * i..])), zero));
             four!(|i| s.store(scaled[i], strip.row_mut(ROWS * run + i)));
-            (total, scaled_total) = (add(total, merge(weights, add)), add(scaled_total, merge(scaled, add)));
-            peak = s.max(merge(scaled, inlined!(|a, b| s.max(a, b))), peak);
+            (total, scaled_total) = (add_all(s, total, weights), add_all(s, scaled_total, scaled));
+            peak = s.max(greatest(s, scaled), peak);
         }
         s.store(s.mul_add(s.load(&sum[at..]), keep, total), &mut sum[at..]);
         s.store(keep, &mut factors[at..]);
