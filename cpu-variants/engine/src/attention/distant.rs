@@ -14,9 +14,10 @@ use std::ops::Range;
 /// The keys at the start that are never distant, and those before the node's own tokens.
 const FIRST: usize = KEY_STEP;
 const RECENT: usize = 128;
-/// With fewer distant keys, or fewer queries in a group, encoding the ones and decoding the others would not pay.
+/// With fewer distant keys, encoding the queries a second time would not pay.
 const FEWEST_KEYS: usize = 512;
-const FEWEST_QUERIES: usize = 8;
+/// With fewer queries in a group, attention waits for memory, and these quicker loops hide less of that.
+const FEWEST_QUERIES: usize = 16;
 /// With fewer keys in a tile, the values would lose what the scores gain.
 const SHORTEST_TILE: usize = 64;
 

@@ -197,10 +197,13 @@ impl Work<'_> {
                 self.ahead(keys.clone(), query).into_iter().filter(|bytes| !bytes.is_empty()).for_each(fetch);
             }
         }
+        let tile = self.distant.as_ref().map_or(self.division.tile, |distant| distant.tile);
         while !keys.is_empty() {
-            let next_end = self.tile_end(keys.end);
-            self.take(keys.clone(), keys.end..next_end.min(seen.end.max(self.task.followed_to)))?;
-            keys = keys.end..next_end.min(seen.end);
+            let next = keys.end..seen.end.min(self.tile_end(keys.end));
+            // In its last tile, a task asks for as much as the following task is likely to start with.
+            let following = keys.end..self.task.followed_to.min(keys.end + tile);
+            self.take(keys, if next.is_empty() { following } else { next.clone() })?;
+            keys = next;
         }
         Ok(())
     }

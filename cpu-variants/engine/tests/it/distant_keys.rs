@@ -7,7 +7,7 @@ use ggml_fat_reference::DType::{F16, F32, IQ4_NL, Q4_0, Q4_1, Q5_0, Q5_1, Q8_0};
 
 const KEYS: usize = 907;
 /// Groups and tokens: one call that is no whole number of strips, and several calls.
-const SHAPES: [[usize; 2]; 2] = [[9, 1], [3, 23]];
+const SHAPES: [[usize; 2]; 2] = [[17, 1], [3, 23]];
 
 /// The same inputs, with the queries rounded as upstream rounds them for quantised keys.
 fn with_rounded_queries(mut inputs: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
@@ -28,7 +28,7 @@ fn check_with_rounded_queries(case: &Case, shown: impl Fn(usize, usize) -> bool)
 #[test]
 fn every_type_and_length_of_key_is_scored() {
     for dtype in [Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, IQ4_NL] {
-        check_with_rounded_queries(&attention(dtype, [64, 32], 9, 1, KEYS), |_, _| true);
+        check_with_rounded_queries(&attention(dtype, [64, 32], 17, 1, KEYS), |_, _| true);
     }
     for (dtype, len) in [(Q8_0, 288), (Q4_0, 96)] {
         let mut case = attention(dtype, [len, 32], 3, 23, KEYS);
