@@ -8,7 +8,8 @@ use ggml_fat_support::{debian, root, work};
 use xshell::{Shell, cmd};
 
 /// What some tests skip without.
-pub const TOOLS: &[&str] = &["c++:g++", "cmake", "curl", "make", "pkg-config", "qemu-x86_64:qemu-user", "sqlite3"];
+pub const TOOLS: &[&str] =
+    &["c++:g++", "cmake", "curl", "make", "pkg-config", "python3", "qemu-x86_64:qemu-user", "sqlite3"];
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -150,6 +150,7 @@ mod tests {
         assert_eq!(root.read_dir().unwrap().count(), 2);
     }
 
+    #[ggml_fat_needs::needs("python3")]
     #[test]
     fn python_calls_the_keeper_once_after_an_upgrade_and_always_starts() {
         check("site-packages", "package", |root, _| {
