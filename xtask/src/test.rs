@@ -9,7 +9,7 @@ use xshell::{Shell, cmd};
 
 /// What some tests skip without.
 pub const TOOLS: &[&str] =
-    &["c++:g++", "cmake", "curl", "make", "pkg-config", "python3", "qemu-x86_64:qemu-user", "sqlite3"];
+    &["c++:g++", "cmake", "curl", "git", "make", "pkg-config", "python3", "qemu-x86_64:qemu-user", "sqlite3"];
 
 #[derive(clap::Args)]
 pub struct Options {

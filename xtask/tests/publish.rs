@@ -43,6 +43,7 @@ fn uploads(registry: &Registry) -> Vec<String> {
     registry.state().uploads.iter().map(|(name, status)| format!("{name} {status}")).collect()
 }
 
+#[ggml_fat_needs::needs("git")]
 #[test]
 fn it_waits_as_long_as_it_is_told_and_the_program_installs_with_its_private_crate() -> Result<()> {
     let (registry, wait) = (Registry::start()?, Duration::from_secs(4));
@@ -58,6 +59,7 @@ fn it_waits_as_long_as_it_is_told_and_the_program_installs_with_its_private_crat
     Ok(())
 }
 
+#[ggml_fat_needs::needs("git")]
 #[test]
 fn a_second_run_goes_on_where_the_first_stopped_but_never_from_another_commit() -> Result<()> {
     let registry = Registry::start()?;
@@ -74,6 +76,7 @@ fn a_second_run_goes_on_where_the_first_stopped_but_never_from_another_commit() 
     Ok(())
 }
 
+#[ggml_fat_needs::needs("git")]
 #[test]
 fn nothing_is_uploaded_unless_all_of_it_can_be() -> Result<()> {
     let registry = Registry::start()?;
