@@ -43,7 +43,7 @@ impl Scene {
         let scene = Self { file: folder.join(NAME), folder, root };
         fs::create_dir(&scene.folder).and_then(|()| fs::write(scene.base(), "base")).unwrap();
         fs::write(&scene.file, &*ORIGINAL)
-            .and_then(|()| fs::hard_link(&scene.file, scene.root.path().join("shared")))
+            .and_then(|()| fs::hard_link(&scene.file, scene.root.path().join("other")))
             .unwrap();
         scene
     }
@@ -191,7 +191,7 @@ fn a_switch_that_stopped_anywhere_can_be_finished_or_undone() {
         keeps.then(|| folder.keep(&scene.file).unwrap());
         drop(folder);
         finishes.then(|| scene.switch().unwrap());
-        assert!(fs::read(scene.root.path().join("shared")).unwrap() == *ORIGINAL);
+        assert!(fs::read(scene.root.path().join("other")).unwrap() == *ORIGINAL);
         let before = scene.state();
         assert!(!Folder::lock(&scene.folder).unwrap().undo(true).unwrap().is_empty() && scene.state() == before);
         scene.undoes_to(&ORIGINAL);
@@ -229,11 +229,11 @@ fn an_uninstalled_program_leaves_nothing() {
 #[test]
 fn a_later_journal_is_refused_and_one_that_was_edited_is_read() {
     let scene = Scene::switched_by_an_earlier_release();
-    let (path, outside) = (Journal::path(&scene.folder), scene.root.path().join("shared"));
+    let (path, outside) = (Journal::path(&scene.folder), scene.root.path().join("other"));
     let text = fs::read_to_string(&path).unwrap();
     fs::write(&path, text.replace("\"version\":1", "\"version\":2")).unwrap();
     scene.refuses("a later ggml-fat");
-    fs::write(&path, format!("\u{feff}{}\r\n", text.replace("\"replaced\":{", "\"replaced\":{\"../shared\":\"0\",")))
+    fs::write(&path, format!("\u{feff}{}\r\n", text.replace("\"replaced\":{", "\"replaced\":{\"../other\":\"0\",")))
         .unwrap();
     assert_eq!(scene.undoes_to(&ORIGINAL)[0], Change::Restore(scene.file.clone()));
     assert!(outside.exists());
