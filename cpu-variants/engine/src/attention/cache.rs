@@ -150,15 +150,10 @@ impl<'a> Cache<'a> {
     pub fn rows(&self, keys: Range<usize>, query: Query) -> Option<Rows<'a>> {
         let tensor @ &Tensor { dtype, ne: [len, rows, ..], nb: [_, stride, ..], .. } = self.tensor;
         (self.list.is_none() && tensor.has_packed_rows() && keys.end <= rows).then(|| {
-            let start = tensor.offset(self.place(keys.start, query));
-            Rows {
-                dtype,
-                bytes: tensor.bytes(start, (tensor.extent() - start).min(keys.len() * stride + self.row)),
-                len,
-                stride,
-                count: keys.len(),
-                ahead: &[],
-            }
+            let (start, size) = (tensor.offset(self.place(keys.start, query)), (keys.len() - 1) * stride + self.row);
+            // A whole quad after the last row spares a panel's filling a copy, and keeps the length whole lanes.
+            let spare = if start + size + 16 <= tensor.extent() { 16 } else { 0 };
+            Rows { dtype, bytes: tensor.bytes(start, size + spare), len, stride, count: keys.len(), ahead: &[] }
         })
     }
 

@@ -290,6 +290,13 @@ fn keys_and_values_may_differ_in_type_layout_and_heads() {
 }
 
 #[test]
+fn the_heads_of_a_cache_may_lie_any_distance_apart() {
+    let mut case = attention(F16, [64, 64], 3, 1, 16);
+    case.src[1].as_mut().unwrap().nb = [2, 320, 130, 16 * 320];
+    check_seeded(&case);
+}
+
+#[test]
 fn follows_row_lists_and_bias_indices_within_their_range() {
     for (dtype, tokens) in [F16, Q8_0].into_iter().flat_map(|dtype| BOTH_FORMS.map(|tokens| (dtype, tokens))) {
         let mut case = attention(dtype, [32, 32], 3, tokens, 150);
