@@ -8,7 +8,7 @@ use super::problem::Problem;
 use crate::product::Panels;
 use crate::tasks::Context;
 use ggml_fat_kernels::attention::{Form, KEY_STEP, Operand, Rows, TILE};
-use ggml_fat_kernels::product::{self, Precision, Rounding};
+use ggml_fat_kernels::product::{self, Rounding};
 use std::ops::Range;
 
 /// The keys at the start that are never distant, and those before the node's own tokens.
@@ -39,7 +39,13 @@ pub struct Distant<'a> {
 
 impl<'a> Distant<'a> {
     /// If there are any. It still needs its [memory](Self::lend).
-    pub fn new(problem: &Problem, division: &Division, task: &Task, context: &Context) -> Option<Self> {
+    pub fn new(
+        problem: &Problem,
+        division: &Division,
+        task: &Task,
+        [calls, padded]: [usize; 2],
+        context: &Context,
+    ) -> Option<Self> {
         let (k, used) = (problem.k, &division.keys);
         let all = used.start + FIRST..used.end.checked_sub(problem.q.ne[1] + RECENT)? / KEY_STEP * KEY_STEP;
         let keys = all.start.max(task.keys.start)..all.end.min(task.keys.end);
@@ -47,14 +53,14 @@ impl<'a> Distant<'a> {
         if !is_plain || all.len() < FEWEST_KEYS || division.group_queries < FEWEST_QUERIES || keys.is_empty() {
             return None;
         }
-        let panels = Panels::new(context.kernels, k.dtype, k.ne[0], Precision::Activations);
+        let panels = Panels::new(context.kernels, k.dtype, k.ne[0]);
         let tile = panels.rows().min(TILE) / KEY_STEP * KEY_STEP;
-        (panels.rounding() == (Rounding::Steps { bits: 8, run: 32 }) && tile >= SHORTEST_TILE).then(|| Self {
+        (panels.rounding() == (Rounding::Steps { bits: 8, run: 32 }) && tile >= SHORTEST_TILE).then_some(Self {
             keys,
             tile,
             panels,
-            padded: division.width.next_multiple_of(context.kernels.strip()),
-            calls: task.len.div_ceil(division.width),
+            padded,
+            calls,
             first: 0,
             records: &mut [],
             scores: &mut [],

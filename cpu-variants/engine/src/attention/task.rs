@@ -25,7 +25,7 @@ pub fn run(
     let (problem, task) = (results.problem, &division.task(index));
     let [mut keys, mut values] = Cache::both(problem, division, task, context);
     let (calls, padded) = (task.len.div_ceil(division.width), division.width.next_multiple_of(context.kernels.strip()));
-    let mut distant = Distant::new(problem, division, task, context);
+    let mut distant = Distant::new(problem, division, task, [calls, padded], context);
     let longest = distant.as_ref().map_or(0, |distant| distant.tile).max(division.tile);
     let [
         list,

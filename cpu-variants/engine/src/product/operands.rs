@@ -66,8 +66,8 @@ impl Product<'_> {
             };
             return Column { x: [0, row, token, 0], dst: [0, slot, token, 0] };
         }
-        let [i2, i3] = if index < n { [0; 2] } else { self.plane(index / n) };
-        let at = [0, if index < n { index } else { index % n }, i2, i3];
+        let (row, [i2, i3]) = if index < n { (index, [0; 2]) } else { (index % n, self.plane(index / n)) };
+        let at = [0, row, i2, i3];
         Column { x: at, dst: at }
     }
 

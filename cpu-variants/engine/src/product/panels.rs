@@ -20,8 +20,8 @@ pub struct Panels<'a> {
 
 impl<'a> Panels<'a> {
     /// For rows of `depth` elements, which are never rounded. It still needs its [memory](Self::lend).
-    pub fn new(kernels: &dyn Kernels, dtype: DType, depth: usize, precision: Precision) -> Self {
-        let precision = precision.min(Precision::Activations);
+    pub fn new(kernels: &dyn Kernels, dtype: DType, depth: usize) -> Self {
+        let precision = Precision::Activations;
         let recipe = kernels.tiles(Problem { dtype, depth, rows: 0, columns: 1, packed: false, precision });
         let Form::Tile(kernel) = recipe.form else { unreachable!("tiles were asked for") };
         Self { kernel, dtype, layout: recipe.layout, depth, count: 0, decoded: &mut [], staging: &mut [] }

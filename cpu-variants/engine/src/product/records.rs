@@ -105,10 +105,10 @@ impl Records {
                 };
                 (encoding, index, at)
             };
-            for number in numbers.clone() {
+            let mut columns = numbers.map(locate).peekable();
+            while let Some((Encoding { recipe, floats, numbers, .. }, index, at)) = columns.next() {
                 // Another worker has most likely just written the next column.
-                let next = (number + 1 < numbers.end).then(|| x.offset(locate(number + 1).2));
-                let (Encoding { recipe, floats, numbers, .. }, index, at) = locate(number);
+                let next = columns.peek().map(|&(.., at)| x.offset(at));
                 let recipe = &recipes[*recipe];
                 let (layout, passes) = (&recipe.layout, x.ne[0].div_ceil(recipe.layout.depth));
                 let (first, step) = if layout.by_pass { (index, numbers.len()) } else { (index * passes, 1) };
