@@ -21,6 +21,9 @@ pub use equipment::Equipped;
 pub use ggml_fat_simd::{PortableTier, prefetch, prefetch_far};
 pub use row::RowKernels;
 
+use equipment::Equipment;
+use ggml_fat_simd::Isa;
+
 /// Every loop of one tier.
 pub trait Kernels:
     attention::AttentionKernels + conv::ConvKernels + product::ProductKernels + RowKernels + Send + Sync
@@ -31,27 +34,27 @@ pub trait Kernels:
     fn has_matrix_unit(&self) -> bool;
 }
 
-/// Implements the kernel traits for a tier, with the micro-kernel of any matrix unit.
-struct Tiered<T>(T, Option<&'static dyn product::TileKernel>);
+/// Implements the kernel traits with a tier's instructions, and with some micro-kernels.
+struct Tiered<T>(T, Equipment);
 
-impl<T: Equipped> Kernels for Tiered<T> {
+impl<T: Isa> Kernels for Tiered<T> {
     fn tier(&self) -> &'static str {
-        T::NAME
+        self.1.tier
     }
 
     fn has_matrix_unit(&self) -> bool {
-        self.1.is_some()
+        self.1.matrix.is_some()
     }
 }
 
 /// The kernels of the tier that `token` proves. They are never freed.
 pub fn for_tier<T: Equipped>(token: T) -> &'static dyn Kernels {
-    Box::leak(Box::new(Tiered(token, token.matrix_kernel())))
+    token.equip(Equipment { tier: T::NAME, matrix: token.matrix_kernel(), ..Equipment::default() })
 }
 
 /// The same, as they are on a CPU with no matrix unit.
 pub fn for_vectors_of<T: Equipped>(token: T) -> &'static dyn Kernels {
-    Box::leak(Box::new(Tiered(token, None)))
+    token.equip(Equipment { tier: T::NAME, ..Equipment::default() })
 }
 
 /// Evaluates an expression inside a tier.

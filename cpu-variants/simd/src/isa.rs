@@ -8,6 +8,8 @@ pub trait Isa: Copy + Send + Sync + 'static {
     const NAME: &'static str;
     /// How many vector registers there are.
     const REGISTERS: usize;
+    /// Whether it differs from a lower tier only in how it [looks bytes up](crate::Ints::BYTE_TABLES).
+    const ADDS_ONLY_TABLES: bool = false;
     /// The widest unit for floats.
     type Floats: Floats;
     /// The widest unit for integers.

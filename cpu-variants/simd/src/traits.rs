@@ -246,6 +246,16 @@ pub trait Ints: Floats {
     fn repeat_quad(self, from: &[u8]) -> Self::I;
     /// Converts signed 32-bit lanes.
     fn to_floats(self, a: Self::I) -> Self::F;
+    /// The lanes of four vectors, in order, as the nearest signed bytes, with ties to even. A lane that fits no 32 bits
+    /// gives -128. It is fast only with 16 lanes.
+    #[inline(always)]
+    fn nearest_bytes(self, a: [Self::F; 4]) -> Self::I {
+        let mut bytes = self.splat32(0);
+        for (byte, x) in bytes_of_mut(&mut bytes).iter_mut().zip(bytemuck::cast_slice::<_, f32>(&a)) {
+            *byte = if x.abs() < 2_147_483_648.0 { x.round_ties_even() as i8 as u8 } else { 128 };
+        }
+        bytes
+    }
     /// Multiplies signed 16-bit lanes, and adds neighbouring products into 32 bits.
     fn mul_words(self, a: Self::I, b: Self::I) -> Self::I;
     /// Adds [`mul_words`](Self::mul_words) to `sums`, wrapping. It is one instruction where `add_byte_quads` is.

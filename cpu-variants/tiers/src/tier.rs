@@ -120,6 +120,9 @@ pub unsafe trait Token: Copy + Send + Sync + 'static {
     /// The token, if this CPU runs the tier.
     fn detect() -> Option<Self>;
 
+    /// The token, from that of a tier which has all its features. For any other, this fails to compile.
+    fn within<T: Token>(higher: T) -> Self;
+
     /// Runs `work` compiled with the tier's features. Only what is inlined into `work` gets them, so mark the
     /// closure and all that it calls `#[inline(always)]`.
     fn enter<R>(self, work: impl FnOnce() -> R) -> R;
@@ -137,13 +140,19 @@ macro_rules! tiers {
             #[derive(Clone, Copy, Debug)]
             pub struct $token(());
 
-            // SAFETY: `detect` is the only constructor, and it checks the features that `tier_entry` enables.
+            // SAFETY: both constructors check the features that `tier_entry` enables.
             #[cfg(target_arch = $arch)]
             unsafe impl $crate::Token for $token {
                 const TIER: &'static Tier = $constant;
 
                 fn detect() -> Option<Self> {
                     $crate::Cpu::current().runs($constant).then_some(Self(()))
+                }
+
+                #[inline(always)]
+                fn within<T: $crate::Token>(_: T) -> Self {
+                    const { assert!(T::TIER.features.contains($constant.features)) };
+                    Self(())
                 }
 
                 #[inline(always)]

@@ -36,6 +36,9 @@ fn check_add1(node: &Node) -> Result {
 
 fn binary(node: &Node, dst: Output, context: &Context, op: Binary) -> Result {
     let [a, b] = sources(node)?;
+    if b.ne[0] > 1 && a.coincides(&dst) && !b.overlaps(&dst) {
+        return map_in_place(context, dst, [b], &|[b], a| context.kernels.binary_in_place(op, a, b));
+    }
     let mut operands = [*a, *b];
     let dst = if b.ne[0] == 1 { dst.merged(&mut operands) } else { dst };
     let [a, b] = &operands;
@@ -87,5 +90,5 @@ fn scale(node: &Node, dst: Output, context: &Context) -> Result {
     if (x.address(), x.dtype, x.nb) != (dst.address(), dst.dtype, dst.nb) {
         return map(context, dst, [x], 1, &|[x], out| context.kernels.scale(x, scale, bias, out));
     }
-    map_in_place(context, dst, &|values| context.kernels.scale_in_place(values, scale, bias))
+    map_in_place(context, dst, [], &|[], values| context.kernels.scale_in_place(values, scale, bias))
 }

@@ -77,6 +77,5 @@ fn run(node: &Node, dst: Output, context: &Context) -> Result {
     if dots::are_all(node) {
         return dots::multiply(node, dst, context);
     }
-    Product { x: node.source(1)?, ids: node.optional(2), targets: &[target(node, dst)?], epilogue: None }
-        .compute(context)
+    Product::new(node.source(1)?, node.optional(2), &[target(node, dst)?]).compute(context)
 }

@@ -6,6 +6,7 @@ use crate::nodes::{Node, Op};
 use crate::tasks::{ALL, Context, STRETCH, grid, long_rows, stretches};
 use crate::tensors::{At, Output, Tensor, wrap};
 use ggml_fat_formats::DType;
+use ggml_fat_kernels::row::RANKED;
 
 pub const OPS: &[Op] = &[
     Op::new(c"ARGSORT", 1, 1, check_sort, sort),
@@ -62,6 +63,9 @@ fn key(value: f32, index: usize, flip: u32) -> u64 {
 fn first_in_order(node: &Node, dst: Output, context: &Context, descending: bool) -> Result {
     let (x, flip) = (node.source(0)?, if descending { u32::MAX } else { 0 });
     let (len, wanted) = (x.ne[0], dst.ne[0]);
+    if len <= RANKED * context.kernels.float_lanes() && 4 * wanted >= len {
+        return by_ranks(x, dst, context, flip);
+    }
     // Candidates gather until there are this many; then the worse ones go, which tightens the bar for the rest.
     let room = len.min(2 * wanted + 64);
     let cost = 4 * len + 128 * wanted;
@@ -93,6 +97,24 @@ fn first_in_order(node: &Node, dst: Output, context: &Context, descending: bool)
         }
         keys[..wanted].sort_unstable();
         (0..wanted).for_each(|i| dst.set([i, at[1], at[2], at[3]], keys[i] as u32));
+        Ok(())
+    })
+}
+
+/// The same for short rows of which much is wanted, as when experts are chosen.
+fn by_ranks(x: &Tensor, dst: Output, context: &Context, flip: u32) -> Result {
+    let (len, wanted, padded) = (x.ne[0], dst.ne[0], x.ne[0].next_multiple_of(RANKED));
+    grid(context, dst, [ALL, 1, 1, 1], padded * padded / 8, [padded; 3], |dst, at, [buffer, keys, ranks]| {
+        let (keys, ranks): (&mut [i32], &mut [i32]) = (bytemuck::cast_slice_mut(keys), bytemuck::cast_slice_mut(ranks));
+        for (to, &value) in keys.iter_mut().zip(context.borrow(x, at, &mut buffer[..len])) {
+            *to = (key(value, 0, flip) >> 32) as i32 ^ i32::MIN;
+        }
+        keys[len..].fill(i32::MAX);
+        context.kernels.ranks(keys, ranks);
+        for (index, &rank) in (0..).zip(&*ranks) {
+            keys[rank as usize] = index;
+        }
+        dst.set_run(at, &keys[..wanted]);
         Ok(())
     })
 }

@@ -6,7 +6,6 @@ use super::program::{Instruction, Program, Staged, Work};
 use super::prologue::Activations;
 use crate::error::{Error, Failure, Result};
 use crate::operators;
-use crate::product::Product;
 use crate::tasks::Context;
 use crate::tensors::Output;
 use crate::threads::{Scratch, Step, Steps};
@@ -77,8 +76,9 @@ impl Steps for Walk<'_> {
             if is_first {
                 context.within_task(scratch, |context| own.compute(&graph.nodes[step.prologue.clone()], context))?;
             }
-            let x = &own.output(product.x)?.finish();
-            prepared.run(Product { x, ..product }, (task, is_first), countdowns, context, scratch)?;
+            let (x, mut moved) = (&own.output(product.x)?.finish(), product);
+            moved.x = x;
+            prepared.run(moved, (task, is_first), countdowns, context, scratch)?;
             if task == 0 {
                 // SAFETY: nothing else in the step reaches the prologue's result.
                 unsafe { Output::new(*product.x, false) }.fill_from(x);

@@ -20,7 +20,7 @@ impl<'a> Batch<'a> {
     /// Places a column by its number.
     #[inline(always)]
     pub fn column(&self, index: usize) -> Column {
-        self.product.column(index, &self.schedule.routes)
+        self.product.column(index)
     }
 
     /// All the records of a part's encoding.

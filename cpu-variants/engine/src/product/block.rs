@@ -27,7 +27,7 @@ pub fn multiply(batch: &Batch, block: Block, scratch: &mut Scratch) -> Result {
             for first in (0..Streams::COUNT).map(|stream| stream * slab.len().div_ceil(Streams::COUNT)) {
                 reads(rows([first + units.start, first + units.end]));
             }
-            dots(kernel, batch, part, [slab, units], scratch)
+            dots(kernel, batch, part, [slab, units], next, scratch)
         }
         Form::Strip(kernel) => strips(kernel, batch, part, [whole_units(), columns], next, scratch),
         Form::Tile(kernel) => tiles::multiply(kernel, batch, part, [whole_units(), columns], scratch),
@@ -40,12 +40,14 @@ fn dots(
     batch: &Batch,
     part: &Part,
     [slab, rows]: [Range<usize>; 2],
+    next: usize,
     scratch: &mut Scratch,
 ) -> Result {
     let records = batch.records_of(part);
     let (total, len) = (slab.len(), records.len() / part.columns.len());
     let (matrix, apart) = (part.rows(slab.clone()), total.div_ceil(Streams::COUNT));
-    let streams = Streams { first: rows.start, len: rows.len(), apart };
+    let jump = next.wrapping_sub(part.address(slab.start + rows.end));
+    let streams = Streams { first: rows.start, len: rows.len(), apart, jump };
     let (width, run) = (part.recipe.layout.columns, Streams::COUNT * rows.len());
     let [sums] = scratch.floats([width * run])?;
     for first in part.columns.clone().step_by(width) {

@@ -5,6 +5,7 @@ use super::line::Cuts;
 use super::operands::Product;
 use super::paging;
 use super::part::Target;
+use super::routes::Routes;
 use super::schedule::Schedule;
 use crate::error::Result;
 use crate::tasks::Context;
@@ -17,16 +18,17 @@ const BATCH_FLOATS: usize = 512 << 10;
 
 /// Multiplies the rows of `weights` by those of `x`, as `MUL_MAT` does. `dst` must be apart from both.
 pub fn multiply(context: &Context, weights: &Tensor, x: &Tensor, dst: Output, precision: Precision) -> Result {
-    Product { x, ids: None, targets: &[Target::new(*weights, x, dst, precision)?], epilogue: None }.compute(context)
+    Product::new(x, None, &[Target::new(*weights, x, dst, precision)?]).compute(context)
 }
 
 impl Product<'_> {
     pub fn compute(&self, context: &Context) -> Result {
         let room = if self.epilogue.is_some() { usize::MAX } else { BATCH_FLOATS * context.threads() };
-        context.with(|schedule: &mut Schedule| {
-            schedule.begin(self)?;
-            schedule.fill(self, context, room, &|schedule| self.compute_batch(schedule, false, context))?;
-            self.compute_batch(schedule, true, context)
+        context.with(|(schedule, routes): &mut (Schedule, Routes)| {
+            let product = &self.routed(routes)?;
+            schedule.begin(product);
+            schedule.fill(product, context, room, &|schedule| product.compute_batch(schedule, false, context))?;
+            product.compute_batch(schedule, true, context)
         })
     }
 

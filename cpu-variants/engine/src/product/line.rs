@@ -34,7 +34,7 @@ pub struct Block<'a> {
     pub units: Range<usize>,
     /// Counted within the part.
     pub columns: Range<usize>,
-    /// The address of the rows that come next on the line.
+    /// The address of the rows that its worker takes next. If those are unknown, or lie otherwise, it is the block's own.
     pub next: usize,
 }
 
@@ -86,7 +86,7 @@ pub struct Cuts {
 impl Cuts {
     /// The best for a team, or for a step whose size is `given`.
     pub fn new(product: &Product, schedule: &Schedule, team: &dyn Team, given: Option<Step>) -> Self {
-        let parts = schedule.parts(product.targets);
+        let parts = schedule.parts(product);
         let (slab_cost, worthwhile) =
             (parts.cost(), parts.cost() as usize / (Tuning::current().shared_work * BYTE_COST / 2));
         let [threads, each] =
@@ -218,13 +218,23 @@ impl<'a> Line<'a> {
         self.nearest(task, true).clamp(self.nearest(first, false), self.nearest(first + self.cuts.each, false))
     }
 
+    /// The address of the segment after that of some `part` and `slab`, unless the part's streams could not go on there.
+    fn start_after(&self, index: usize, part: &Part, slab: &Range<usize>) -> Option<usize> {
+        let next = (index + 1 < self.cuts.slabs * self.parts.len()).then(|| self.segment(index + 1))?;
+        let spacing =
+            |part: &Part, slab: &Range<usize>| slab.len().div_ceil(Streams::COUNT) * part.target.weights.nb[1];
+        (!part.is_dot() || spacing(part, slab) == spacing(&next.part, &next.slab))
+            .then(|| next.part.address(next.slab.start))
+    }
+
     /// Has `multiply` do a task's blocks, for as long as it returns true.
     pub fn blocks(&self, task: usize, mut multiply: impl FnMut(Block) -> Result<bool>) -> Result {
         if self.cuts.slab_cost == 0 {
             return Ok(());
         }
         let (start, end) = (self.start(task), self.start(task + 1));
-        for index in start.0..end.0 + usize::from(end.1 > 0) {
+        let segments = start.0..end.0 + usize::from(end.1 > 0);
+        for index in segments.clone() {
             let Segment { part, slab, units, unit_cells } = self.segment(index);
             let (most, width, all) = (part.block_units(), part.recipe.layout.columns, part.columns.len());
             let mut cell = if index == start.0 { start.1 } else { 0 };
@@ -238,11 +248,13 @@ impl<'a> Line<'a> {
                     let cells = (unit_cells - first).min(last - cell);
                     (1, cells, first * width..all.min((first + cells) * width))
                 };
-                let next = if unit + count < units || index + 1 == self.cuts.slabs * self.parts.len() {
-                    part.address(slab.start + (unit + count) * part.recipe.layout.rows)
+                let address = |unit: usize| part.address(slab.start + unit * part.unit_step());
+                let next = if (index + 1, cell + cells) == (segments.end, last) && self.cuts.begins_stretch(task + 1) {
+                    address(unit)
+                } else if unit + count < units {
+                    address(unit + count)
                 } else {
-                    let Segment { part, slab, .. } = self.segment(index + 1);
-                    part.address(slab.start)
+                    self.start_after(index, &part, &slab).unwrap_or(address(unit))
                 };
                 if !multiply(Block {
                     part: part.clone(),

@@ -2,6 +2,7 @@
 
 use super::part::Target;
 use super::routes::Routes;
+use crate::error::Result;
 use crate::tasks::Context;
 use crate::tensors::{At, Tensor};
 use std::ops::Range;
@@ -26,6 +27,8 @@ pub struct Product<'a> {
     pub targets: &'a [Target<'a>],
     /// With one, there are few columns.
     pub epilogue: Option<&'a dyn Epilogue>,
+    /// The ids in order, once they have been read.
+    pub(super) routes: &'a Routes,
 }
 
 /// Where a column's activations and results start.
@@ -34,7 +37,20 @@ pub struct Column {
     pub dst: At,
 }
 
-impl Product<'_> {
+impl<'a> Product<'a> {
+    #[inline]
+    pub fn new(x: &'a Tensor<'a>, ids: Option<&'a Tensor<'a>>, targets: &'a [Target<'a>]) -> Self {
+        Self { x, ids, targets, epilogue: None, routes: Routes::none() }
+    }
+
+    /// The same, with its ids read into `routes`.
+    #[inline]
+    pub(super) fn routed(self, routes: &'a mut Routes) -> Result<Self> {
+        let Some(ids) = self.ids else { return Ok(self) };
+        routes.read(ids, self.targets[0].weights.ne[2])?;
+        Ok(Self { routes, ..self })
+    }
+
     /// How many columns the results have.
     pub(super) fn columns(&self) -> usize {
         self.targets[0].dst.rows()
@@ -43,9 +59,9 @@ impl Product<'_> {
     /// Columns are numbered so that those of a matrix are together. This gives the matrix whose columns start at
     /// `first`, and their end.
     #[inline]
-    pub(super) fn matrix(&self, first: usize, routes: &Routes) -> Option<([usize; 2], usize)> {
+    pub(super) fn matrix(&self, first: usize) -> Option<([usize; 2], usize)> {
         if self.ids.is_some() {
-            return routes.expert(first).map(|(expert, end)| ([expert, 0], end));
+            return self.routes.expert(first).map(|(expert, end)| ([expert, 0], end));
         }
         let [_, _, ne2, ne3] = self.targets[0].weights.ne;
         let each = (first < self.columns()).then(|| self.columns() / (ne2 * ne3))?;
@@ -53,10 +69,10 @@ impl Product<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn column(&self, index: usize, routes: &Routes) -> Column {
+    pub(super) fn column(&self, index: usize) -> Column {
         let n = self.x.ne[1];
         if self.ids.is_some() {
-            let [slot, token] = routes.place(index);
+            let [slot, token] = self.routes.place(index);
             let row = if slot < n {
                 slot
             } else if n == 1 {

@@ -52,7 +52,7 @@ fn may_be_absent(experts: &Tensor) -> bool {
 /// The bytes of each expert that a batch uses, or of none if the model is in memory.
 fn doubtful<'a>(product: &Product<'a>, schedule: &'a Schedule) -> impl Iterator<Item = &'a [u8]> {
     let is_paging = product.ids.is_some() && may_be_absent(&product.targets[0].weights);
-    is_paging.then(|| schedule.parts(product.targets).iter()).into_iter().flatten().map(|part| {
+    is_paging.then(|| schedule.parts(product).iter()).into_iter().flatten().map(|part| {
         let experts = &part.target.weights;
         let start = experts.offset([0, 0, part.matrix[0], 0]);
         experts.bytes(start, experts.nb[2].min(experts.extent() - start))

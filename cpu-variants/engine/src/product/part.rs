@@ -106,6 +106,11 @@ impl<'a> Part<'a> {
         !self.target.is_packed() && !matches!(self.recipe.form, Form::Tile(kernel) if kernel.guard().is_some())
     }
 
+    /// The rows from the start of one [unit](Self::block_units) to that of the next.
+    pub fn unit_step(&self) -> usize {
+        if self.is_dot() { 1 } else { self.recipe.layout.rows }
+    }
+
     /// The address of a row, or of the strip that it starts.
     pub fn address(&self, row: usize) -> usize {
         self.target.weights.address() + self.target.weights.offset([0, row, self.matrix[0], self.matrix[1]])

@@ -1,13 +1,14 @@
 //! A product of few columns as one step of a plan.
 //!
 //! Its kernels, parts and tasks are fixed when the plan is made. What is left is a *prologue*, which each worker does
-//! for itself before its first task, since that is quicker than waiting for another: it encodes the columns and, with
-//! experts, sorts them.
+//! for itself before its first task, since that is quicker than waiting for another: it encodes the columns and reads
+//! their experts. Only if several tokens have experts, or the data allows a finer precision, does it list the parts anew.
 
 use super::batch::Batch;
 use super::line::Cuts;
 use super::operands::Product;
 use super::paging;
+use super::routes::Routes;
 use super::schedule::Schedule;
 use crate::error::Result;
 use crate::tasks::Context;
@@ -20,34 +21,38 @@ const MOST_FLOATS: usize = 32 << 10;
 /// With more columns, listing the parts would take each worker long.
 const MOST_COLUMNS: usize = 128;
 
+/// A schedule, and how its line is cut.
+#[derive(Default)]
+struct Division(Schedule, Cuts);
+
 /// What a plan keeps of a product.
-pub struct Prepared {
-    /// None if it depends on the data.
-    schedule: Option<Schedule>,
-    cuts: Cuts,
-}
+pub struct Prepared(Division);
 
 /// What a worker's prologue leaves for its tasks.
 #[derive(Default)]
 struct Own {
-    schedule: Schedule,
-    cuts: Cuts,
+    routes: Routes,
+    /// Its own, if the plan's does not [hold](Schedule::holds_for).
+    division: Division,
+    differs: bool,
     records: Buffer,
 }
 
 impl Prepared {
     /// If the product is small enough. It reads no data.
     pub fn new(product: &Product, context: &Context) -> Option<Self> {
-        let mut schedule =
-            (product.x.len() <= MOST_FLOATS && product.columns() <= MOST_COLUMNS).then(Schedule::default)?;
-        schedule.suppose(product).and_then(|()| schedule.fill(product, context, usize::MAX, &|_| Ok(()))).ok()?;
+        let (mut schedule, mut routes) = (product.x.len() <= MOST_FLOATS && product.columns() <= MOST_COLUMNS)
+            .then(<(Schedule, Routes)>::default)?;
+        product.ids.map_or(Ok(()), |ids| routes.suppose(ids, product.targets[0].weights.ne[2])).ok()?;
+        let product = &Product { routes: &routes, ..*product };
+        schedule.suppose(product);
+        schedule.fill(product, context, usize::MAX, &|_| Ok(())).ok()?;
         let cuts = Cuts::new(product, &schedule, context.team, None);
-        let is_small = schedule.records.columns() * product.x.ne[0] <= 2 * MOST_FLOATS;
-        is_small.then(|| Self { schedule: (!Schedule::depends_on_data(product)).then_some(schedule), cuts })
+        (schedule.records.columns() * product.x.ne[0] <= 2 * MOST_FLOATS).then_some(Self(Division(schedule, cuts)))
     }
 
     pub fn step(&self) -> Step {
-        self.cuts.step()
+        self.0.1.step()
     }
 
     /// Does a task of the step, after the prologue if it `is_first`. There is a countdown for each of the step's
@@ -61,13 +66,19 @@ impl Prepared {
         scratch: &mut Scratch,
     ) -> Result {
         scratch.with(|own: &mut Own, scratch| {
-            if is_first && self.schedule.is_none() {
-                own.schedule.begin(&product)?;
-                own.schedule.fill(&product, context, usize::MAX, &|_| Ok(()))?;
-                own.cuts = Cuts::new(&product, &own.schedule, context.team, Some(self.step()));
+            let product = match product.ids {
+                Some(_) if !is_first => Product { routes: &own.routes, ..product },
+                _ => product.routed(&mut own.routes)?,
+            };
+            if is_first {
+                own.differs = !Schedule::holds_for(&product);
+                if let (true, Division(schedule, cuts)) = (own.differs, &mut own.division) {
+                    schedule.begin(&product);
+                    schedule.fill(&product, context, usize::MAX, &|_| Ok(()))?;
+                    *cuts = Cuts::new(&product, schedule, context.team, Some(self.step()));
+                }
             }
-            let (schedule, cuts) =
-                self.schedule.as_ref().map_or((&own.schedule, &own.cuts), |fixed| (fixed, &self.cuts));
+            let Division(schedule, cuts) = if own.differs { &own.division } else { &self.0 };
             let (len, batch) = (schedule.records.len(), Batch { context, product, schedule, records: &[] });
             if task == 0 {
                 schedule.announce(context);

@@ -2,7 +2,6 @@
 //! them.
 
 use super::operands::Product;
-use super::routes::Routes;
 use crate::error::Result;
 use crate::tasks::Context;
 use crate::tensors::{At, Output, Tensor};
@@ -85,14 +84,7 @@ impl Records {
     }
 
     /// Fills `memory`, which is [`len`](Self::len) floats.
-    pub fn encode(
-        &self,
-        product: &Product,
-        recipes: &[Recipe],
-        routes: &Routes,
-        memory: Output,
-        context: &Context,
-    ) -> Result {
+    pub fn encode(&self, product: &Product, recipes: &[Recipe], memory: Output, context: &Context) -> Result {
         let (x, memory) = (product.x, memory.share());
         context.split(self.columns(), x.ne[0], |numbers, scratch| {
             let [buffer] = scratch.floats([x.ne[0]])?;
@@ -100,7 +92,7 @@ impl Records {
                 let encoding = &self.0[self.0.partition_point(|encoding| encoding.numbers.end <= number)];
                 let index = number - encoding.numbers.start;
                 let at = match &encoding.columns {
-                    Some(own) => product.column(own.start + index, routes).x,
+                    Some(own) => product.column(own.start + index).x,
                     None => x.row_start(index),
                 };
                 (encoding, index, at)

@@ -3,7 +3,8 @@
 use crate::error::{Error, Result, require};
 use crate::tensors::Tensor;
 
-/// Each route is its expert, its token and its slot in one word, and they are in order.
+/// Each route is its expert, its token and its slot in one word, and they are in order. A single token's experts are
+/// each taken alone, in the order of its slots, so that its product has the same parts whichever they are.
 #[derive(Default)]
 pub struct Routes {
     words: Vec<usize>,
@@ -25,6 +26,24 @@ fn fill_with_zeros(words: &mut Vec<usize>, len: usize) -> Result {
 }
 
 impl Routes {
+    pub fn none() -> &'static Self {
+        static NONE: Routes = Routes {
+            words: Vec::new(),
+            routed: 0,
+            token_bit: 0,
+            expert_bit: 0,
+            unsorted: Vec::new(),
+            next: Vec::new(),
+        };
+        &NONE
+    }
+
+    /// Whether they are those of a single token, and each goes to an expert.
+    #[inline]
+    pub fn are_alone(&self) -> bool {
+        self.token_bit == self.expert_bit && self.routed == self.words.len()
+    }
+
     /// Reads a matrix of `I32` ids.
     pub fn read(&mut self, ids: &Tensor, experts: usize) -> Result {
         self.sort([ids.ne[0], ids.ne[1], experts], |slot, token| ids.get([slot, token, 0, 0]))
@@ -52,6 +71,9 @@ impl Routes {
                 self.routed -= usize::from(expert == experts);
                 self.words[token * slots + slot] = expert << expert_bit | token << slot_bits | slot;
             }
+        }
+        if self.are_alone() {
+            return Ok(());
         }
         if count < experts {
             self.words.sort_unstable();
@@ -81,12 +103,19 @@ impl Routes {
         [word % (1 << self.token_bit), word >> self.token_bit]
     }
 
+    /// The expert of a route, if there is such a route.
+    #[inline]
+    pub fn expert_of(&self, index: usize) -> Option<usize> {
+        Some(self.words.get(index)? >> self.expert_bit)
+    }
+
     /// The expert whose routes start at `first`, and their end.
     #[inline]
     pub fn expert(&self, first: usize) -> Option<(usize, usize)> {
         let words = &self.words[first..self.routed];
         let expert = words.first()? >> self.expert_bit;
-        Some((expert, first + words.iter().take_while(|&word| word >> self.expert_bit == expert).count()))
+        let count = || words.iter().take_while(|&word| word >> self.expert_bit == expert).count();
+        Some((expert, first + if self.are_alone() { 1 } else { count() }))
     }
 
     /// The slot and the token of each id that is -1.

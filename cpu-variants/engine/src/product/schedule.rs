@@ -22,6 +22,7 @@ const HALVED_COLUMNS: usize = 256;
 /// A [`Part`], by numbers.
 struct Entry {
     target: usize,
+    /// Unless there are routes.
     matrix: [usize; 2],
     columns: Range<usize>,
     recipe: usize,
@@ -32,7 +33,6 @@ struct Entry {
 /// The parts of one *batch*: as many as have room for their records.
 #[derive(Default)]
 pub struct Schedule {
-    pub routes: Routes,
     pub records: Records,
     pub recipes: Vec<Recipe>,
     /// The target and the number of columns that each recipe was chosen for.
@@ -64,22 +64,21 @@ fn precision(target: &Target, x: &Tensor) -> Precision {
 }
 
 impl Schedule {
-    /// Whether the schedule of a product depends on its data.
-    pub fn depends_on_data(product: &Product) -> bool {
-        product.ids.is_some()
-            || product.targets.iter().any(|target| matches!(target.weights.dtype, DType::F16 | DType::BF16))
-    }
-
-    /// Starts on a product, and reads what it depends on.
-    pub fn begin(&mut self, product: &Product) -> Result {
+    /// Starts on a product, whose ids have been read.
+    pub fn begin(&mut self, product: &Product) {
         self.reset(product.targets.iter().map(|target| precision(target, product.x)));
-        product.ids.map_or(Ok(()), |ids| self.routes.read(ids, product.targets[0].weights.ne[2]))
     }
 
     /// Starts on a product whose data is not there yet.
-    pub fn suppose(&mut self, product: &Product) -> Result {
+    pub fn suppose(&mut self, product: &Product) {
         self.reset(product.targets.iter().map(|target| target.precision));
-        product.ids.map_or(Ok(()), |ids| self.routes.suppose(ids, product.targets[0].weights.ne[2]))
+    }
+
+    /// Whether what was [supposed](Self::suppose) holds for a product's data.
+    #[inline]
+    pub fn holds_for(product: &Product) -> bool {
+        product.routes.are_alone()
+            && product.targets.iter().all(|target| precision(target, product.x) == target.precision)
     }
 
     fn reset(&mut self, precisions: impl Iterator<Item = Precision>) {
@@ -110,7 +109,7 @@ impl Schedule {
         flush: &dyn Fn(&Self) -> Result,
     ) -> Result {
         let mut start = 0;
-        while let Some((matrix, end)) = product.matrix(start, &self.routes) {
+        while let Some((matrix, end)) = product.matrix(start) {
             let (count, is_float) = (end - start, !product.targets[0].weights.dtype.is_quantized());
             let is_halved = is_float && count >= HALVED_COLUMNS && count * product.x.ne[0] > HALVED_FLOATS;
             let (leading, most) = (self.recipe(product, 0, count, context), Tuning::current().part_columns);
@@ -151,12 +150,12 @@ impl Schedule {
 
     /// Encodes the batch's columns into `memory`.
     pub fn encode(&self, product: &Product, memory: Output, context: &Context) -> Result {
-        self.records.encode(product, &self.recipes, &self.routes, memory, context)
+        self.records.encode(product, &self.recipes, memory, context)
     }
 
     #[inline]
-    pub fn parts<'a>(&'a self, targets: &'a [Target<'a>]) -> Parts<'a> {
-        Parts { targets, recipes: &self.recipes, entries: &self.entries }
+    pub fn parts<'a>(&'a self, &Product { targets, routes, .. }: &Product<'a>) -> Parts<'a> {
+        Parts { targets, routes, recipes: &self.recipes, entries: &self.entries }
     }
 }
 
@@ -164,6 +163,7 @@ impl Schedule {
 #[derive(Clone, Copy)]
 pub struct Parts<'a> {
     targets: &'a [Target<'a>],
+    routes: &'a Routes,
     recipes: &'a [Recipe],
     entries: &'a [Entry],
 }
@@ -179,7 +179,7 @@ impl<'a> Parts<'a> {
         let Entry { target, matrix, ref columns, recipe, encoding, ref cost } = self.entries[index];
         Part {
             target: &self.targets[target],
-            matrix,
+            matrix: self.routes.expert_of(columns.start).map_or(matrix, |expert| [expert, 0]),
             columns: columns.clone(),
             recipe: &self.recipes[recipe],
             encoding,

@@ -9,12 +9,12 @@ use ggml_fat_kernels::tuning::Tuning;
 
 impl<'a> Batch<'a> {
     fn line(&self, cuts: &Cuts) -> Line<'a> {
-        Line { parts: self.schedule.parts(self.product.targets), team: self.context.team, cuts: *cuts }
+        Line { parts: self.schedule.parts(&self.product), team: self.context.team, cuts: *cuts }
     }
 
     /// Does a task. A product's last batch has `countdowns`, one for each band.
     pub fn run(&self, cuts: &Cuts, task: usize, countdowns: Option<&Countdowns>, scratch: &mut Scratch) -> Result {
-        let (Self { product, schedule, .. }, line) = (*self, self.line(cuts));
+        let (product, line) = (self.product, self.line(cuts));
         let mut begins = true;
         line.blocks(task, |block| {
             let first = std::mem::take(&mut begins);
@@ -33,10 +33,10 @@ impl<'a> Batch<'a> {
             }
             block::multiply(self, block, scratch).map(|()| true)
         })?;
-        let has_unrouted = product.ids.is_some() && schedule.routes.unrouted().len() > 0;
+        let has_unrouted = product.routes.unrouted().len() > 0;
         if let Some(countdowns) = countdowns.filter(|_| has_unrouted || product.epilogue.is_some()) {
             for band in line.finished_bands(task, countdowns) {
-                self.finish(band, cuts.bands, has_unrouted, scratch);
+                self.finish(band, cuts.bands, scratch);
             }
         }
         Ok(())
@@ -51,8 +51,8 @@ impl<'a> Batch<'a> {
     }
 
     /// Clears a band's rows in the columns that meet no matrix, and takes it through the epilogue.
-    fn finish(&self, band: usize, bands: usize, has_unrouted: bool, scratch: &mut Scratch) {
-        for [slot, token] in self.schedule.routes.unrouted().filter(|_| has_unrouted) {
+    fn finish(&self, band: usize, bands: usize, scratch: &mut Scratch) {
+        for [slot, token] in self.product.routes.unrouted() {
             for target in self.product.targets {
                 let rows = share(target.rows(), band, bands);
                 // SAFETY: no block has this column, and the band is finished once.

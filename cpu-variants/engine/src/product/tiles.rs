@@ -149,7 +149,13 @@ fn multiply_exactly(
     let x = batch.context.borrow(batch.product.x, at, &mut buffer[..depth]);
     x.chunks(SPAN).zip(records.chunks_exact_mut(SPAN)).for_each(|(x, record)| recipe.encode(x, record));
     let len = rows.count.div_ceil(Streams::COUNT);
-    kernel.multiply(dtype, rows, Streams { first: 0, len, apart: len }, records, &mut sums[..Streams::COUNT * len]);
+    kernel.multiply(
+        dtype,
+        rows,
+        Streams { first: 0, len, apart: len, jump: 0 },
+        records,
+        &mut sums[..Streams::COUNT * len],
+    );
     out[..rows.count].copy_from_slice(&sums[..rows.count]);
     Ok(())
 }

@@ -2,7 +2,7 @@
 //! them.
 
 use super::Context;
-use crate::error::Result;
+use crate::error::{Result, require};
 use crate::tensors::{At, Output, PIECE, Tensor, Tiles, wrap};
 use crate::threads::Scratch;
 use std::ops::Range;
@@ -190,6 +190,23 @@ fn borrow_repeated<'b>(context: &Context, from: &Tensor<'b>, at: At, buffer: &'b
     buffer
 }
 
+/// The same piece of each source. `spare` has room for all of them.
+#[inline]
+fn borrow_each<'b, const N: usize>(
+    context: &Context,
+    sources: &[Tensor<'b>; N],
+    at: At,
+    mut spare: &'b mut [f32],
+) -> [&'b [f32]; N] {
+    let (len, mut values) = (spare.len() / N.max(1), [&[][..]; N]);
+    for (values, source) in values.iter_mut().zip(sources) {
+        let buffer;
+        (buffer, spare) = spare.split_at_mut(len);
+        *values = borrow_repeated(context, source, at, buffer);
+    }
+    values
+}
+
 /// Computes a piece of a result from the matching pieces of its sources.
 pub type Formula<'f, const N: usize> = &'f (dyn Fn([&[f32]; N], &mut [f32]) + Sync);
 
@@ -204,27 +221,31 @@ pub fn map<const N: usize>(
     let (in_place, mut sources) = (sources.iter().any(|source| source.overlaps(&dst)), sources.map(|source| *source));
     // SAFETY: a formula reads only what it is given, which is from these sources.
     let dst = unsafe { dst.knowing(in_place) }.merged(&mut sources);
-    pieces(context, dst, cost, [1, N], |dst, at, len, [out, mut spare]| {
-        let mut values: [&[f32]; N] = [&[]; N];
-        for (values, source) in values.iter_mut().zip(&sources) {
-            let buffer;
-            (buffer, spare) = spare.split_at_mut(len);
-            *values = borrow_repeated(context, source, at, buffer);
-        }
+    pieces(context, dst, cost, [1, N], |dst, at, _, [out, spare]| {
+        let values = borrow_each(context, &sources, at, spare);
         context.produce(dst, at, out, |out| formula(values, out))
     })
 }
 
-/// Changes `dst` element by element, where it lies.
-pub fn map_in_place(context: &Context, dst: Output, change: &(dyn Fn(&mut [f32]) + Sync)) -> Result {
+/// Changes `dst` element by element, where it lies. The `others` repeat to fill it, and must lie elsewhere.
+pub fn map_in_place<const N: usize>(
+    context: &Context,
+    dst: Output,
+    others: [&Tensor; N],
+    change: Formula<N>,
+) -> Result {
+    require(!others.iter().any(|other| other.overlaps(&dst)), "a result apart from its other sources")?;
+    let mut others = others.map(|other| *other);
     // SAFETY: `change` reads only what it is given, and each piece is read before it is lent or written.
-    pieces(context, unsafe { dst.knowing(false) }.merged(&mut []), 1, [1], |dst, at, len, [buffer]| {
+    let dst = unsafe { dst.knowing(false) }.merged(&mut others);
+    pieces(context, dst, 1, [1, N], |dst, at, len, [buffer, spare]| {
+        let others = borrow_each(context, &others, at, spare);
         if let Some(values) = dst.floats_mut(at, len) {
-            change(values);
+            change(others, values);
             return Ok(());
         }
         context.read(dst, at, buffer);
-        change(buffer);
+        change(others, buffer);
         context.write(dst, at, buffer)
     })
 }

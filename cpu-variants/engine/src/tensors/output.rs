@@ -234,6 +234,18 @@ impl<'a> Output<'a> {
         unsafe { place.cast::<T>().write_unaligned(value) }
     }
 
+    /// Writes the bits of elements along a row.
+    #[inline]
+    pub fn set_run<T: Pod>(&mut self, at @ [first, i1, i2, i3]: At, values: &[T]) {
+        if self.has_packed_rows() {
+            let (place, size) = self.run(at, values.len());
+            assert!(size == size_of_val(values), "values that are not the elements");
+            // SAFETY: the place is in the box, and the two may overlap.
+            return unsafe { place.copy_from(values.as_ptr().cast(), size) };
+        }
+        (first..).zip(values).for_each(|(i0, &value)| self.set([i0, i1, i2, i3], value));
+    }
+
     /// Writes an element of any type that is not quantised.
     #[inline]
     pub fn set_f32(&mut self, at: At, value: f32) {

@@ -5,7 +5,6 @@ use super::equip;
 use crate::product::aarch64::{ByteDots, ByteTiles, LaneTiles};
 use crate::product::float::FloatDots;
 use crate::product::strip::ByteStrips;
-use crate::product::{DotKernel, StripKernel, TileKernel};
 use ggml_fat_tiers::table::{Armv80, Armv82, Armv86};
 
 equip! {

@@ -5,7 +5,6 @@ use super::equip;
 use crate::product::float::{Bf16Tiles, FloatDots, FloatTiles};
 use crate::product::integer::{IntegerDots, IntegerTiles, RoundedTiles, SharedDots, WideDots};
 use crate::product::strip::ByteStrips;
-use crate::product::{DotKernel, StripKernel, TileKernel};
 use ggml_fat_tiers::Amx;
 use ggml_fat_tiers::table::{
     AlderLake, CascadeLake, Haswell, IceLake, IvyBridge, SandyBridge, SkylakeX, Sse42, X64, Zen4,
@@ -13,7 +12,8 @@ use ggml_fat_tiers::table::{
 
 // AVX-VNNI keeps more sums in flight, since each waits for the one before. With 512 bits, Ice Lake loads one vector in
 // a cycle and multiplies two, so those tiles are squarer, and the integer ones hold all their sums in registers.
-// Sandy Bridge, Ivy Bridge and Skylake-X multiply words no faster than floats.
+// Sandy Bridge, Ivy Bridge and Skylake-X multiply words no faster than floats. Ice Lake's own micro-kernels take only
+// the formats that gain from its byte tables.
 equip! {
     X64: [SharedDots, IntegerDots, FloatDots] []
         [IntegerTiles<2, 4>, RoundedTiles<2, 4>, FloatTiles<2, 6>];
@@ -31,8 +31,6 @@ equip! {
         [IntegerTiles<3, 4>, FloatTiles<3, 8>];
     CascadeLake: [WideDots, SharedDots, IntegerDots, FloatDots] [ByteStrips<6>]
         [IntegerTiles<3, 4>, RoundedTiles<3, 4>, FloatTiles<3, 8>];
-    IceLake: [WideDots, SharedDots, IntegerDots, FloatDots] [ByteStrips<6>]
-        [IntegerTiles<3, 4>, RoundedTiles<3, 4>, FloatTiles<3, 8>];
-    Zen4: [WideDots, SharedDots, IntegerDots, FloatDots] [ByteStrips<6>]
-        [IntegerTiles<3, 4>, Bf16Tiles<3, 8>, RoundedTiles<3, 4>, FloatTiles<3, 8>] with Amx::detect();
+    IceLake: [SharedDots, IntegerDots] [ByteStrips<6>] [IntegerTiles<3, 4>] then CascadeLake;
+    Zen4: [] [] [Bf16Tiles<3, 8>] then IceLake with Amx::detect();
 }

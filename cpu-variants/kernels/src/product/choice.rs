@@ -3,9 +3,9 @@
 
 use super::{DotKernel, Layout, MicroKernel, Rounding, SPAN, StripKernel, TileKernel};
 use crate::tuning::Tuning;
-use crate::{Equipped, Tiered, weights};
+use crate::{Tiered, weights};
 use ggml_fat_formats::DType;
-use ggml_fat_simd::{Floats, Ints};
+use ggml_fat_simd::{Floats, Ints, Isa};
 
 /// With up to this many rows, most of a panel would be empty.
 const FEW_ROWS: usize = 3;
@@ -77,12 +77,12 @@ impl Recipe {
 }
 
 /// The first of `kernels` that serves.
-fn first_serving<K: MicroKernel + ?Sized>(
-    kernels: impl IntoIterator<Item = &'static K>,
+fn first_serving<'a, K: MicroKernel + ?Sized + 'static>(
+    kernels: impl IntoIterator<Item = &'a &'static K>,
     form: fn(&'static K) -> Form,
     Problem { dtype, columns, precision, .. }: Problem,
 ) -> Option<Recipe> {
-    kernels.into_iter().find_map(|kernel| {
+    kernels.into_iter().find_map(|&kernel| {
         let layout = kernel.layout(dtype).filter(|layout| layout.needs() <= precision && layout.suits(columns))?;
         Some(Recipe { dtype, form: form(kernel), layout })
     })
@@ -99,13 +99,13 @@ impl Layout {
     }
 }
 
-impl<T: Equipped> Tiered<T> {
+impl<T: Isa> Tiered<T> {
     pub(super) fn dot_recipe(&self, problem: Problem) -> Option<Recipe> {
-        first_serving(self.0.dot_kernels(), Form::Dot, problem)
+        first_serving(&self.1.dots, Form::Dot, problem)
     }
 
     pub(super) fn tile_recipe(&self, problem: Problem) -> Recipe {
-        first_serving(self.1.into_iter().chain(self.0.tile_kernels()), Form::Tile, problem)
+        first_serving(self.1.matrix.iter().chain(&self.1.tiles), Form::Tile, problem)
             .expect("a tier's last tile kernel takes any type")
     }
 
@@ -115,8 +115,8 @@ impl<T: Equipped> Tiered<T> {
             let is_grid = weights::coding(dtype).is_some_and(|coding| coding.grid.is_some());
             let most =
                 Tuning::current().strip_columns[T::Ints::LANES / 8].min(if is_grid { GRID_COLUMNS } else { columns });
-            let on_matrix_unit = first_serving(self.1, Form::Tile, problem);
-            let strips = || first_serving(self.0.strip_kernels(), Form::Strip, problem).filter(|_| columns <= most);
+            let on_matrix_unit = first_serving(&self.1.matrix, Form::Tile, problem);
+            let strips = || first_serving(&self.1.strips, Form::Strip, problem).filter(|_| columns <= most);
             return on_matrix_unit.or_else(strips).unwrap_or_else(|| self.tile_recipe(problem));
         }
         if depth == 0 {

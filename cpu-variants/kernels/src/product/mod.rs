@@ -31,9 +31,10 @@ pub use micro::{Ahead, DotKernel, Guard, Layout, MicroKernel, Rounding, StripCol
 pub use packer::Packing;
 pub use rows::{Rows, Streams};
 
-use crate::{Equipped, Tiered, weights};
+use crate::{Tiered, weights};
 use block::BLOCK_PANELS;
 use ggml_fat_formats::DType;
+use ggml_fat_simd::Isa;
 
 /// One tier's matrix products.
 pub trait ProductKernels {
@@ -56,7 +57,7 @@ pub trait ProductKernels {
     }
 }
 
-impl<T: Equipped> ProductKernels for Tiered<T> {
+impl<T: Isa> ProductKernels for Tiered<T> {
     fn recipe(&self, problem: Problem) -> Recipe {
         self.choose(problem)
     }
@@ -66,15 +67,15 @@ impl<T: Equipped> ProductKernels for Tiered<T> {
     }
 
     fn layouts(&self, dtype: DType) -> Vec<Layout> {
-        let strips = self.0.strip_kernels().into_iter().map(|kernel| kernel.layout(dtype));
-        let dots = self.0.dot_kernels().into_iter().map(|kernel| kernel.layout(dtype));
-        let tiles = self.1.into_iter().chain(self.0.tile_kernels()).map(|kernel| kernel.layout(dtype));
+        let strips = self.1.strips.iter().map(|kernel| kernel.layout(dtype));
+        let dots = self.1.dots.iter().map(|kernel| kernel.layout(dtype));
+        let tiles = self.1.matrix.iter().chain(&self.1.tiles).map(|kernel| kernel.layout(dtype));
         strips.chain(dots).chain(tiles).flatten().collect()
     }
 
     fn strip_rows(&self, dtype: DType, depth: usize) -> Option<usize> {
         weights::coding(dtype).filter(|coding| coding.packs(depth))?;
-        self.0.strip_kernels().into_iter().find_map(|kernel| Some(kernel.layout(dtype)?.rows))
+        self.1.strips.iter().find_map(|kernel| Some(kernel.layout(dtype)?.rows))
     }
 
     fn pack(&self, packing: &Packing, plain: &[u8], packed: &mut [u8]) {

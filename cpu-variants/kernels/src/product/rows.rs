@@ -125,6 +125,25 @@ pub struct Streams {
     pub len: usize,
     /// The rows from one stream to the next.
     pub apart: usize,
+    /// The bytes from where each ends to where it goes on in the next call, wrapping. Prefetches follow it there.
+    pub jump: usize,
+}
+
+/// How far ahead the bytes of one row of each stream are prefetched.
+#[derive(Clone, Copy)]
+pub(super) struct Lead {
+    near: usize,
+    far: usize,
+    /// The byte of the row from which the prefetches pass the end of the stream.
+    turn: usize,
+}
+
+impl Lead {
+    /// From the row's byte `at`.
+    #[inline(always)]
+    pub fn at(self, at: usize) -> usize {
+        std::hint::select_unpredictable(at < self.turn, self.near, self.far)
+    }
 }
 
 impl Streams {
@@ -135,6 +154,13 @@ impl Streams {
     #[inline(always)]
     pub(super) fn offsets(self, rows: Rows, row: usize) -> [usize; Self::COUNT] {
         four!(|i| (self.first + i * self.apart + row).min(rows.count - 1) * rows.stride)
+    }
+
+    /// The lead of each stream's row number `row`, which is `usual` unless the streams are shorter than that and jump.
+    #[inline(always)]
+    pub(super) fn lead(self, rows: Rows, row: usize, usual: usize) -> Lead {
+        let near = if self.jump == 0 { usual } else { usual.min(self.len * rows.stride) };
+        Lead { near, far: near.wrapping_add(self.jump), turn: ((self.len - row) * rows.stride).saturating_sub(near) }
     }
 
     /// Stores the sums of each stream's row number `row` with one column.

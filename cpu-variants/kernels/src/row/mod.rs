@@ -7,6 +7,7 @@ mod hadamard;
 mod lanes;
 mod narrow;
 mod q8;
+mod ranks;
 mod spans;
 mod state;
 mod table;
@@ -17,6 +18,7 @@ mod weighted;
 pub use bands::{Rule, Tokens};
 pub(crate) use convert::{decode, encode};
 pub use hadamard::SHORTEST_HADAMARD;
+pub use ranks::RANKED;
 pub use state::Step;
 pub(crate) use transpose::transpose;
 
@@ -82,6 +84,8 @@ pub trait RowKernels {
     fn encode(&self, dtype: DType, x: &[f32], bytes: &mut [u8]);
     /// `out = a op b`
     fn binary(&self, op: Binary, a: &[f32], b: &[f32], out: &mut [f32]);
+    /// `a = a op b`
+    fn binary_in_place(&self, op: Binary, a: &mut [f32], b: &[f32]);
     /// `out = a op b`, with one `b` for all.
     fn binary_scalar(&self, op: Binary, a: &[f32], b: f32, out: &mut [f32]);
     /// `out = f(x)`
@@ -132,6 +136,9 @@ pub trait RowKernels {
     fn max(&self, x: &[f32]) -> f32;
     /// Replaces `x` by `e^(x - shift)`, and returns the sum.
     fn exp_sum(&self, x: &mut [f32], shift: f32) -> f64;
+    /// For each of `keys`, how many come before it in rising order. Equal keys keep their order. The time grows with
+    /// the square of their number, which must be a multiple of [`RANKED`].
+    fn ranks(&self, keys: &[i32], ranks: &mut [i32]);
     /// `to[c * to_stride + r] = from[r * from_stride + c]` for `shape = [rows, columns]`. It moves any 32 bits unchanged.
     fn transpose(&self, from: &[f32], from_stride: usize, shape: [usize; 2], to: &mut [f32], to_stride: usize);
 }

@@ -54,6 +54,11 @@ impl<T: Isa> RowKernels for Tiered<T> {
         enter!(self.0, with_binary!(s, op, |f| map(s, [a, b], out, inlined!(|[a, b]: [_; 2], _| f(a, b)))));
     }
 
+    fn binary_in_place(&self, op: Binary, a: &mut [f32], b: &[f32]) {
+        let s = self.0.floats();
+        enter!(self.0, with_binary!(s, op, |f| map(s, [b], a, inlined!(|[b]: [_; 1], a| f(a, b)))));
+    }
+
     fn binary_scalar(&self, op: Binary, a: &[f32], b: f32, out: &mut [f32]) {
         let s = self.0.floats();
         enter!(self.0, with_binary!(s, op, |f| map(s, [a], out, inlined!(|[a]: [_; 1], _| f(a, s.splat(b))))));
@@ -195,6 +200,10 @@ impl<T: Isa> RowKernels for Tiered<T> {
             self.sum(x)
         };
         x.chunks_mut(RUN).map(run).sum()
+    }
+
+    fn ranks(&self, keys: &[i32], ranks: &mut [i32]) {
+        enter!(self.0, super::ranks::count(keys, ranks));
     }
 
     fn transpose(&self, from: &[f32], from_stride: usize, shape: [usize; 2], to: &mut [f32], to_stride: usize) {

@@ -43,6 +43,11 @@ impl Plane {
         let fields = 8 / self.width;
         (self.at + code / (self.run * fields) * self.run + code % self.run, code / self.run % fields * self.width)
     }
+
+    /// The groups that share a run of bytes.
+    const fn period(self) -> usize {
+        if self.width == 0 { 1 } else { (self.run * 8 / self.width).div_ceil(GROUP) }
+    }
 }
 
 /// How a format stores its codes.
@@ -105,6 +110,15 @@ impl Coding {
         let low = if self.low.at < at { self.low.width } else { 0 };
         let high = if self.high.at < at { self.high.width } else { 0 };
         block * (self.block_bytes - eighth * self.bits()) + at - eighth * (low + high)
+    }
+
+    /// After so many groups, a row as a file has it repeats the places of its codes within their words.
+    pub const fn period(self) -> usize {
+        if self.block_len < SPAN {
+            return 4 >> if self.block_bytes.is_multiple_of(4) { 2 } else { self.block_bytes.trailing_zeros() };
+        }
+        let (low, high) = (self.low.period(), self.high.period());
+        if low > high { low } else { high }
     }
 
     /// The vectors of a packed span of so many groups.

@@ -14,8 +14,8 @@ use std::marker::PhantomData;
 /// A span of as many rows as `S` has lanes. Offsets count the bytes of a row as a file has it, and must be constants to
 /// be fast.
 pub trait Lanes<S: Ints>: Copy {
-    /// Whether every group's codes are decoded in the same way, so that its number need not be a constant.
-    const HAS_LIKE_GROUPS: bool;
+    /// After so many groups, the codes are decoded in the same way again: 1, 2, 4 or 8.
+    const PERIOD: usize;
 
     fn unit(self) -> S;
     /// How many times 32 weights are wanted.
@@ -24,8 +24,9 @@ pub trait Lanes<S: Ints>: Copy {
     fn locate(self, at: usize) -> (S::I, usize);
     /// The four bytes of a head from an even offset on.
     fn word(self, at: usize) -> S::I;
-    /// The codes of group `g`, as they are stored, four to a word.
-    fn codes(self, g: usize) -> [S::I; 8];
+    /// The codes of group `first + k`, as they are stored, four to a word. `first` is whole periods, and need not be a
+    /// constant.
+    fn codes(self, first: usize, k: usize) -> [S::I; 8];
     /// The scale of group `g`, in a grid format that keeps it with the signs.
     fn scale_in_signs(self, _g: usize) -> S::I {
         unreachable!("only packed grids are decoded in lanes")
@@ -78,6 +79,14 @@ impl<'a, S: Ints, F: Format> Transposed<'a, S, F> {
         Self { s, format: PhantomData, words, apart, groups: if F::CODES.block_len == SPAN { 8 } else { groups } }
     }
 
+    /// The same rows from where a plane has group `first`, which starts a period, with that as its group 0.
+    #[inline(always)]
+    fn from_group(self, plane: Plane, first: usize) -> Self {
+        let bytes = if F::CODES.block_len == SPAN { GROUP / 8 * plane.width } else { F::CODES.block_bytes };
+        let (start, latest) = (first * bytes / 4 * self.apart, (8 - Self::PERIOD) * bytes / 4 * self.apart);
+        Self { words: &self.words[start..][..self.words.len() - latest], ..self }
+    }
+
     /// The word at `at`, with its bit `4 * j + b` moved to byte `b`.
     #[inline(always)]
     fn by_byte(self, at: usize) -> S::I {
@@ -91,7 +100,7 @@ impl<'a, S: Ints, F: Format> Transposed<'a, S, F> {
 }
 
 impl<S: Ints, F: Format> Lanes<S> for Transposed<'_, S, F> {
-    const HAS_LIKE_GROUPS: bool = false;
+    const PERIOD: usize = F::CODES.period();
 
     #[inline(always)]
     fn unit(self) -> S {
@@ -108,28 +117,30 @@ impl<S: Ints, F: Format> Lanes<S> for Transposed<'_, S, F> {
         (self.s.load_ints(&self.words[at / 4 * self.apart..]), 8 * (at % 4))
     }
 
-    /// Here the bytes may be any.
+    /// Here the bytes may be any, but in a block of a span or of whole words they must be one word.
     #[inline(always)]
     fn word(self, at: usize) -> S::I {
         let (s, (first, skipped)) = (self.s, self.locate(at));
-        if skipped == 0 {
+        if const { F::CODES.block_len == SPAN || F::CODES.block_bytes.is_multiple_of(4) } || skipped == 0 {
             return first;
         }
         s.or(s.shr32(first, skipped as i32), s.shl32(self.locate(at + 4).0, 32 - skipped as i32))
     }
 
     #[inline(always)]
-    fn codes(self, g: usize) -> [S::I; 8] {
-        let (low, high) = (F::CODES.low, F::CODES.high);
-        let (block, first) = (F::CODES.row_bytes(GROUP * g), GROUP * g % F::CODES.block_len);
-        let codes = eight!(|j| self.plane(Plane { at: block + low.at, ..low }, first + 4 * j, 0));
+    fn codes(self, first: usize, k: usize) -> [S::I; 8] {
+        let (s, low, high) = (self.s, F::CODES.low, F::CODES.high);
+        let (lows, highs) = (self.from_group(low, first), self.from_group(high, first));
+        let (block, code) = (F::CODES.row_bytes(GROUP * k), GROUP * k % F::CODES.block_len);
+        let (low, high) = (Plane { at: block + low.at, ..low }, Plane { at: block + high.at, ..high });
+        let codes = eight!(|j| lows.plane(low, code + 4 * j, 0));
         if const { F::CODES.high.width == 0 } {
             codes
         } else if const { F::CODES.high.run == 1 } {
-            let flags = self.by_byte(block + high.at);
-            eight!(|j| self.s.or(codes[j], bits(self.s, flags, j % 2 * 4 + j / 2, 1, low.width)))
+            let flags = highs.by_byte(high.at);
+            eight!(|j| s.or(codes[j], bits(s, flags, j % 2 * 4 + j / 2, 1, low.width)))
         } else {
-            eight!(|j| self.s.or(codes[j], self.plane(Plane { at: block + high.at, ..high }, first + 4 * j, low.width)))
+            eight!(|j| s.or(codes[j], highs.plane(high, code + 4 * j, low.width)))
         }
     }
 }
@@ -173,7 +184,7 @@ impl<'a, S: Ints, F: Format> Packed<'a, S, F> {
 }
 
 impl<S: Ints, F: Format> Lanes<S> for Packed<'_, S, F> {
-    const HAS_LIKE_GROUPS: bool = true;
+    const PERIOD: usize = 1;
 
     #[inline(always)]
     fn unit(self) -> S {
@@ -202,8 +213,8 @@ impl<S: Ints, F: Format> Lanes<S> for Packed<'_, S, F> {
     }
 
     #[inline(always)]
-    fn codes(self, g: usize) -> [S::I; 8] {
-        let (s, group) = (self.s, self.group(g));
+    fn codes(self, first: usize, _: usize) -> [S::I; 8] {
+        let (s, group) = (self.s, self.group(first));
         macro_rules! words {
             ($($j:literal)*) => {
                 if const { F::CODES.grid.is_some() } {

@@ -21,9 +21,8 @@ pub mod wide;
 use crate::inlined;
 use coding::Coding;
 use ggml_fat_formats::DType;
-use ggml_fat_simd::{Eight, Ints};
+use ggml_fat_simd::{Eight, Ints, Isa};
 use lanes::Lanes;
-use table::look_up;
 
 /// The weights in a span.
 pub const SPAN: usize = 256;
@@ -197,24 +196,31 @@ pub trait Format: Copy {
     /// The same with their codes, in eight words.
     #[inline(always)]
     fn in_lanes<S: Ints, L: Lanes<S>>(w: L, mut take: impl FnMut(usize, Head<S>, [S::I; 8])) {
-        let mut group = inlined!(|g: usize, head| {
-            let mut codes = w.codes(g);
+        let mut group = inlined!(|first: usize, k: usize, head| {
+            let mut codes = w.codes(first, k);
             if const { Self::CODES.table.is_some() }
                 && let Some(values) = Self::CODES.table
             {
-                codes = eight!(|j| look_up(w.unit(), values, Self::SHAPE.codes.centre(), codes[j]));
+                let table = table::centred(w.unit(), values, Self::SHAPE.codes.centre());
+                codes = eight!(|j| w.unit().lookup8(table, codes[j]));
             }
-            take(g, head, codes);
+            take(first + k, head, codes);
         });
-        if const { L::HAS_LIKE_GROUPS } {
-            // A loop takes an eighth of the time to compile.
-            let mut heads = [Head::scaled(w.unit().splat(0.0)); 8];
-            Self::heads(w, inlined!(|g: usize, head| heads[g] = head));
-            for g in 0..w.groups().min(8) {
-                group(g, heads[g]);
+        if const { L::PERIOD == 8 } {
+            return Self::heads(w, inlined!(|g: usize, head| group(0, g, head)));
+        }
+        // A loop takes a fraction of the time to compile.
+        let (mut heads, groups) = ([Head::scaled(w.unit().splat(0.0)); 8], w.groups().min(8));
+        Self::heads(w, inlined!(|g: usize, head| heads[g] = head));
+        for first in (0..groups.div_ceil(L::PERIOD)).map(|run| run * L::PERIOD) {
+            macro_rules! run {
+                ($($k:literal)*) => {$(
+                    if const { $k < L::PERIOD } && first + $k < groups {
+                        group(first, $k, heads[first + $k]);
+                    }
+                )*};
             }
-        } else {
-            Self::heads(w, group);
+            run!(0 1 2 3);
         }
     }
 }
@@ -310,6 +316,17 @@ macro_rules! with_format {
     };
 }
 
+/// Like [`with_format`], for the formats that the tier `$T` [serves](is_served_by).
+macro_rules! with_served {
+    ($T:ty, $dtype:expr, $F:ident => $body:expr, $otherwise:expr) => {
+        $crate::weights::with_format!(
+            $dtype,
+            $F => if const { $crate::weights::is_served_by::<$T, $F>() } { $body } else { $otherwise },
+            $otherwise
+        )
+    };
+}
+
 /// An array of `$body` for `$i` from 0 to 7, written out so that each index is a constant.
 macro_rules! eight {
     (|$i:ident| $body:expr) => { $crate::weights::eight!(@ $i, $body, 0 1 2 3 4 5 6 7) };
@@ -321,11 +338,21 @@ macro_rules! four {
     (|$i:ident| $body:expr) => { $crate::weights::eight!(@ $i, $body, 0 1 2 3) };
 }
 
-pub(crate) use {eight, format, four, with_format};
+pub(crate) use {eight, format, four, with_format, with_served};
 
 /// The shape of a type that has a [`Format`].
 pub fn shape(dtype: DType) -> Option<Shape> {
     with_format!(dtype, F => Some(F::SHAPE), None)
+}
+
+/// Whether a tier has micro-kernels of its own for a format. Byte tables speed up only the grids, and `Q2_0`.
+pub const fn is_served_by<T: Isa, F: Format>() -> bool {
+    !T::ADDS_ONLY_TABLES || F::CODES.grid.is_some() || matches!(F::TYPE, DType::Q2_0)
+}
+
+/// The shape of a type that a tier [serves](is_served_by).
+pub fn served_shape<T: Isa>(dtype: DType) -> Option<Shape> {
+    with_served!(T, dtype, F => Some(F::SHAPE), None)
 }
 
 /// Whether a vector unit can decode a format's packed rows.

@@ -29,10 +29,16 @@ macro_rules! every_scale {
 static E8M0: [f32; 256] = every_scale!(e8m0_to_f32_half);
 static UE4M3: [f32; 256] = every_scale!(ue4m3_to_f32_half);
 
+/// A table plus `centre`, in every quad.
+#[inline(always)]
+pub fn centred<E: Ints>(e: E, table: &[i8; 16], centre: u8) -> E::I {
+    e.add8(e.repeat_quad(bytemuck::bytes_of(table)), e.splat8(centre))
+}
+
 /// The values of `indices`, plus `centre`.
 #[inline(always)]
 pub fn look_up<E: Ints>(e: E, table: &[i8; 16], centre: u8, indices: E::I) -> E::I {
-    e.lookup8(e.add8(e.repeat_quad(bytemuck::bytes_of(table)), e.splat8(centre)), indices)
+    e.lookup8(centred(e, table, centre), indices)
 }
 
 /// [`E8M0`] of each lane. Its two least values are subnormal.

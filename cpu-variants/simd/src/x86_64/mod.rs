@@ -17,7 +17,7 @@ pub use xmm::Xmm;
 pub use ymm::Ymm;
 pub use zmm::Zmm;
 
-use crate::Isa;
+use crate::{Ints, Isa};
 use ggml_fat_tiers::table::{
     AlderLake, CascadeLake, Haswell, IceLake, IvyBridge, SandyBridge, SkylakeX, Sse42, X64, Zen4,
 };
@@ -42,6 +42,7 @@ macro_rules! units {
         impl Isa for $token {
             const NAME: &'static str = Self::TIER.name;
             const REGISTERS: usize = if Self::TIER.features.has(Feature::Avx512F) { 32 } else { 16 };
+            const ADDS_ONLY_TABLES: bool = Self::Ints::BYTE_TABLES && !Self::Ints::BF16;
             type Floats = $floats<Self>;
             type Ints = $ints<Self>;
             type Eight = $eight<Self>;

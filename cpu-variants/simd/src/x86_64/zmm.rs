@@ -153,6 +153,12 @@ impl<T: Avx2> Ints for Zmm<T> {
         fn splat32(self, x: u32) -> __m512i { _mm512_set1_epi32(x as i32) }
         fn pin(self, a: __m512i) -> __m512i { opaque(a) }
         fn to_floats(self, a: __m512i) -> __m512 { _mm512_cvtepi32_ps(a) }
+        fn nearest_bytes(self, a: [__m512; 4]) -> __m512i {
+            let first = _mm512_packs_epi32(_mm512_cvtps_epi32(a[0]), _mm512_cvtps_epi32(a[1]));
+            let second = _mm512_packs_epi32(_mm512_cvtps_epi32(a[2]), _mm512_cvtps_epi32(a[3]));
+            let order = cast([0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15]);
+            _mm512_permutexvar_epi32(order, _mm512_packs_epi16(first, second))
+        }
         fn add_byte_quads(self, sums: __m512i, unsigned: __m512i, signed: __m512i) -> __m512i {
             if has!(Avx512Vnni) {
                 return _mm512_dpbusd_epi32(sums, unsigned, signed);

@@ -57,7 +57,9 @@ fn find(nodes: &[Node], roles: &mut Vec<Role>) -> Option<usize> {
 #[inline]
 pub fn product<'a>(first: &'a Node, targets: &'a [Target], banded: &'a Banded) -> Result<Product<'a>> {
     let has_epilogue = targets.len() < banded.members.nodes.len() && has_few_columns(first);
-    Ok(Product { x: first.source(1)?, ids: first.optional(2), targets, epilogue: has_epilogue.then_some(banded) })
+    let mut product = Product::new(first.source(1)?, first.optional(2), targets);
+    product.epilogue = has_epilogue.then_some(banded);
+    Ok(product)
 }
 
 fn run(members: Members, context: &Context) -> Outcome {

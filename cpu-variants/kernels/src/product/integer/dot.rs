@@ -6,7 +6,7 @@
 use super::span::{self, Factors, Totals};
 use crate::product::{Rows, SPAN, Streams};
 use crate::tuning::Tuning;
-use crate::weights::{Format, Spare, eight, four, span_at, with_format};
+use crate::weights::{Format, Spare, eight, four, span_at, with_served};
 use crate::{enter, inlined};
 use bytemuck::cast;
 use ggml_fat_formats::DType;
@@ -14,7 +14,7 @@ use ggml_fat_simd::{Eight, Isa, prefetch};
 use std::hint::black_box;
 
 pub fn multiply<T: Isa>(isa: T, dtype: DType, rows: Rows, streams: Streams, records: &[f32], out: &mut [f32]) {
-    with_format!(dtype, F => enter!(isa, one_column::<_, F>(isa.eight(), rows, streams, records, out)), unreachable!());
+    with_served!(T, dtype, F => enter!(isa, one_column::<_, F>(isa.eight(), rows, streams, records, out)), unreachable!());
 }
 
 /// The groups in use: of any span but a row's last, and of that one.
@@ -28,7 +28,7 @@ pub fn group_masks(depth: usize) -> [[u32; 8]; 2] {
 #[inline(always)]
 pub fn decode<E: Eight, F: Format>(e: E, span: &[u8], early: &F::Early, ahead: usize) -> (Factors<E>, [E::I; 8]) {
     for line in 0..F::BYTES.div_ceil(64) {
-        prefetch(span, ahead + 64 * line);
+        prefetch(span, ahead.wrapping_add(64 * line));
     }
     let head = F::head(e, span);
     let codes = F::codes(e, span, early, &head, inlined!(|_, codes| e.pin(codes)));
@@ -84,10 +84,11 @@ fn one_column<E: Eight, F: Format>(e: E, rows: Rows, streams: Streams, records: 
     let ahead = Tuning::current().stream_ahead;
     let (mut spare, masks, mut early) = (Spare::new(), group_masks(rows.depth), Default::default());
     for row in 0..streams.len {
-        let rows = rows_of(rows, streams, row);
+        let (lead, rows) = (streams.lead(rows, row, ahead), rows_of(rows, streams, row));
         let (mut sums, mut rest, mut at) = ([e.splat(0.0); Streams::COUNT], records, 0);
         let mut waiting = Totals::<E>::nothing(e);
         while let Some((record, later)) = rest.split_at_checked(span::scheme::<E, F>().record_len()) {
+            let ahead = lead.at(at);
             begin::<E, F>(e, &rows, at, &mut early);
             take_turns::<E, F>(inlined!(|i: usize| {
                 // Otherwise the optimiser loads the record once for all turns, and spills it.

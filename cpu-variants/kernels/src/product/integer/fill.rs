@@ -8,7 +8,7 @@ use super::record::{split_codes, unsigned_codes};
 use super::scheme::{Elements, Scheme};
 use crate::product::{Lookahead, Rows, SPAN};
 use crate::weights::lanes::{Lanes, Transposed};
-use crate::weights::{Format, Head, Spare, eight, is_packed_for, span_at, with_format};
+use crate::weights::{Format, Head, Spare, eight, is_packed_for, span_at, with_served};
 use crate::{enter, inlined};
 use bytemuck::{cast, cast_slice};
 use ggml_fat_formats::DType;
@@ -27,7 +27,7 @@ pub fn fill<T: Isa, const MR: usize>(
     panel: &mut [f32],
     lookahead: &mut Lookahead,
 ) {
-    with_format!(dtype, F => fill_format::<T, F, MR>(isa, rows, staging, panel, lookahead), unreachable!());
+    with_served!(T, dtype, F => fill_format::<T, F, MR>(isa, rows, staging, panel, lookahead), unreachable!());
 }
 
 #[inline(always)]

@@ -37,7 +37,7 @@ fn shape_of(dtype: DType) -> Shape {
 
 impl<T: Isa> MicroKernel for IntegerDots<T> {
     fn layout(&self, dtype: DType) -> Option<Layout> {
-        let scheme = Scheme::dot(T::Ints::MULTIPLY, weights::shape(dtype)?);
+        let scheme = Scheme::dot(T::Ints::MULTIPLY, weights::served_shape::<T>(dtype)?);
         Some(Layout::dot("integer-dots", scheme.rounding(), 1, scheme.record_len()))
     }
 
@@ -77,7 +77,7 @@ impl<T: Isa> DotKernel for SharedDots<T> {
 
 impl<T: Isa, const MR: usize, const NR: usize> MicroKernel for IntegerTiles<T, MR, NR> {
     fn layout(&self, dtype: DType) -> Option<Layout> {
-        let (scheme, rows) = (Scheme::tile(T::Ints::MULTIPLY, weights::shape(dtype)?), MR * T::Ints::LANES);
+        let (scheme, rows) = (Scheme::tile(T::Ints::MULTIPLY, weights::served_shape::<T>(dtype)?), MR * T::Ints::LANES);
         let (record_len, row_len) = (scheme.record_len(), scheme.row().len);
         Some(Layout::tile("integer-tiles", scheme.rounding(), [rows, NR], record_len, row_len, fill::STAGING_WORDS))
     }

@@ -7,17 +7,14 @@ use crate::{enter, inlined};
 use bytemuck::cast;
 use ggml_fat_simd::{Eight, Floats, Ints, Isa, Multiply};
 
+type Vector<T> = <<T as Isa>::Eight as Floats>::F;
+
 pub fn encode<T: Isa>(isa: T, scheme: &Scheme, part: &[f32], record: &mut [f32]) {
     if const { matches!(T::Ints::MULTIPLY, Multiply::Words) } || scheme.elements == Elements::Words {
-        padded(part, |span| enter!(isa, words(isa.eight(), scheme, span, record)));
+        padded(part, |span| enter!(isa, words(isa, scheme, span, record)));
     } else {
-        encode_bytes(isa, scheme, part, record);
+        padded(part, |span| enter!(isa, bytes(isa, scheme, span, record)));
     }
-}
-
-/// The same for a scheme of bytes, on any tier.
-pub fn encode_bytes<T: Isa>(isa: T, scheme: &Scheme, part: &[f32], record: &mut [f32]) {
-    padded(part, |span| enter!(isa, bytes(isa.eight(), scheme, span, record)));
 }
 
 /// Gives `work` a whole span, which ends in zeros if `part` is shorter.
@@ -56,17 +53,26 @@ fn greatest_of_each<E: Eight>(e: E, vector: impl Fn(usize) -> E::F, merge: impl 
 
 /// For each 32 values, the greatest magnitude among those that share their step.
 #[inline(always)]
-fn peaks<E: Eight>(e: E, steps: Steps, x: &[f32; SPAN]) -> E::F {
-    let peaks = greatest_of_each(e, inlined!(|g| greatest(e, magnitudes(e, x, g))), inlined!(|a, b| e.max(a, b)));
-    match steps {
-        Steps::Groups => peaks,
-        Steps::Halves => {
-            let pairs = cast(e.max(peaks, e.swap_pairs(peaks)));
-            let [low, high] = e.zip64(pairs, pairs);
-            e.max(cast(low), cast(high))
-        }
-        Steps::Span => e.splat(e.greatest(peaks)),
+fn peaks<T: Isa>(isa: T, steps: Steps, x: &[f32; SPAN]) -> Vector<T> {
+    let (e, s) = (isa.eight(), isa.ints());
+    let groups = eight!(|g| if const { T::Ints::LANES == 16 } {
+        let [low, high] = cast(s.max(s.abs(s.load(&x[32 * g..])), s.abs(s.load(&x[32 * g + 16..]))));
+        e.max(low, high)
+    } else {
+        greatest(e, magnitudes(e, x, g))
+    });
+    if steps == Steps::Groups {
+        return greatest_of_each(e, inlined!(|g| groups[g]), inlined!(|a, b| e.max(a, b)));
     }
+    let mut halves = [greatest(e, four!(|g| groups[g])), greatest(e, four!(|g| groups[g + 4]))];
+    if steps == Steps::Span {
+        halves = [e.max(halves[0], halves[1]); 2];
+    }
+    let [low, high] = e.zip128(cast(halves[0]), cast(halves[1]));
+    let quads = e.max(cast(low), cast(high));
+    let pairs = cast(e.max(quads, e.swap_pairs(quads)));
+    let [low, high] = e.zip64(pairs, pairs);
+    e.max(cast(low), cast(high))
 }
 
 /// For each 32 values, the finest step with which codes around `centre` do not overflow the 16-bit sum of every other
@@ -128,31 +134,53 @@ pub fn gains<S: Floats>(s: S, peaks: S::F, counts: S::F) -> [S::F; 2] {
     [boosts, s.if_less(boosted, s.splat(f32::MIN_POSITIVE), s.splat(0.0), s.div(counts, boosted))]
 }
 
-/// The steps that make `peaks` as many as `counts`, and their reciprocals as [`gains`].
-#[inline(always)]
-fn steps<E: Eight>(e: E, peaks: E::F, counts: E::F) -> (E::F, [[f32; 8]; 2]) {
-    let [boosts, gains] = gains(e, peaks, counts);
-    (e.div(peaks, counts), [cast(boosts), cast(gains)])
+/// Values, and what each 32 of them are multiplied by to count their steps.
+struct Gained<'a>(&'a [f32; SPAN], [f32; 8]);
+
+impl<'a> Gained<'a> {
+    /// For steps that make `peaks` as many as `counts`. Where a peak is tiny, the values are a boosted copy in `spare`.
+    #[inline(always)]
+    fn new<E: Eight>(e: E, x: &'a [f32; SPAN], [peaks, counts]: [E::F; 2], spare: &'a mut Option<[f32; SPAN]>) -> Self {
+        let [boosts, gains] = gains(e, peaks, counts);
+        let is_tiny = e.greatest(e.if_less(e.splat(0.0), peaks, boosts, e.splat(1.0))) > 1.0;
+        Self(if is_tiny { boost(x, cast(boosts), spare) } else { x }, cast(gains))
+    }
+
+    /// The steps of the values from `at` on.
+    #[inline(always)]
+    fn steps<S: Floats>(&self, s: S, at: usize) -> S::F {
+        s.mul(s.load(&self.0[at..]), s.splat(self.1[at / 32]))
+    }
+
+    /// Those of the 16 values from each of two `starts` on, rounded.
+    #[inline(always)]
+    fn round<E: Eight>(&self, e: E, starts: [usize; 2]) -> [E::I; 4] {
+        four!(|n| e.round(self.steps(e, starts[n / 2] + n % 2 * 8)))
+    }
 }
 
-/// The 16 values from each of two `starts` on, rounded to steps.
-#[inline(always)]
-fn round<E: Eight>(e: E, x: &[f32; SPAN], starts: [usize; 2], [boosts, gains]: &[[f32; 8]; 2]) -> [E::I; 4] {
-    four!(|n| {
-        let at = starts[n / 2] + n % 2 * 8;
-        e.round(e.mul(e.mul(e.load(&x[at..]), e.splat(boosts[at / 32])), e.splat(gains[at / 32])))
-    })
+#[cold]
+#[inline(never)]
+fn boost<'a>(x: &[f32; SPAN], boosts: [f32; 8], spare: &'a mut Option<[f32; SPAN]>) -> &'a [f32; SPAN] {
+    spare.insert(std::array::from_fn(|at| x[at] * boosts[at / 32]))
 }
 
+/// Encodes a span in a scheme of bytes. It must be inlined into a tier.
 #[inline(always)]
-fn bytes<E: Eight>(e: E, scheme: &Scheme, x: &[f32; SPAN], record: &mut [f32]) {
-    let (shape, centre, with_magnitudes) =
-        (scheme.shape, scheme.centre, scheme.elements == Elements::BytesAndMagnitudes);
+pub fn bytes<T: Isa>(isa: T, scheme: &Scheme, x: &[f32; SPAN], record: &mut [f32]) {
+    let (e, s, shape, centre) = (isa.eight(), isa.ints(), scheme.shape, scheme.centre);
+    let is_paired = const { matches!(T::Ints::MULTIPLY, Multiply::BytePairs) };
+    let with_magnitudes = is_paired && scheme.elements == Elements::BytesAndMagnitudes;
     let apart = if with_magnitudes { 16 } else { 8 };
-    let (record, peaks) = (&mut record[..record::CODES + 8 * apart], peaks(e, scheme.steps, x));
-    let (scales, reciprocals) = steps(e, peaks, counts(e, shape, x, peaks));
+    let (record, peaks) = (&mut record[..record::CODES + 8 * apart], peaks(isa, scheme.steps, x));
+    let (counts, mut spare) = (counts(e, shape, x, peaks), None);
+    let (scales, x) = (e.div(peaks, counts), Gained::new(e, x, [peaks, counts], &mut spare));
     e.store(scales, &mut record[record::SCALES..]);
-    let mut codes = eight!(|g| e.narrow_to_bytes(round(e, x, [32 * g, 32 * g + 16], &reciprocals)));
+    let mut codes = if const { T::Ints::LANES == 16 } {
+        cast(four!(|i| s.nearest_bytes(four!(|n| x.steps(s, 64 * i + 16 * n)))))
+    } else {
+        eight!(|g| e.narrow_to_bytes(x.round(e, [32 * g, 32 * g + 16])))
+    };
     if !shape.uniform {
         let quads = four!(|g| e.zip128(codes[g], codes[g + 4]));
         codes = eight!(|v| quads[v / 2][v % 2]);
@@ -169,9 +197,9 @@ fn bytes<E: Eight>(e: E, scheme: &Scheme, x: &[f32; SPAN], record: &mut [f32]) {
     for half in 0..2 {
         let sums = e.mul(scales, e.to_floats(reduce::widen(e, pairs[half])));
         e.store(sums, &mut record[record::SUMS + 8 * half..]);
-        let offsets = if scheme.late {
+        let offsets = if is_paired && scheme.late {
             cast(e.mul(sums, e.splat(-f32::from(centre))))
-        } else if scheme.short {
+        } else if is_paired && scheme.short {
             e.mul16(pairs[half], negated)
         } else {
             e.add32(
@@ -184,9 +212,11 @@ fn bytes<E: Eight>(e: E, scheme: &Scheme, x: &[f32; SPAN], record: &mut [f32]) {
 }
 
 #[inline(always)]
-fn words<E: Eight>(e: E, scheme: &Scheme, x: &[f32; SPAN], record: &mut [f32]) {
+fn words<T: Isa>(isa: T, scheme: &Scheme, x: &[f32; SPAN], record: &mut [f32]) {
     let (shape, record) = (scheme.shape, &mut record[..record::CODES + Elements::Words.span_words()]);
-    let (scales, reciprocals) = steps(e, peaks(e, scheme.steps, x), e.splat(16383.0));
+    let (e, peaks, mut spare) = (isa.eight(), peaks(isa, scheme.steps, x), None);
+    let counts = e.splat(16383.0);
+    let (scales, gained) = (e.div(peaks, counts), Gained::new(e, x, [peaks, counts], &mut spare));
     // A peak may overlook a NaN, which must reach the result.
     let mut zeros = [e.splat(0.0); 4];
     for x in x.as_chunks::<32>().0 {
@@ -196,7 +226,7 @@ fn words<E: Eight>(e: E, scheme: &Scheme, x: &[f32; SPAN], record: &mut [f32]) {
     e.store(e.add(scales, e.splat(zero)), &mut record[record::SCALES..]);
     let mut lane_sums = [e.splat32(0); 8];
     for v in 0..8 {
-        let [a, b, c, d] = round(e, x, [shape.start(v, 0), shape.start(v, 1)], &reciprocals);
+        let [a, b, c, d] = gained.round(e, [shape.start(v, 0), shape.start(v, 1)]);
         let (first, second) = (e.narrow_to_words([a, b]), e.narrow_to_words([c, d]));
         let even = e.narrow_to_words([e.sar32(e.shl32(first, 16), 16), e.sar32(e.shl32(second, 16), 16)]);
         let odd = e.narrow_to_words([e.sar32(first, 16), e.sar32(second, 16)]);

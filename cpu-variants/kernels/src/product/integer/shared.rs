@@ -8,7 +8,7 @@ use super::scheme::record;
 use super::span::{self, Factors, Totals};
 use crate::product::{Rows, Streams};
 use crate::tuning::Tuning;
-use crate::weights::{Format, Shape, Spare, eight, four, span_at, with_format};
+use crate::weights::{Format, Shape, Spare, eight, four, span_at, with_served};
 use crate::{enter, inlined};
 use ggml_fat_formats::DType;
 use ggml_fat_simd::{Eight, Ints, Isa};
@@ -19,7 +19,7 @@ pub const COLUMNS: usize = 12;
 pub fn multiply<T: Isa>(isa: T, dtype: DType, rows: Rows, streams: Streams, records: &[f32], out: &mut [f32]) {
     // Divided inside the tier, this would keep the optimiser from stepping pointers through the columns.
     let (e, count) = (isa.eight(), out.len() / (Streams::COUNT * streams.len));
-    with_format!(dtype, F => enter!(isa, columns::<_, F>(e, rows, streams, count, records, out)), unreachable!());
+    with_served!(T, dtype, F => enter!(isa, columns::<_, F>(e, rows, streams, count, records, out)), unreachable!());
 }
 
 /// Reorders a record's codes as the weights will be. It may have two vectors for each of theirs.
@@ -67,9 +67,10 @@ fn columns<E: Eight, F: Format>(e: E, rows: Rows, streams: Streams, count: usize
     let mut integers = [[[e.splat32(0); Streams::COUNT]; 2]; COLUMNS];
     let (sums, integers) = (&mut sums[..count], &mut integers[..count]);
     for row in 0..streams.len {
-        let rows = rows_of(rows, streams, row);
+        let (lead, rows) = (streams.lead(rows, row, ahead), rows_of(rows, streams, row));
         let (mut rest, mut at) = (records, 0);
         while let Some((records, later)) = rest.split_at_checked(count.max(1) * len) {
+            let ahead = lead.at(at);
             begin::<E, F>(e, &rows, at, &mut early);
             take_turns::<E, F>(inlined!(|i: usize| {
                 let (factors, codes) = decode::<E, F>(e, span_at::<F>(rows[i], at, &mut spare), &early[i], ahead);

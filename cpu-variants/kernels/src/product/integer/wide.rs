@@ -5,7 +5,7 @@
 
 use super::dot::rows_of;
 use super::record;
-use super::scheme::{self, Scheme};
+use super::scheme::{self, Scheme, Steps};
 use crate::product::{DotKernel, Layout, MicroKernel, Rows, SPAN, Streams};
 use crate::tuning::Tuning;
 use crate::weights::wide::{Wide, by_lanes, with_wide};
@@ -37,9 +37,14 @@ impl<T: Isa<Ints: Sixteen>> MicroKernel for WideDots<T> {
 
     fn encode(&self, dtype: DType, x: &[f32], record: &mut [f32]) {
         let (isa, scheme) = (self.0, scheme::scheme_of!(dtype, F => Scheme::dot(Multiply::ByteQuads, F::SHAPE)));
-        let mut narrow = [0.0; scheme::record::CODES + SPAN / 4];
-        record::encode(isa, scheme, x, &mut narrow);
-        enter!(isa, widen(isa.ints(), scheme.shape, scheme.centre, &narrow, record));
+        record::padded(x, |x| {
+            enter!(isa, {
+                // No wide format is uniform. As constants, these spare the work on other schemes.
+                let (shape, mut narrow) = (Shape { uniform: false, ..scheme.shape }, [0.0; _]);
+                record::bytes(isa, &Scheme { shape, steps: Steps::Groups, ..*scheme }, x, &mut narrow);
+                widen(isa.ints(), scheme.shape, scheme.centre, &narrow, record);
+            });
+        });
     }
 }
 
@@ -94,7 +99,7 @@ impl<S: Sixteen> Span<S> {
     #[inline(always)]
     fn decode<F: Wide>(s: S, span: &[u8], ahead: usize) -> Self {
         for line in 0..F::BYTES.div_ceil(64) {
-            prefetch(span, ahead + 64 * line);
+            prefetch(span, ahead.wrapping_add(64 * line));
         }
         let [scales, biases] = F::factors(s, span);
         Self { codes: halves_to_lanes(s, four!(|v| s.pin(F::vector(s, span, v)))), scales, biases }
@@ -145,6 +150,7 @@ fn columns<S: Sixteen, F: Wide, const R: usize, const N: usize>(
     });
     let mut finished = [[s.splat(0.0); Streams::COUNT]; N];
     for row in 0..streams.len {
+        let lead = streams.lead(rows, row, ahead);
         for (turn, rows) in rows_of(rows, streams, row).as_chunks::<R>().0.iter().enumerate() {
             let (mut parts, mut sums) = (*rows, [[s.splat(0.0); R]; N]);
             for part in &mut parts {
@@ -153,7 +159,7 @@ fn columns<S: Sixteen, F: Wide, const R: usize, const N: usize>(
             let (mut rest, mut at) = (records, 0);
             while at + F::BYTES <= whole * F::BYTES {
                 let (records, later) = rest.split_at(count * RECORD);
-                let span = inlined!(|i: usize| Span::decode::<F>(s, &parts[i % R][at..at + F::BYTES], ahead));
+                let span = inlined!(|i: usize| Span::decode::<F>(s, &parts[i % R][at..at + F::BYTES], lead.at(at)));
                 add_pair(&mut sums, 0, [span(0), span(1)], records);
                 if const { R > 2 } {
                     add_pair(&mut sums, 2, [span(2), span(3)], records);
@@ -162,7 +168,7 @@ fn columns<S: Sixteen, F: Wide, const R: usize, const N: usize>(
             }
             if const { F::TYPE.block_len() < SPAN } && last_groups > 0 {
                 let mut span = inlined!(|i: usize| {
-                    Span::decode::<F>(s, span_at::<F>(rows[i % R], at, &mut spare), ahead).masked(s, mask)
+                    Span::decode::<F>(s, span_at::<F>(rows[i % R], at, &mut spare), lead.at(at)).masked(s, mask)
                 });
                 add_pair(&mut sums, 0, [span(0), span(1)], last_records);
                 if const { R > 2 } {

@@ -5,12 +5,12 @@ mod record;
 mod tile;
 mod walk;
 
-use super::integer::record::encode_bytes;
+use super::integer::record::{bytes, padded};
 use super::integer::scheme::{self, Elements, Scheme, Steps};
 use super::{Layout, MicroKernel, StripColumn, StripKernel, Strips};
 use crate::enter;
 use crate::weights::coding::STRIP;
-use crate::weights::{self, Codes, Format, SPAN, Shape, with_format};
+use crate::weights::{self, Codes, Format, SPAN, Shape, with_format, with_served};
 use ggml_fat_formats::DType;
 use ggml_fat_simd::{Floats, Ints, Isa, Multiply};
 
@@ -78,7 +78,7 @@ fn order_across<S: Ints>(s: S, codes: &mut [f32]) {
 impl<T: Isa, const NR: usize> MicroKernel for ByteStrips<T, NR> {
     fn layout(&self, dtype: DType) -> Option<Layout> {
         weights::coding(dtype).filter(|coding| coding.suits::<T::Ints>())?;
-        let (shape, rows) = (weights::shape(dtype)?, STRIP * T::Ints::LANES);
+        let (shape, rows) = (weights::served_shape::<T>(dtype)?, STRIP * T::Ints::LANES);
         let (rounding, panel_len) = (scheme::<T::Ints>(dtype, shape).rounding(), rows * factors::row_len(shape));
         Some(Layout { rows, panel_len, ..Layout::dot("byte-strips", rounding, NR, record::RECORD) })
     }
@@ -89,23 +89,26 @@ impl<T: Isa, const NR: usize> MicroKernel for ByteStrips<T, NR> {
             F => &const { (scheme::<T::Ints>(F::TYPE, F::SHAPE), F::CODES.grid.is_some(), pairs_minimums::<T::Ints>(F::SHAPE)) },
             unreachable!("the type has a layout")
         );
-        let mut spread: record::Spread = [0.0; _];
-        encode_bytes(self.0, scheme, x, &mut spread);
-        enter!(self.0, {
-            if *is_grid {
-                order_across(self.0.ints(), &mut spread[scheme::record::CODES..]);
-            }
-            record::gather(&spread, record);
-            if *pairs {
-                record::pair_offsets(scheme.shape.halves, record);
-            }
+        let isa = self.0;
+        padded(x, |x| {
+            enter!(isa, {
+                let mut spread: record::Spread = [0.0; _];
+                bytes(isa, &Scheme { elements: Elements::Bytes, ..*scheme }, x, &mut spread);
+                if *is_grid {
+                    order_across(isa.ints(), &mut spread[scheme::record::CODES..]);
+                }
+                record::gather(&spread, record);
+                if *pairs {
+                    record::pair_offsets(scheme.shape.halves, record);
+                }
+            });
         });
     }
 }
 
 impl<T: Isa, const NR: usize> StripKernel for ByteStrips<T, NR> {
     fn multiply(&self, dtype: DType, strips: Strips, columns: &mut [StripColumn]) {
-        with_format!(dtype, F => self.format::<F>(strips, columns), unreachable!());
+        with_served!(T, dtype, F => self.format::<F>(strips, columns), unreachable!());
     }
 }
 
