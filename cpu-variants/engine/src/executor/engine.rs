@@ -123,8 +123,7 @@ impl Engine {
         }
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             let start = Instant::now();
-            plan.update();
-            plan.compile(&context)?;
+            plan.update(&context)?;
             let (threads, reading, planning) = (team.threads(), read - self.begun, start.elapsed());
             self.pages.settle(plan.nodes(), plan.revision() != Revision::Kept, &context, host)?;
             if plan.revision() == Revision::New {

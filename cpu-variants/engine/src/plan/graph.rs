@@ -115,8 +115,20 @@ impl Plan {
         self.notes.iter_mut().for_each(|note| note.changed = true);
     }
 
-    /// Brings the stages up to date with the nodes.
-    pub(crate) fn update(&mut self) {
+    /// Brings the stages up to date with the nodes, and the program with the stages and the team.
+    pub(crate) fn update(&mut self, context: &Context) -> Result {
+        self.update_stages();
+        self.program.take_if(|program| self.revision == Revision::New || !program.suits(context.team));
+        if self.revision != Revision::Kept || self.program.is_none() {
+            let (earlier, notes) = (self.program.take(), &self.notes[..self.len]);
+            let are_unchanged = |nodes: Range<usize>| notes[nodes.start..].iter().take(nodes.len()).all(|note| !note.changed);
+            self.program = Some(Program::new(self.staged(), context, earlier, are_unchanged)?);
+            self.notes[..self.len].iter_mut().for_each(|note| note.changed = false);
+        }
+        Ok(())
+    }
+
+    fn update_stages(&mut self) {
         if self.planned.replace(self.len) == Some(self.len) {
             self.revision = Revision::Kept;
             return;
@@ -144,7 +156,6 @@ impl Plan {
             (index, start) = (index + 1, self.stages[index].nodes.end);
         }
         self.stages.truncate(index);
-        self.notes[..self.len].iter_mut().for_each(|note| note.changed = false);
     }
 
     /// Whether all that a stage rests on is as it was. The node after it might now join it.
@@ -181,15 +192,6 @@ impl Plan {
 
     fn staged(&self) -> Staged<'_> {
         Staged { nodes: &self.nodes, roles: &self.roles, stages: &self.stages }
-    }
-
-    /// Brings the program up to date with the stages and the team.
-    pub(crate) fn compile(&mut self, context: &Context) -> Result {
-        self.program.take_if(|program| self.revision != Revision::Kept || !program.suits(context.team));
-        if self.program.is_none() {
-            self.program = Some(Program::new(self.staged(), context)?);
-        }
-        Ok(())
     }
 
     /// The program's steps from a stage on, if one starts there.

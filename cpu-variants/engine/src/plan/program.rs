@@ -81,40 +81,73 @@ impl Staged<'_> {
 }
 
 impl Program {
-    pub fn new(graph: Staged, context: &Context) -> Result<Self> {
-        let buffered = graph.stages.iter().map(|stage| graph.roles[stage.nodes.end - 1].buffered).max();
-        let (buffers, mut instructions) = (Room::new(buffered.unwrap_or(0) / 4)?, Vec::<Instruction>::new());
-        let (mut floats, mut countdowns, mut lone) = (0, context.threads(), 0);
+    /// It takes over the steps of an `earlier` program for the same stages and team, where their nodes `are_unchanged`.
+    pub fn new(
+        graph: Staged,
+        context: &Context,
+        earlier: Option<Self>,
+        are_unchanged: impl Fn(Range<usize>) -> bool,
+    ) -> Result<Self> {
+        let buffered = graph.stages.iter().map(|stage| graph.roles[stage.nodes.end - 1].buffered).max().unwrap_or(0);
+        let mut program = match earlier.filter(|earlier| buffered <= earlier.buffers.view.len()) {
+            Some(earlier) => earlier,
+            None => Self {
+                team: Self::key(context.team),
+                instructions: Vec::new(),
+                buffers: Room::new(buffered / 4)?,
+                sums: Room::new(0)?,
+                countdowns: Countdowns::new(context.threads()),
+            },
+        };
+        let (mut earlier, mut lone) = (std::mem::take(&mut program.instructions).into_iter().peekable(), 0);
+        program.instructions.reserve(earlier.len());
         for (index, Stage { nodes, .. }) in graph.stages.iter().enumerate() {
-            let (members, roles) = (&graph.nodes[nodes.clone()], &graph.roles[nodes.clone()]);
-            let (mut before, first) = (0, &members[0]);
-            let work = if first.dst.is_empty() {
-                None
-            } else if roles[0].leads && operators::matmul::is_block_product(first) {
-                before = prologue::find(&graph.nodes[nodes.start - lone..nodes.start], members, roles).unwrap_or(0);
-                Self::products(members, roles, buffers.view, context)?
-            } else if first.is(Term::Attention)
-                && members.len() == 1
-                && !first.sources().any(|x| x.overlaps(&first.dst))
-                && first.suits_threads()
-            {
-                // SAFETY: nothing is written here.
-                let problem = operators::attention::problem(first, unsafe { first.output() }.share())?;
-                attention::Prepared::new(&problem, context.threads()).map(|prepared| {
-                    (floats, countdowns) = (floats.max(prepared.floats), countdowns.max(prepared.countdowns));
-                    (prepared.step, Work::Attention(prepared))
-                })
-            } else {
-                None
+            // The node after a stage has a say in its roles.
+            let holds =
+                |step: &Instruction| step.prologue.len() <= lone && are_unchanged(step.prologue.start..nodes.end + 1);
+            let step = match earlier.next_if(|step| step.nodes == *nodes).filter(holds) {
+                None => program.instruction(graph, index, lone, context)?,
+                kept => kept,
             };
-            lone = if work.is_none() && members.len() == 1 { lone + 1 } else { 0 };
-            instructions.extend(work.map(|(size, work)| {
-                let (stages, prologue) = (index - before..index + 1, nodes.start - before..nodes.start);
-                Instruction { stages, prologue, nodes: nodes.clone(), size, work }
-            }));
+            lone = if step.is_none() && nodes.len() == 1 { lone + 1 } else { 0 };
+            program.instructions.extend(step);
         }
-        let (team, sums) = (Self::key(context.team), Room::new(floats)?);
-        Ok(Self { team, instructions, buffers, sums, countdowns: Countdowns::new(countdowns) })
+        Ok(program)
+    }
+
+    /// The step for a stage, if it can be one. So many `lone` nodes before it are in no step.
+    fn instruction(&mut self, graph: Staged, stage: usize, lone: usize, context: &Context) -> Result<Option<Instruction>> {
+        let nodes = graph.stages[stage].nodes.clone();
+        let (members, roles) = (&graph.nodes[nodes.clone()], &graph.roles[nodes.clone()]);
+        let (mut before, first) = (0, &members[0]);
+        let work = if first.dst.is_empty() {
+            None
+        } else if roles[0].leads && operators::matmul::is_block_product(first) {
+            before = prologue::find(&graph.nodes[nodes.start - lone..nodes.start], members, roles).unwrap_or(0);
+            Self::products(members, roles, self.buffers.view, context)?
+        } else if first.is(Term::Attention) && members.len() == 1 {
+            self.attention(first, context)?
+        } else {
+            None
+        };
+        let (stages, prologue) = (stage - before..stage + 1, nodes.start - before..nodes.start);
+        Ok(work.map(|(size, work)| Instruction { stages, prologue, nodes, size, work }))
+    }
+
+    fn attention(&mut self, node: &Node, context: &Context) -> Result<Option<(Step, Work)>> {
+        if node.sources().any(|x| x.overlaps(&node.dst)) || !node.suits_threads() {
+            return Ok(None);
+        }
+        // SAFETY: nothing is written here.
+        let problem = operators::attention::problem(node, unsafe { node.output() }.share())?;
+        let Some(prepared) = attention::Prepared::new(&problem, context.threads()) else { return Ok(None) };
+        if self.sums.view.len() < 4 * prepared.floats {
+            self.sums = Room::new(prepared.floats)?;
+        }
+        if self.countdowns.len() < prepared.countdowns {
+            self.countdowns = Countdowns::new(prepared.countdowns);
+        }
+        Ok(Some((prepared.step, Work::Attention(prepared))))
     }
 
     fn products(

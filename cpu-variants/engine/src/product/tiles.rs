@@ -55,7 +55,7 @@ pub fn multiply(
         }
         let is_first = pass == 0;
         if !last_pass {
-            kernel.multiply(dtype, Block { panels, depth, records, is_first, lookahead: &mut lookahead }, sums);
+            kernel.multiply(dtype, &mut Block { panels, depth, records, is_first, lookahead: &mut lookahead }, sums);
             continue;
         }
         // Sums are written out a tile at a time, while they are in the level 1 cache.
@@ -69,7 +69,7 @@ pub fn multiply(
                 // Each column's results lie far from the last one's, where the hardware would not look.
                 dst.prefetch(dst.offset(*place), 4 * rows.len());
             }
-            kernel.multiply(dtype, Block { panels, depth, records, is_first, lookahead: &mut lookahead }, sums);
+            kernel.multiply(dtype, &mut Block { panels, depth, records, is_first, lookahead: &mut lookahead }, sums);
             for (index, (&place, sums)) in places.iter().zip(sums.chunks_mut(stride)).enumerate() {
                 for (panel, sums) in sums.chunks_exact_mut(panel_rows).take(count).enumerate() {
                     if guard

@@ -182,8 +182,8 @@ pub trait TileKernel: MicroKernel {
     /// Decodes one to [`Layout::rows`] rows of up to [`Layout::depth`] elements into a panel.
     fn fill(&self, dtype: DType, rows: Rows, staging: &mut [f32], panel: &mut [f32], lookahead: &mut Lookahead);
     /// Adds each panel times each record to `sums`, which holds, for each column, the rows of
-    /// [`Layout::panels`] panels. The [first](Block::is_first) pass sets them.
-    fn multiply(&self, dtype: DType, block: Block, sums: &mut [f32]);
+    /// [`Layout::panels`] panels. The [first](Block::is_first) pass sets them. It may use up the block.
+    fn multiply(&self, dtype: DType, block: &mut Block, sums: &mut [f32]);
     /// One whose error depends on the data has a guard.
     fn guard(&self) -> Option<&dyn Guard> {
         None

@@ -100,7 +100,8 @@ impl<'a, S: Ints, F: Format> Transposed<'a, S, F> {
 }
 
 impl<S: Ints, F: Format> Lanes<S> for Transposed<'_, S, F> {
-    const PERIOD: usize = F::CODES.period();
+    // Arm's fill stores a group quickly only if its number is a constant.
+    const PERIOD: usize = if cfg!(target_arch = "aarch64") { 8 } else { F::CODES.period() };
 
     #[inline(always)]
     fn unit(self) -> S {

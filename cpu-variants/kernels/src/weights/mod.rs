@@ -193,34 +193,32 @@ pub trait Format: Copy {
         unreachable!()
     }
 
-    /// The same with their codes, in eight words.
+    /// The same with their codes, in eight words. A loop takes a fraction of the time to compile.
     #[inline(always)]
-    fn in_lanes<S: Ints, L: Lanes<S>>(w: L, mut take: impl FnMut(usize, Head<S>, [S::I; 8])) {
-        let mut group = inlined!(|first: usize, k: usize, head| {
+    fn codes_in_lanes<S: Ints, L: Lanes<S>>(w: L, mut take: impl FnMut(usize, [S::I; 8])) {
+        let (s, groups) = (w.unit(), w.groups().min(8));
+        let mut group = inlined!(|first: usize, k: usize| {
             let mut codes = w.codes(first, k);
             if const { Self::CODES.table.is_some() }
                 && let Some(values) = Self::CODES.table
             {
-                let table = table::centred(w.unit(), values, Self::SHAPE.codes.centre());
-                codes = eight!(|j| w.unit().lookup8(table, codes[j]));
+                let table = table::centred(s, values, Self::SHAPE.codes.centre());
+                codes = eight!(|j| s.lookup8(table, codes[j]));
             }
-            take(first + k, head, codes);
+            take(first + k, codes);
         });
-        if const { L::PERIOD == 8 } {
-            return Self::heads(w, inlined!(|g: usize, head| group(0, g, head)));
-        }
-        // A loop takes a fraction of the time to compile.
-        let (mut heads, groups) = ([Head::scaled(w.unit().splat(0.0)); 8], w.groups().min(8));
-        Self::heads(w, inlined!(|g: usize, head| heads[g] = head));
-        for first in (0..groups.div_ceil(L::PERIOD)).map(|run| run * L::PERIOD) {
-            macro_rules! run {
+        for run in 0..8 / L::PERIOD {
+            macro_rules! groups {
                 ($($k:literal)*) => {$(
-                    if const { $k < L::PERIOD } && first + $k < groups {
-                        group(first, $k, heads[first + $k]);
+                    if const { $k < L::PERIOD } {
+                        if run * L::PERIOD + $k >= groups {
+                            break;
+                        }
+                        group(run * L::PERIOD, $k);
                     }
                 )*};
             }
-            run!(0 1 2 3);
+            groups!(0 1 2 3 4 5 6 7);
         }
     }
 }

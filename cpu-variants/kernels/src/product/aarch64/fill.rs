@@ -125,15 +125,16 @@ impl<T: Arm, const V: usize> Quad<'_, T, V> {
     #[inline(always)]
     fn store_lanes<W: Format>(&mut self, lanes: impl Lanes<Neon<T>>) {
         let s = self.isa.floats();
-        let take = inlined!(|g: usize, head: Head<Neon<T>>, codes| {
-            let scales = if W::SHAPE.factored { cast(head.multiples) } else { head.scales };
-            self.store_group(W::SHAPE, g, codes, [scales, head.biases]);
+        let mut factors = [[[s.splat(0.0); 2]; 2]; 8];
+        let take_head = inlined!(|g: usize, head: Head<Neon<T>>| {
+            factors[g] = [if W::SHAPE.factored { cast(head.multiples) } else { head.scales }, head.biases];
             if W::SHAPE.factored && g == 0 {
                 let unit = s.mul(head.unit, s.splat(1.0 / f32::from(1_u8 << lift::<T>(W::SHAPE))));
                 self.store_factors(Strip::new::<T>(V, W::SHAPE).unit, unit);
             }
         });
-        W::in_lanes(lanes, take);
+        W::heads(lanes, take_head);
+        W::codes_in_lanes(lanes, inlined!(|g: usize, codes| self.store_group(W::SHAPE, g, codes, factors[g])));
         if const { runs_on::<T>(W::SHAPE) } {
             self.take_differences(W::SHAPE);
         }

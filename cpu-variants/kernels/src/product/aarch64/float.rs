@@ -26,10 +26,10 @@ impl<T: Arm, const MR: usize, const NR: usize> TileKernel for LaneTiles<T, MR, N
         FloatTiles::<T, MR, NR>(self.0).fill(dtype, rows, staging, panel, lookahead);
     }
 
-    fn multiply(&self, _: DType, mut block: Block, sums: &mut [f32]) {
-        let sums = cover::<T, MR, NR>(self.0, &mut block, sums);
-        let sums = cover::<T, MR, 2>(self.0, &mut block, sums);
-        cover::<T, MR, 1>(self.0, &mut block, sums);
+    fn multiply(&self, _: DType, block: &mut Block, sums: &mut [f32]) {
+        let sums = cover::<T, MR, NR>(self.0, block, sums);
+        let sums = cover::<T, MR, 2>(self.0, block, sums);
+        cover::<T, MR, 1>(self.0, block, sums);
     }
 }
 

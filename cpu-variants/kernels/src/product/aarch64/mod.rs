@@ -78,7 +78,7 @@ impl<T: Arm, const V: usize, const N: usize> TileKernel for ByteTiles<T, V, N> {
         fill::fill::<T, V>(self.0, dtype, rows, staging, panel, lookahead);
     }
 
-    fn multiply(&self, dtype: DType, block: Block, sums: &mut [f32]) {
+    fn multiply(&self, dtype: DType, block: &mut Block, sums: &mut [f32]) {
         tile::multiply::<T, V, N>(self.0, shape_of(dtype), block, sums);
     }
 }

@@ -21,7 +21,7 @@ const SMALL: u8 = 4;
 
 static STARTS: [[u32; 8]; 2] = [[FLOAT_ZERO.to_bits(); 8], [0; 8]];
 
-pub fn multiply<T: Arm, const V: usize, const N: usize>(isa: T, shape: Shape, block: Block, sums: &mut [f32]) {
+pub fn multiply<T: Arm, const V: usize, const N: usize>(isa: T, shape: Shape, block: &mut Block, sums: &mut [f32]) {
     let flag = |is_set: bool, flag: u8| if is_set { flag } else { 0 };
     let is_small = !Neon::<T>::DOT && matches!(shape.codes, Codes::Narrow(..=32));
     let kind = flag(shape.halves, HALVES) | flag(shape.factored, FACTORED) | flag(is_small, SMALL);
@@ -45,12 +45,12 @@ pub fn multiply<T: Arm, const V: usize, const N: usize>(isa: T, shape: Shape, bl
 fn columns<T: Arm, const V: usize, const N: usize, const KIND: u8>(
     isa: T,
     shape: Shape,
-    block: Block,
+    block: &mut Block,
     sums: &mut [f32],
 ) {
     const { assert!(V == 2 || (Neon::<T>::MATRIX && matches!(V, 4 | 6 | 8))) };
     const { assert!(N * Tile::<T, V, N, KIND>::LAYOUT.columns <= COLUMNS) };
-    let (mut block, mut sums, layout, mut x) = (block, sums, Strip::new::<T>(V, shape), Columns::new());
+    let (mut sums, layout, mut x) = (sums, Strip::new::<T>(V, shape), Columns::new());
     let mut records = block.records.as_chunks().0;
     while !records.is_empty() {
         let vectors = records.len().div_ceil(layout.columns);
@@ -61,7 +61,7 @@ fn columns<T: Arm, const V: usize, const N: usize, const KIND: u8>(
             these_sums.fill(0.0);
         }
         x.merge(isa, these, shape);
-        let (block, x) = (&mut block, &x);
+        let (block, x) = (&mut *block, &x);
         match width {
             1 => enter!(isa, Tile::<T, V, 1, KIND>::cover(isa, layout.len, block, x, these_sums)),
             2 if const { N > 2 } => enter!(isa, Tile::<T, V, 2, KIND>::cover(isa, layout.len, block, x, these_sums)),

@@ -126,12 +126,13 @@ fn dot_lines<S: Floats, const SIZE: usize, const V: usize, const N: usize, const
         }
     });
     for row in 0..streams.len {
-        let (offsets, lead) = (streams.offsets(rows, row), streams.lead(rows, row, ahead));
+        // A line is too little work to choose its own lead.
+        let (offsets, ahead) = (streams.offsets(rows, row), streams.lead(rows, row, ahead).at(len / 2));
         let parts = four!(|i| rows.bytes[offsets[i]..][..len].as_chunks::<64>());
         let mut sums = [[[s.splat(0.0); 4]; CHAINS]; N];
         for at in 0..len / 64 {
             let lines = four!(|i| &parts[i].0[at]);
-            four!(|i| prefetch(lines[i], lead.at(64 * at)));
+            four!(|i| prefetch(lines[i], ahead));
             add_line(&mut sums, lines, at);
         }
         if len % 64 != 0 {

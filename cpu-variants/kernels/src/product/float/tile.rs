@@ -33,7 +33,7 @@ macro_rules! cover {
         let tile = inlined!(|panel: &[f32], records: &[f32], sums: &mut [f32], lookahead: &mut Lookahead| {
             run::<_, MR, $width, { $words }>($s, panel, $steps, records, sums, lookahead, $add);
         });
-        let block = &mut $block;
+        let block = &mut *$block;
         let $sums = enter!($isa, block.tiles([$width, $words, MR * lanes($s), $words * MR * lanes($s)], $sums, tile));
     )*};
 }
@@ -74,7 +74,7 @@ impl<T: Isa, const MR: usize, const NR: usize> TileKernel for FloatTiles<T, MR, 
         }
     }
 
-    fn multiply(&self, _: DType, mut block: Block, sums: &mut [f32]) {
+    fn multiply(&self, _: DType, block: &mut Block, sums: &mut [f32]) {
         let (isa, s) = (self.0, self.0.floats());
         let add = inlined!(|a, b, sum| s.mul_add(a, b, sum));
         cover!(isa, s, SPAN, block.depth, add, block, sums);
@@ -109,7 +109,7 @@ impl<T: Isa, const MR: usize, const NR: usize> TileKernel for Bf16Tiles<T, MR, N
         transpose::<_, _, MR, 1>(self.0, s, rows, sizes[1], panel, lookahead, inlined!(|a| [a]));
     }
 
-    fn multiply(&self, _: DType, mut block: Block, sums: &mut [f32]) {
+    fn multiply(&self, _: DType, block: &mut Block, sums: &mut [f32]) {
         let (isa, s) = (self.0, self.0.ints());
         let add = inlined!(|a, b, sum| s.add_bf16_pairs(sum, cast(a), cast(b)));
         cover!(isa, s, SPAN / 2, block.depth.div_ceil(2), add, block, sums);

@@ -82,21 +82,26 @@ fn decode_lanes<S: Ints, F: Format, const MR: usize, L: Lanes<S>>(
         let lanes = vector(m);
         let s = lanes.unit();
         let to = &mut panel[m * S::LANES..][..(scheme.row().len - 1) * rows + S::LANES];
-        let take = inlined!(|g: usize, head: Head<S>, codes: [S::I; 8]| {
-            if g.is_multiple_of(4) {
-                lookahead.advance(Lookahead::FILL_UNITS / (4 * MR));
-            }
+        let take_head = inlined!(|g: usize, head: Head<S>| {
             store_head(s, scheme, &head, inlined!(|at: usize, a| s.store(a, &mut to[(at + g) * rows..])));
             if scheme.shape.factored && g == 0 {
                 s.store(head.unit, &mut to[scheme.row().unit * rows..]);
             }
+        });
+        F::heads(lanes, take_head);
+        let vector = scheme.elements.span_words() / 8;
+        let take_codes = inlined!(|g: usize, codes: [S::I; 8]| {
+            if g.is_multiple_of(4) {
+                lookahead.advance(Lookahead::FILL_UNITS / (4 * MR));
+            }
+            // A group has one quad of each of two code vectors.
+            let to = &mut to[(g % 4 * 2 * vector + g / 4 % 2 * 4) * rows..][..(2 * vector - 5) * rows + S::LANES];
             eight!(|j| {
-                let (v, word) = (g % 4 * 2 + j / 4, g / 4 * 4 + j % 4);
-                let store = inlined!(|at: usize, a| s.store_ints(a, &mut to[(at + word) * rows..]));
-                store_codes::<S, F>(s, v, codes[j], store);
+                let store = inlined!(|at: usize, a| s.store_ints(a, &mut to[(at + j % 4) * rows..]));
+                store_codes::<S, F>(s, j / 4, codes[j], store);
             });
         });
-        F::in_lanes(lanes, take);
+        F::codes_in_lanes(lanes, take_codes);
     }
 }
 

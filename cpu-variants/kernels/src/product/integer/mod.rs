@@ -92,7 +92,7 @@ impl<T: Isa, const MR: usize, const NR: usize> TileKernel for IntegerTiles<T, MR
         fill::fill::<T, MR>(self.0, dtype, rows, staging, panel, lookahead);
     }
 
-    fn multiply(&self, dtype: DType, block: Block, sums: &mut [f32]) {
+    fn multiply(&self, dtype: DType, block: &mut Block, sums: &mut [f32]) {
         tile::multiply::<T, MR, NR>(self.0, Scheme::tile(T::Ints::MULTIPLY, shape_of(dtype)), block, sums);
     }
 }

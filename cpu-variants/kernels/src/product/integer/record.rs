@@ -10,7 +10,8 @@ use ggml_fat_simd::{Eight, Floats, Ints, Isa, Multiply};
 type Vector<T> = <<T as Isa>::Eight as Floats>::F;
 
 pub fn encode<T: Isa>(isa: T, scheme: &Scheme, part: &[f32], record: &mut [f32]) {
-    if const { matches!(T::Ints::MULTIPLY, Multiply::Words) } || scheme.elements == Elements::Words {
+    if const { matches!(T::Ints::MULTIPLY, Multiply::Words) }
+ || (const { matches!(T::Ints::MULTIPLY, Multiply::BytePairs) } && scheme.elements == Elements::Words) {
         padded(part, |span| enter!(isa, words(isa, scheme, span, record)));
     } else {
         padded(part, |span| enter!(isa, bytes(isa, scheme, span, record)));
@@ -211,25 +212,35 @@ pub fn bytes<T: Isa>(isa: T, scheme: &Scheme, x: &[f32; SPAN], record: &mut [f32
     }
 }
 
+/// The same in a scheme of words.
 #[inline(always)]
-fn words<T: Isa>(isa: T, scheme: &Scheme, x: &[f32; SPAN], record: &mut [f32]) {
+pub fn words<T: Isa>(isa: T, scheme: &Scheme, x: &[f32; SPAN], record: &mut [f32]) {
     let (shape, record) = (scheme.shape, &mut record[..record::CODES + Elements::Words.span_words()]);
     let (e, peaks, mut spare) = (isa.eight(), peaks(isa, scheme.steps, x), None);
     let counts = e.splat(16383.0);
     let (scales, gained) = (e.div(peaks, counts), Gained::new(e, x, [peaks, counts], &mut spare));
     // A peak may overlook a NaN, which must reach the result.
-    let mut zeros = [e.splat(0.0); 4];
-    for x in x.as_chunks::<32>().0 {
-        zeros = four!(|n| e.mul_add(e.load(&x[8 * n..]), e.splat(0.0), zeros[n]));
+    let (s, lanes) = (isa.ints(), T::Ints::LANES);
+    let mut zeros = [s.splat(0.0); 4];
+    for x in x.chunks_exact(4 * lanes) {
+        zeros = four!(|n| s.mul_add(s.load(&x[lanes * n..]), s.splat(0.0), zeros[n]));
     }
-    let zero = e.sum(e.add(e.add(zeros[0], zeros[1]), e.add(zeros[2], zeros[3])));
+    let zero = s.sum(s.add(s.add(zeros[0], zeros[1]), s.add(zeros[2], zeros[3])));
     e.store(e.add(scales, e.splat(zero)), &mut record[record::SCALES..]);
     let mut lane_sums = [e.splat32(0); 8];
     for v in 0..8 {
         let [a, b, c, d] = gained.round(e, [shape.start(v, 0), shape.start(v, 1)]);
-        let (first, second) = (e.narrow_to_words([a, b]), e.narrow_to_words([c, d]));
-        let even = e.narrow_to_words([e.sar32(e.shl32(first, 16), 16), e.sar32(e.shl32(second, 16), 16)]);
-        let odd = e.narrow_to_words([e.sar32(first, 16), e.sar32(second, 16)]);
+        // Each quad takes the even words of its 16 values, or the odd ones.
+        let [even, odd] = if const { matches!(T::Ints::MULTIPLY, Multiply::Words) } {
+            let (low, high) = (e.narrow_to_words([a, b]), e.narrow_to_words([c, d]));
+            [
+                e.narrow_to_words([e.sar32(e.shl32(low, 16), 16), e.sar32(e.shl32(high, 16), 16)]),
+                e.narrow_to_words([e.sar32(low, 16), e.sar32(high, 16)]),
+            ]
+        } else {
+            let order = e.repeat_quad(&[0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15]);
+            e.zip64(e.lookup8(e.narrow_to_words([a, c]), order), e.lookup8(e.narrow_to_words([b, d]), order))
+        };
         e.store_ints(even, &mut record[record::CODES + 16 * v..]);
         e.store_ints(odd, &mut record[record::CODES + 16 * v + 8..]);
         lane_sums[v] = reduce::widen(e, e.add16(even, odd));

@@ -39,8 +39,13 @@ impl<T: Isa, const MR: usize, const NR: usize> MicroKernel for RoundedTiles<T, M
     }
 
     fn encode(&self, _: DType, x: &[f32], record: &mut [f32]) {
-        record::encode(self.0, &SCHEME, x, record);
-        enter!(self.0, guard::note(self.0.eight(), record));
+        let isa = self.0;
+        record::padded(x, |x| {
+            enter!(isa, {
+                record::words(isa, &SCHEME, x, record);
+                guard::note(isa.eight(), record);
+            });
+        });
     }
 }
 
@@ -79,8 +84,8 @@ impl<T: Isa, const MR: usize, const NR: usize> TileKernel for RoundedTiles<T, MR
         }
     }
 
-    fn multiply(&self, _: DType, block: Block, sums: &mut [f32]) {
-        tile::multiply::<T, MR, NR>(self.0, SCHEME, Block { depth: block.depth.next_multiple_of(32), ..block }, sums);
+    fn multiply(&self, _: DType, block: &mut Block, sums: &mut [f32]) {
+        tile::multiply::<T, MR, NR>(self.0, SCHEME, block, sums);
     }
 
     fn guard(&self) -> Option<&dyn Guard> {

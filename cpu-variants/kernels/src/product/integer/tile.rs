@@ -22,7 +22,7 @@ const SHORT: u8 = 16;
 const LATE: u8 = 32;
 const FLOATING: u8 = 64;
 
-pub fn multiply<T: Isa, const MR: usize, const NR: usize>(isa: T, scheme: Scheme, block: Block, sums: &mut [f32]) {
+pub fn multiply<T: Isa, const MR: usize, const NR: usize>(isa: T, scheme: Scheme, block: &mut Block, sums: &mut [f32]) {
     let (shape, words) = (scheme.shape, scheme.elements == Elements::Words);
     let flag = |is_set: bool, flag: u8| if is_set { flag } else { 0 };
     // Formats with halves and no centre are too rare for a kind of their own.
@@ -53,13 +53,13 @@ pub fn multiply<T: Isa, const MR: usize, const NR: usize>(isa: T, scheme: Scheme
 
 fn columns<T: Isa, const MR: usize, const NR: usize, const KIND: u8>(
     isa: T,
-    mut block: Block,
+    block: &mut Block,
     row_len: usize,
     sums: &mut [f32],
 ) {
     macro_rules! tiles {
         ($sums:expr, $width:tt) => {{
-            let (sums, block) = ($sums, &mut block);
+            let (sums, block) = ($sums, &mut *block);
             if sums.is_empty() {
                 sums
             } else {
@@ -104,7 +104,7 @@ impl<T: Isa, const MR: usize, const NR: usize, const KIND: u8> Tile<'_, T, MR, N
     #[inline(always)]
     fn cover<'s>(isa: T, block: &mut Block, row_len: usize, sums: &'s mut [f32]) -> &'s mut [f32] {
         // A factored format has only whole spans.
-        let (s, vectors, is_first) = (isa.ints(), if Self::FACTORED { 8 } else { block.depth / 32 }, block.is_first);
+        let (s, vectors, is_first) = (isa.ints(), if Self::FACTORED { 8 } else { block.depth.div_ceil(32) }, block.is_first);
         let tile = inlined!(|panel: &[f32], records: &[f32], sums: &mut [f32], lookahead: &mut Lookahead| {
             let (panel, biases) = panel.split_at(Self::ROW.biases * Self::ROWS);
             Tile::<T, MR, NR, KIND> { s, panel, records }.run(biases, vectors, is_first, sums, lookahead);

@@ -124,7 +124,7 @@ impl<T: Isa<Ints: Sixteen>, U: MatrixUnit> TileKernel for MatrixTiles<T, U> {
         }
     }
 
-    fn multiply(&self, dtype: DType, block: Block, sums: &mut [f32]) {
+    fn multiply(&self, dtype: DType, block: &mut Block, sums: &mut [f32]) {
         if dtype == DType::F16 {
             tile::multiply::<U, true>(self.1, block, sums);
         } else {

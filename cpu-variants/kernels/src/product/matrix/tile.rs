@@ -10,12 +10,12 @@ const STRIDE: usize = PANELS * WIDTH;
 const MOST_LINES: usize = 8;
 
 /// Multiplies a block, whose steps may be `SPLIT`.
-pub fn multiply<U: MatrixUnit, const SPLIT: bool>(unit: U, mut block: Block, sums: &mut [f32]) {
+pub fn multiply<U: MatrixUnit, const SPLIT: bool>(unit: U, block: &mut Block, sums: &mut [f32]) {
     let whole = block.records.len() / (WIDTH * RECORD) * WIDTH;
     let ((records, last_records), (sums, last_sums)) =
         (block.records.split_at(whole * RECORD), sums.split_at_mut(whole * STRIDE));
     for (records, sums) in [(records, sums), (last_records, last_sums)] {
-        let (columns, block) = (WIDTH.min(records.len() / RECORD), &mut block);
+        let (columns, block) = (WIDTH.min(records.len() / RECORD), &mut *block);
         if columns > 0 {
             unit.with_heights(
                 [columns.min(SIDE), columns.saturating_sub(SIDE)],
