@@ -1,6 +1,7 @@
 //! Prints how an 8B dense model and a 30B-A3B expert model would scale. docs/executor.md has the method.
 //!
 //! An argument such as `expert generation` picks rows. With `jobs` as well, each job's part in a row is listed.
+//! With `packed`, the weights are packed first.
 
 use ggml_fat_engine::{Engine, Kernels, NoHost, Node};
 use ggml_fat_scaling::{Job, Machine, Model, Replayed, Shape, replay};
@@ -72,12 +73,16 @@ impl Trial {
 }
 
 fn main() {
-    let (lists, words): (Vec<_>, Vec<_>) =
-        std::env::args().skip(1).filter(|word| word != "--bench").partition(|word| word == "jobs");
+    let mut words: Vec<_> = std::env::args().skip(1).collect();
+    let [_, lists, packs] =
+        ["--bench", "jobs", "packed"].map(|flag| words.extract_if(.., |word| word == flag).count() > 0);
     println!("Modelled from tasks timed on {}, tier {}", ggml_fat_tiers::Cpu::brand(), kernels().tier());
     println!("{:18} threads nodes  tokens/s  scaling  waits/layer  far bytes", "");
     for (name, shape) in [("dense", DENSE), ("expert", EXPERT)] {
-        let model = std::cell::LazyCell::new(|| Model::new(shape, KEYS));
+        let model = std::cell::LazyCell::new(|| {
+            let model = Model::new(shape, KEYS);
+            if packs { model.packed(kernels()) } else { model }
+        });
         for (load, tokens, rounds) in [("prompt", KEYS, 3), ("generation", 1, 8)] {
             let row = format!("{name} {load}");
             if !words.iter().all(|word| row.contains(word)) {
@@ -85,18 +90,28 @@ fn main() {
             }
             let (graphs, mut alone) = ([model.layers(tokens, KEYS), model.head()], Trial::new([1, 1]));
             let mut trials = MACHINES.map(Trial::new);
-            if let Ok(only) = std::env::var("ONLY") { for _ in 0..400 { let t = &mut trials[only.parse::<usize>().unwrap()]; let _ = t.machine.record(|| t.graphs[0].0.load(&graphs[0]).and_then(|()| t.graphs[0].0.run_on(&t.machine, &NoHost)).unwrap()); } return; } // DIAG
+            if let Ok(only) = std::env::var("ONLY") {
+                for _ in 0..400 {
+                    let t = &mut trials[only.parse::<usize>().unwrap()];
+                    let _ = t.machine.record(|| {
+                        t.graphs[0].0.load(&graphs[0]).and_then(|()| t.graphs[0].0.run_on(&t.machine, &NoHost)).unwrap()
+                    });
+                }
+                return;
+            } // DIAG
             for _ in 0..rounds {
                 trials.iter_mut().chain([&mut alone]).for_each(|trial| trial.time(&graphs));
             }
-            if !lists.is_empty() { alone.list_jobs(); } // DIAG
+            if lists {
+                alone.list_jobs();
+            } // DIAG
             for ([threads, nodes], planned) in MACHINES.into_iter().zip(trials) {
                 let (perfect, (time, layers)) = (alone.replay(shape).0 / threads as f64, planned.replay(shape));
                 let ours = 100.0 * perfect / time;
                 let (rate, waits) = (1e9 * tokens as f64 / time, layers.waits as f64 / 2.0);
                 let far = 100.0 * layers.bytes[1] as f64 / layers.bytes[0] as f64;
                 println!("{row:18} {threads:7} {nodes:5} {rate:9.0} {ours:7.1}% {waits:12} {far:9.1}%");
-                if !lists.is_empty() {
+                if lists {
                     planned.list_jobs();
                 }
             }

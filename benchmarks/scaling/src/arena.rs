@@ -48,11 +48,16 @@ impl Arena {
         unsafe { std::slice::from_raw_parts_mut(self.start, self.len) }
     }
 
+    /// The same for one of its tensors.
+    pub fn bytes_of(&mut self, tensor: &Tensor) -> &mut [u8] {
+        let offset = tensor.address() - self.start.addr();
+        &mut self.bytes()[offset..][..tensor.extent()]
+    }
+
     /// A contiguous tensor that is filled with copies of `pattern`.
     pub fn filled(&mut self, dtype: DType, ne: [usize; 4], pattern: &[u8]) -> Tensor {
         let tensor = self.take(dtype, ne);
-        let offset = tensor.address() - self.start.addr();
-        for chunk in self.bytes()[offset..][..tensor.extent()].chunks_mut(pattern.len()) {
+        for chunk in self.bytes_of(&tensor).chunks_mut(pattern.len()) {
             chunk.copy_from_slice(&pattern[..chunk.len()]);
         }
         tensor

@@ -111,7 +111,8 @@ impl Team for Machine {
     fn walk(&self, steps: &dyn Steps) -> Outcome {
         let scratch = &mut *self.scratch.lock().unwrap();
         (0..steps.count()).try_for_each(|step| {
-            let done = self.take(steps, step, scratch).and_then(|()| steps.close(step)).and_then(|()| steps.watch());
+            let done =
+                self.take(steps, step, scratch).and_then(|()| steps.close(step, scratch)).and_then(|()| steps.watch());
             done.map_err(|error| Failure { node: step, error })
         })
     }

@@ -2,7 +2,7 @@
 
 use crate::Arena;
 use bytemuck::cast_slice;
-use ggml_fat_engine::{Node, Op, Tensor};
+use ggml_fat_engine::{Kernels, Node, Op, Packer, Storage, Tensor};
 use ggml_fat_formats::DType::{self, F16, F32, I32, Q4_K, Q6_K};
 
 const HEAD: usize = 128;
@@ -39,6 +39,7 @@ pub struct Model {
     /// For a token's state, and for a head.
     norms: [Tensor; 2],
     output: Tensor,
+    weights: Arena,
 }
 
 /// A graph in the making.
@@ -132,7 +133,19 @@ impl Model {
         });
         let output = matrix(Q6_K, width, vocabulary, 1);
         let norms = [width, HEAD].map(|len| arena.filled(F32, [len, 1, 1, 1], &1_f32.to_le_bytes()));
-        Self { shape, layers, norms, output }
+        Self { shape, layers, norms, output, weights: arena }
+    }
+
+    /// Packs the quantised weights, as a host does by default.
+    pub fn packed(mut self, kernels: &'static dyn Kernels) -> Self {
+        for matrix in self.layers.iter_mut().flat_map(|layer| &mut layer.matrices).chain([&mut self.output]) {
+            let packer = Packer::new(kernels, matrix.dtype, matrix.ne[0]).expect("the tier packs the type");
+            let bytes = self.weights.bytes_of(matrix);
+            let plain = bytes.to_vec();
+            packer.write(bytes, 0, &plain, &|_| {}).unwrap();
+            *matrix = matrix.stored_as(Storage::Packed);
+        }
+        self
     }
 
     fn graph(&self, tokens: usize) -> (Graph, Tensor) {

@@ -93,7 +93,8 @@ impl Division {
             let key_bytes = groups * (problem.k.dtype.row_bytes(key_len) + problem.v.dtype.row_bytes(value_len));
             // Rows that lie a large power of two apart are in few of the cache's sets. One query is too little work to
             // hide that.
-            let tile_bytes = if queries == 1 && problem.v.nb[1].is_multiple_of(1024) { TILE_BYTES / 2 } else { TILE_BYTES };
+            let tile_bytes =
+                if queries == 1 && problem.v.nb[1].is_multiple_of(1024) { TILE_BYTES / 2 } else { TILE_BYTES };
             let longest = (tile_bytes / key_bytes / KEY_STEP * KEY_STEP).clamp(KEY_STEP, TILE);
             let chunk = keys.len().div_ceil(KEY_STEP * chunks).max(1) * KEY_STEP;
             tile = chunk.div_ceil(chunk.div_ceil(longest)).next_multiple_of(KEY_STEP);

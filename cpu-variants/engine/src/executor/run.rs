@@ -49,13 +49,17 @@ impl Steps for Watched<'_> {
         self.walk.run(step, task, is_first, scratch)
     }
 
-    fn close(&self, step: usize) -> Result {
-        self.walk.close(step)?;
+    fn close(&self, step: usize, scratch: &mut Scratch) -> Result {
+        self.walk.close(step, scratch)?;
         if let Some(counted) = self.counted {
             counted.note(self.step(step));
             counted.end_stages(self.walk.stages(step).len());
         }
-        Ok(())
+        self.walk.tail(step).try_for_each(|stage| {
+            self.walk.compute_in_tail(step, stage, scratch)?;
+            self.counted.inspect(|counted| counted.end_stages(1));
+            Ok(())
+        })
     }
 
     fn watch(&self) -> Result {

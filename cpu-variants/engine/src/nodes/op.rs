@@ -85,6 +85,8 @@ pub struct Op {
     pub(super) function: Function,
     /// Whether the function keeps its tasks apart however the sources overlap the result.
     pub(super) stages_overlaps: bool,
+    /// Whether it is the host's code, or waits, so that its size says nothing of its time.
+    pub(crate) is_foreign: bool,
     /// How it may be fused.
     pub(crate) reads: Option<Reads>,
     pub(crate) term: Option<Term>,
@@ -107,6 +109,7 @@ impl Op {
             check,
             function,
             stages_overlaps: false,
+            is_foreign: false,
             reads: None,
             term: None,
             recurrence: None,
@@ -126,6 +129,10 @@ impl Op {
 
     pub(crate) const fn staging_overlaps(self) -> Self {
         Self { stages_overlaps: true, ..self }
+    }
+
+    pub(crate) const fn foreign(self) -> Self {
+        Self { is_foreign: true, ..self }
     }
 
     pub(crate) const fn reading(self, reads: Reads) -> Self {

@@ -14,29 +14,33 @@ pub const OPS: &[Op] = &[
         6,
         |node| callback(node, 0).map(drop),
         |node, _, context| callback(node, 0)?.call(context),
-    ),
+    )
+    .foreign(),
     Op::new(
         c"MAP_CUSTOM1",
         1,
         6,
         |node| callback(node, 1).map(drop),
         |node, _, context| callback(node, 1)?.call(context),
-    ),
+    )
+    .foreign(),
     Op::new(
         c"MAP_CUSTOM2",
         2,
         6,
         |node| callback(node, 2).map(drop),
         |node, _, context| callback(node, 2)?.call(context),
-    ),
+    )
+    .foreign(),
     Op::new(
         c"MAP_CUSTOM3",
         3,
         6,
         |node| callback(node, 3).map(drop),
         |node, _, context| callback(node, 3)?.call(context),
-    ),
-    Op::new(c"SLEEP", 1, 1, check_sleep, sleep),
+    )
+    .foreign(),
+    Op::new(c"SLEEP", 1, 1, check_sleep, sleep).foreign(),
 ];
 
 /// `arguments` is how many sources the callback is passed.

@@ -6,7 +6,7 @@ use crate::nodes::{Node, Op};
 use crate::tasks::{ALL, Context, STRETCH, grid, long_rows, stretches};
 use crate::tensors::{At, Output, Tensor, wrap};
 use ggml_fat_formats::DType;
-use ggml_fat_kernels::row::RANKED;
+use ggml_fat_kernels::row::{Binary, RANKED};
 
 pub const OPS: &[Op] = &[
     Op::new(c"ARGSORT", 1, 1, check_sort, sort),
@@ -63,13 +63,17 @@ fn key(value: f32, index: usize, flip: u32) -> u64 {
 fn first_in_order(node: &Node, dst: Output, context: &Context, descending: bool) -> Result {
     let (x, flip) = (node.source(0)?, if descending { u32::MAX } else { 0 });
     let (len, wanted) = (x.ne[0], dst.ne[0]);
-    if len <= RANKED * context.kernels.float_lanes() && 4 * wanted >= len {
-        return by_ranks(x, dst, context, flip);
-    }
+    let is_short = len <= 32 * context.kernels.float_lanes() && 4 * wanted >= len;
+    let counting = if is_short { 3 * len.next_multiple_of(RANKED) } else { 0 };
     // Candidates gather until there are this many; then the worse ones go, which tightens the bar for the rest.
     let room = len.min(2 * wanted + 64);
     let cost = 4 * len + 128 * wanted;
-    grid(context, dst, [ALL, 1, 1, 1], cost, [len.min(STRETCH), 2 * room], |dst, at, [buffer, keys]| {
+    grid(context, dst, [ALL, 1, 1, 1], cost, [len.min(STRETCH), 2 * room, counting], |dst, at, [buffer, keys, work]| {
+        let sign = if descending { -1.0 } else { 1.0 };
+        if is_short && let Some(order) = by_counting(context.borrow(x, at, buffer), sign, context, work) {
+            dst.set_run(at, &order[..wanted]);
+            return Ok(());
+        }
         let keys: &mut [u64] = bytemuck::cast_slice_mut(keys);
         let (mut held, mut bar) = (0, f32::NEG_INFINITY);
         for (start, len) in stretches(at, len) {
@@ -101,22 +105,24 @@ fn first_in_order(node: &Node, dst: Output, context: &Context, descending: bool)
     })
 }
 
-/// The same for short rows of which much is wanted, as when experts are chosen.
-fn by_ranks(x: &Tensor, dst: Output, context: &Context, flip: u32) -> Result {
-    let (len, wanted, padded) = (x.ne[0], dst.ne[0], x.ne[0].next_multiple_of(RANKED));
-    grid(context, dst, [ALL, 1, 1, 1], padded * padded / 8, [padded; 3], |dst, at, [buffer, keys, ranks]| {
-        let (keys, ranks): (&mut [i32], &mut [i32]) = (bytemuck::cast_slice_mut(keys), bytemuck::cast_slice_mut(ranks));
-        for (to, &value) in keys.iter_mut().zip(context.borrow(x, at, &mut buffer[..len])) {
-            *to = (key(value, 0, flip) >> 32) as i32 ^ i32::MIN;
-        }
-        keys[len..].fill(i32::MAX);
-        context.kernels.ranks(keys, ranks);
-        for (index, &rank) in (0..).zip(&*ranks) {
-            keys[rank as usize] = index;
-        }
-        dst.set_run(at, &keys[..wanted]);
-        Ok(())
-    })
+/// Orders a short row, as when experts are chosen, unless it has a NaN. `sign` is -1 to reverse the order of values.
+fn by_counting<'a>(row: &[f32], sign: f32, context: &Context, work: &'a mut [f32]) -> Option<&'a [u32]> {
+    let (len, padded) = (row.len(), row.len().next_multiple_of(RANKED));
+    let (values, rest) = work.split_at_mut(padded);
+    let (counts, order) = rest.split_at_mut(padded);
+    if row.iter().fold(false, |any, value| any | value.is_nan()) {
+        return None;
+    }
+    context.kernels.binary_scalar(Binary::Mul, row, sign, &mut values[..len]);
+    values[len..].fill(0.0);
+    context.kernels.count_less(values, len, counts);
+    let (equal, order): (&mut [u32], &mut [u32]) = (bytemuck::cast_slice_mut(values), bytemuck::cast_slice_mut(order));
+    equal.fill(0);
+    for (index, less) in (0..).zip(counts[..len].iter().map(|&count| count as u16 as usize)) {
+        order[less + equal[less] as usize] = index;
+        equal[less] += 1;
+    }
+    Some(order)
 }
 
 fn check_mask(node: &Node) -> Result {

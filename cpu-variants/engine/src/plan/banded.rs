@@ -19,7 +19,7 @@ impl FirstFailure {
         self.0.get().map(|failure| *failure.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    fn note(&self, failure: Failure) {
+    pub fn note(&self, failure: Failure) {
         let mut first = self.0.get_or_init(|| failure.into()).lock().unwrap_or_else(PoisonError::into_inner);
         *first = if first.node < failure.node { *first } else { failure };
     }

@@ -121,7 +121,8 @@ impl Plan {
         self.program.take_if(|program| self.revision == Revision::New || !program.suits(context.team));
         if self.revision != Revision::Kept || self.program.is_none() {
             let (earlier, notes) = (self.program.take(), &self.notes[..self.len]);
-            let are_unchanged = |nodes: Range<usize>| notes[nodes.start..].iter().take(nodes.len()).all(|note| !note.changed);
+            let are_unchanged =
+                |nodes: Range<usize>| notes[nodes.start..].iter().take(nodes.len()).all(|note| !note.changed);
             self.program = Some(Program::new(self.staged(), context, earlier, are_unchanged)?);
             self.notes[..self.len].iter_mut().for_each(|note| note.changed = false);
         }

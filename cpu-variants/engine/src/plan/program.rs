@@ -1,8 +1,9 @@
 //! The stages that the workers can walk through with nobody to lead them.
 //!
 //! A product or attention of a few tokens becomes one *step*, whose kernels, tasks and memory are fixed here. Workers
-//! go from one such step to the next with only a barrier between. Any other stage ends the walk, and is run by the
-//! calling thread.
+//! go from one such step to the next with only a barrier between. Small nodes between two steps, such as those that
+//! choose experts, are the first one's *tail*: the worker that finishes it computes them before it opens the second.
+//! Any other stage ends the walk, and is run by the calling thread.
 
 use super::banded::{Banded, FirstFailure};
 use super::members::{Members, Role};
@@ -10,7 +11,7 @@ use super::patterns::products;
 use super::prologue;
 use super::stage::Stage;
 use crate::error::Result;
-use crate::nodes::{Node, Term};
+use crate::nodes::{MAX_SOURCES, Node, Reads, Term};
 use crate::product::Target;
 use crate::tasks::Context;
 use crate::tensors::{Output, Shared};
@@ -30,8 +31,21 @@ pub struct Instruction {
     pub stages: Range<usize>,
     pub prologue: Range<usize>,
     pub nodes: Range<usize>,
+    /// Whether the step before it leads to it, with no more than a tail between.
+    follows: bool,
     pub size: Step,
     pub work: Work,
+}
+
+/// Whether a node is too little work to share. A table counts only by the rows that are taken from it or put in it.
+fn is_small(node: &Node) -> bool {
+    const MOST_ELEMENTS: usize = 4 << 10;
+    let is_table = |slot: usize| match slot {
+        1 => node.is(Term::GetRows),
+        _ => node.op.reads == Some(Reads::SetRows) && slot != 2,
+    };
+    let fits = |slot: usize| is_table(slot) || node.operand(slot).is_none_or(|tensor| tensor.len() <= MOST_ELEMENTS);
+    node.dst.is_empty() || (!node.op.is_foreign && (0..=MAX_SOURCES).all(fits))
 }
 
 /// Memory that every step may use, and that stays where it is.
@@ -110,13 +124,24 @@ impl Program {
                 kept => kept,
             };
             lone = if step.is_none() && nodes.len() == 1 { lone + 1 } else { 0 };
-            program.instructions.extend(step);
+            if let Some(step) = step {
+                let between = program.instructions.last().map(|last| &graph.stages[last.stages.end..step.stages.start]);
+                let is_small = |Stage { nodes, .. }: &Stage| nodes.len() == 1 && is_small(&graph.nodes[nodes.start]);
+                let follows = between.is_some_and(|between| between.iter().all(is_small));
+                program.instructions.push(Instruction { follows, ..step });
+            }
         }
         Ok(program)
     }
 
     /// The step for a stage, if it can be one. So many `lone` nodes before it are in no step.
-    fn instruction(&mut self, graph: Staged, stage: usize, lone: usize, context: &Context) -> Result<Option<Instruction>> {
+    fn instruction(
+        &mut self,
+        graph: Staged,
+        stage: usize,
+        lone: usize,
+        context: &Context,
+    ) -> Result<Option<Instruction>> {
         let nodes = graph.stages[stage].nodes.clone();
         let (members, roles) = (&graph.nodes[nodes.clone()], &graph.roles[nodes.clone()]);
         let (mut before, first) = (0, &members[0]);
@@ -131,7 +156,7 @@ impl Program {
             None
         };
         let (stages, prologue) = (stage - before..stage + 1, nodes.start - before..nodes.start);
-        Ok(work.map(|(size, work)| Instruction { stages, prologue, nodes, size, work }))
+        Ok(work.map(|(size, work)| Instruction { stages, prologue, nodes, follows: false, size, work }))
     }
 
     fn attention(&mut self, node: &Node, context: &Context) -> Result<Option<(Step, Work)>> {
@@ -191,6 +216,6 @@ impl Program {
     pub fn steps_from(&self, stage: usize) -> Option<&[Instruction]> {
         let later = &self.instructions[self.instructions.partition_point(|step| step.stages.start < stage)..];
         let first = later.first().filter(|step| step.stages.start == stage);
-        first.and_then(|_| later.chunk_by(|a, b| a.stages.end == b.stages.start).next())
+        first.and_then(|_| later.chunk_by(|_, next| next.follows).next())
     }
 }

@@ -31,6 +31,22 @@ impl<'a> Walk<'a> {
         self.steps[step].stages.clone()
     }
 
+    /// The stages that come between a step and the next.
+    pub fn tail(&self, step: usize) -> Range<usize> {
+        self.steps[step].stages.end..self.steps.get(step + 1).map_or(0, |next| next.stages.start)
+    }
+
+    /// Computes one of those. The step must have been closed, and the next must not be open.
+    pub fn compute_in_tail(&self, step: usize, stage: usize, scratch: &mut Scratch) -> Result {
+        let nodes = &self.graph.stages[stage].nodes;
+        // SAFETY: no step is open, so nothing else is being computed.
+        let mut members = unsafe { self.graph.members(nodes) };
+        self.context.within_task(scratch, |context| members.compute_each(context)).map_err(|failure| {
+            self.failure.note(failure.after(nodes.start - self.steps[step].nodes.start));
+            failure.error
+        })
+    }
+
     /// The node to blame when a step has failed. Its prologue is computed, since the nodes before a failure must be.
     pub fn blame(&self, Failure { node: step, error }: Failure) -> Failure {
         let Instruction { prologue, nodes, .. } = &self.steps[step];
@@ -87,7 +103,7 @@ impl Steps for Walk<'_> {
         })
     }
 
-    fn close(&self, step: usize) -> Result {
+    fn close(&self, step: usize, _: &mut Scratch) -> Result {
         match &self.steps[step] {
             step @ Instruction { work: Work::Products(..), .. } => {
                 self.banded(step).finish().map_err(|failure| failure.error)

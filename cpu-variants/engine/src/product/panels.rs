@@ -92,7 +92,11 @@ impl<'a> Panels<'a> {
         let panels = self.decoded.chunks_exact(self.count * layout.panel_len);
         for (pass, (panels, records)) in panels.zip(records.chunks_exact(records.len() / passes)).enumerate() {
             let depth = layout.depth.min(self.depth - pass * layout.depth);
-            self.kernel.multiply(self.dtype, &mut Block { panels, depth, records, is_first: pass == 0, lookahead }, sums);
+            self.kernel.multiply(
+                self.dtype,
+                &mut Block { panels, depth, records, is_first: pass == 0, lookahead },
+                sums,
+            );
         }
     }
 }

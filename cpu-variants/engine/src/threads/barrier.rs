@@ -25,8 +25,8 @@ const LEVELS: usize = 6;
 pub trait Job: Sync {
     /// Does a task, on the thread of some `worker`. `is_first` says that the worker has done none of this step yet.
     fn run(&self, step: usize, task: usize, worker: usize, is_first: bool);
-    /// Hears that every task of a step has been done, and gives the next step.
-    fn close(&self, step: usize) -> Option<Step>;
+    /// Hears, on the thread of some `worker`, that every task of a step has been done. It gives the next step.
+    fn close(&self, step: usize, worker: usize) -> Option<Step>;
 }
 
 /// A value with a pair of cache lines to itself, since CPUs fetch them in pairs.
@@ -217,7 +217,7 @@ impl Barrier {
             return false;
         }
         let (index, ticket) = (notice.step.load(Relaxed), first + tasks as u64);
-        let next = job().close(index);
+        let next = job().close(index, visit.me);
         notice.state.store(ticket << 2 | if next.is_some() { CHANGING } else { IDLE }, Release);
         next.inspect(|&next| self.open(ticket, index + 1, next, visit.team));
         true

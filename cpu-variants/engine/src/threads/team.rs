@@ -21,7 +21,7 @@ pub trait Steps: Sync {
     fn run(&self, step: usize, task: usize, is_first: bool, scratch: &mut Scratch) -> Result;
 
     /// Ends a step, on the worker that finished its last task.
-    fn close(&self, _step: usize) -> Result {
+    fn close(&self, _step: usize, _scratch: &mut Scratch) -> Result {
         Ok(())
     }
 
@@ -86,7 +86,7 @@ impl Steps for One<'_> {
 pub fn walk_alone(steps: &dyn Steps, scratch: &mut Scratch) -> Outcome {
     (0..steps.count()).try_for_each(|step| {
         let done = (0..steps.step(step).tasks).try_for_each(|task| steps.run(step, task, task == 0, scratch));
-        done.and_then(|()| steps.close(step))
+        done.and_then(|()| steps.close(step, scratch))
             .and_then(|()| steps.watch())
             .map_err(|error| Failure { node: step, error })
     })

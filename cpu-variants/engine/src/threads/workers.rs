@@ -237,8 +237,10 @@ impl Job for Walk<'_> {
         self.attempt(step, || Ok(self.steps.run(step, task, is_first, scratch)?));
     }
 
-    fn close(&self, step: usize) -> Option<Step> {
-        self.attempt(step, || Ok(self.steps.close(step)?));
+    fn close(&self, step: usize, worker: usize) -> Option<Step> {
+        // SAFETY: the barrier calls this on the worker's own thread, after its tasks.
+        let scratch = unsafe { self.workers.scratches[worker].get() };
+        self.attempt(step, || Ok(self.steps.close(step, scratch)?));
         (step + 1 < self.steps.count() && self.failure.get().is_none()).then(|| self.steps.step(step + 1))
     }
 }

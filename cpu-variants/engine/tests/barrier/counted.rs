@@ -64,7 +64,7 @@ impl Job for Meeting {
         self.0.wait();
     }
 
-    fn close(&self, _: usize) -> Option<tree::Step> {
+    fn close(&self, _: usize, _: usize) -> Option<tree::Step> {
         None
     }
 }
@@ -114,7 +114,7 @@ impl Job for Sums {
         std::thread::yield_now();
     }
 
-    fn close(&self, step: usize) -> Option<tree::Step> {
+    fn close(&self, step: usize, _: usize) -> Option<tree::Step> {
         let (tree::Step { tasks, .. }, sum) = &self.0[step];
         // What is left is 1 if the step closed once, after all its tasks.
         sum.store(sum.load(Relaxed).wrapping_sub(tasks * (tasks + 1) / 2).wrapping_mul(2) + 1, Relaxed);

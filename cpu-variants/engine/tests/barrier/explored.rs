@@ -49,7 +49,7 @@ impl Job for Counting {
         assert!(step == 0 || self.0[step - 1].2.0.with(|closed| unsafe { *closed }) == 1);
     }
 
-    fn close(&self, step: usize) -> Option<Step> {
+    fn close(&self, step: usize, _: usize) -> Option<Step> {
         assert!(self.0[step].1.iter().all(|runs| runs.add() == 1) && self.0[step].2.add() == 0);
         self.0.get(step + 1).map(|next| next.0)
     }

@@ -142,6 +142,25 @@ fn a_row_that_is_wholly_masked_becomes_zeros() {
 }
 
 #[test]
+fn short_and_long_rows_are_sorted_alike_and_equal_values_keep_their_order() {
+    let values = [0.0, -0.0, 1e-42, -1e-42, 1.5, -1.5, f32::INFINITY, f32::NEG_INFINITY, f32::NAN];
+    for (len, kinds, descending) in
+        [(1, 8, 0), (70, 8, 0), (70, 8, 1), (70, 9, 0), (128, 8, 1), (128, 9, 1), (700, 8, 1)]
+    {
+        let x: Vec<_> = (0..len).map(|i| values[7 * i % kinds]).collect();
+        let mut expected: Vec<_> = (0..len as i32).collect();
+        expected.sort_by(|&a, &b| {
+            let [a, b] = if descending == 1 { [b, a] } else { [a, b] }.map(|i| x[i as usize] + 0.0);
+            a.total_cmp(&b)
+        });
+        assert_eq!(x.iter().any(|x| x.is_nan()), kinds == 9);
+        let dst = ints(&[len], &vec![-1; len]);
+        compute(&node("ARGSORT", &[descending], dst, &[tensor(DType::F32, &[len], &x)]), 1).unwrap();
+        assert_eq!(contents::<i32>(&dst), expected);
+    }
+}
+
+#[test]
 fn rotation_stays_accurate_far_into_a_context() {
     let (x, dst) = (tensor(DType::F32, &[64], &[1.0_f32, 0.0].repeat(32)), noise(0, &[64]));
     compute(&node("ROPE", &rope_params(0), dst, &[x, ints(&[1], &[1_000_003])]), 1).unwrap();

@@ -1,7 +1,7 @@
 //! What a plan holds, when it is kept, and what each pattern computes.
 
 use crate::harness::tiers;
-use crate::nodes::{contents, float, node, noise, tensor};
+use crate::nodes::{assert_close, compute, contents, float, node, noise, tensor};
 use ggml_fat_engine::{Engine, Error, Failure, Host, NoHost, Node, Revision, Tensor};
 use ggml_fat_formats::DType::{F16, F32, I32};
 use ggml_fat_scaling::{Machine, Model, Shape, replay};
@@ -71,13 +71,14 @@ fn whole_layers_give_the_bits_of_their_nodes_on_any_machine() {
 }
 
 #[test]
-fn generation_waits_five_times_a_layer_and_once_more_for_a_router() {
+fn generation_is_one_walk_that_waits_five_times_a_layer_and_once_more_for_a_router() {
     for (shape, waits) in [(DENSE, 5), (EXPERT, 6)] {
         let (model, mut engine) = (Model::new(shape, 1600), engine());
         for (threads, keys) in [(2, 50), (16, 1600), (192, 400)] {
             let (nodes, machine) = (model.layers(1, keys), Machine::new(threads, 1));
             let jobs = machine.record(|| run(&mut engine, &nodes, &machine).unwrap());
             assert_eq!(replay(&jobs, &machine).waits, 2 * waits, "{threads} threads");
+            assert_eq!(jobs.iter().filter(|job| job.ends_walk).count(), 1, "{threads} threads");
         }
     }
 }
@@ -139,6 +140,45 @@ fn a_failure_in_a_stage_names_its_node_and_leaves_those_before_it_computed() {
     refused[5].params[3] = 1;
     assert_eq!(run(&mut engine, &refused, &machine), Err(Failure { node: 5, error: Error::UnknownParameter(3) }));
     assert!(results(&refused) == results(&alone));
+}
+
+#[test]
+fn a_failure_between_two_steps_names_its_node_and_ends_the_walk() {
+    let graph = |row: i32| {
+        let [first, second, picked, last] = [1, 2, 3, 4].map(|seed| noise(seed, &[256]));
+        vec![
+            node("MUL_MAT", &[], first, &[noise(5, &[256, 256]), noise(6, &[256])]),
+            node("SOFT_MAX", &[float(1.0)], second, &[first]),
+            node("GET_ROWS", &[], picked, &[second, tensor(I32, &[1], &[row])]),
+            node("MUL_MAT", &[], last, &[noise(7, &[256, 256]), picked]),
+        ]
+    };
+    let (mut engine, machine, [alone, failing]) = (engine(), Machine::new(4, 1), [graph(1), graph(1)]);
+    let jobs = machine.record(|| run(&mut engine, &graph(0), &machine).unwrap());
+    assert_eq!(jobs.iter().map(|job| job.ends_walk).collect::<Vec<_>>(), [false, true, false]);
+    alone[..2].chunks(1).try_for_each(|node| run(&mut engine, node, &machine)).unwrap();
+    assert_eq!(
+        run(&mut engine, &failing, &machine),
+        Err(Failure { node: 2, error: Error::OutOfRange { index: 1, len: 1 } })
+    );
+    assert!(results(&failing) == results(&alone));
+}
+
+#[test]
+fn one_plan_serves_a_token_whichever_experts_it_names() {
+    let (weights, x, ids) = (noise(1, &[256, 256, 5]), noise(2, &[256]), tensor(I32, &[3], &[0; 3]));
+    let (mut engine, machine, dst) = (engine(), Machine::new(4, 1), noise(3, &[256, 3]));
+    for (round, experts) in [[0, 1, 2], [4, 2, 3], [3, 3, 1], [2, -1, 2], [1, 4, 0]].into_iter().enumerate() {
+        compute(&node("CPY", &[], ids, &[tensor(I32, &[3], &experts), ids]), 1).unwrap();
+        run(&mut engine, &[node("MUL_MAT_ID", &[], dst, &[weights, x, ids])], &machine).unwrap();
+        assert_eq!(engine.plan().revision() == Revision::Kept, round > 0);
+        let (weights, x) = (contents::<f32>(&weights), contents::<f32>(&x));
+        let row = |expert: i32, row: usize| {
+            let row = usize::try_from(expert).map_or(&[][..], |expert| &weights[256 * (256 * expert + row)..]);
+            row.iter().zip(&x).map(|(weight, x)| weight * x).sum()
+        };
+        assert_close(&contents(&dst), &(0..3 * 256).map(|at| row(experts[at / 256], at % 256)).collect::<Vec<f32>>());
+    }
 }
 
 #[test]

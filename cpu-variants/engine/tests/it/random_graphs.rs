@@ -128,7 +128,7 @@ impl Maker {
 }
 
 /// Gives all the plans. One engine has every graph, and each graph comes again with a node changed, so a stale stage
-/// would show.
+/// or step would show.
 fn check(columns: usize, graphs: u64) -> String {
     let (tiers, pool) = (tiers(), Pool::uncapped(PoolOptions { threads: 4, poll: 0, ..PoolOptions::default() }));
     let mut engines: Vec<_> = tiers.iter().map(|&tier| [Engine::new(tier), Engine::new(tier)]).collect();
@@ -144,14 +144,14 @@ fn check(columns: usize, graphs: u64) -> String {
     let (start, mut plans) = (crate::nodes::contents::<u8>(&noise(4, &[len])), String::new());
     for number in 0..graphs {
         let ([alone, planned], mut nodes) = (&mut engines[number as usize % tiers.len()], maker.graph());
-        for round in 0..3 {
+        for round in 0..4 {
             let one_by_one = || nodes.chunks(1).for_each(|node| alone.compute(node, &pool, 1, &NoHost).unwrap());
             let expected = maker.after(&start, one_by_one);
             let found = maker.after(&start, || match round {
-                0 => planned.compute(&nodes, &pool, 4, &NoHost).unwrap(),
+                0 | 1 => planned.compute(&nodes, &pool, 4, &NoHost).unwrap(),
                 _ => planned
                     .load(&nodes)
-                    .and_then(|()| planned.run_on(&Machine::new(4 * round - 1, round), &NoHost))
+                    .and_then(|()| planned.run_on(&Machine::new(4 * round - 5, round - 1), &NoHost))
                     .unwrap(),
             });
             assert!(found == expected, "graph {number}, round {round}:\n{}{nodes:#?}", planned.plan());

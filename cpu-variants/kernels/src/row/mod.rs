@@ -136,9 +136,8 @@ pub trait RowKernels {
     fn max(&self, x: &[f32]) -> f32;
     /// Replaces `x` by `e^(x - shift)`, and returns the sum.
     fn exp_sum(&self, x: &mut [f32], shift: f32) -> f64;
-    /// For each of `keys`, how many come before it in rising order. Equal keys keep their order. The time grows with
-    /// the square of their number, which must be a multiple of [`RANKED`].
-    fn ranks(&self, keys: &[i32], ranks: &mut [i32]);
+    /// For each of the first `len` values, how many of those are less. Both rows are padded to a multiple of [`RANKED`].
+    fn count_less(&self, values: &[f32], len: usize, counts: &mut [f32]);
     /// `to[c * to_stride + r] = from[r * from_stride + c]` for `shape = [rows, columns]`. It moves any 32 bits unchanged.
     fn transpose(&self, from: &[f32], from_stride: usize, shape: [usize; 2], to: &mut [f32], to_stride: usize);
 }

@@ -1,26 +1,22 @@
-//! Ordering a few keys by counting. It has no branch that depends on them, so it beats sorting up to some hundreds.
+//! Ordering a few values by counting. No branch depends on them, so it beats sorting up to some hundreds.
 
-use std::array::from_fn;
+use crate::tile;
+use crate::weights::four;
+use ggml_fat_simd::Floats;
 
-/// The keys that are ranked together.
-pub const RANKED: usize = 32;
+/// The values that are ranked together on any tier.
+pub const RANKED: usize = 64;
 
-/// See [`RowKernels::ranks`](super::RowKernels::ranks). The optimiser makes vectors of the arrays.
+/// See [`RowKernels::count_less`](super::RowKernels::count_less).
 #[inline(always)]
-pub fn count(keys: &[i32], ranks: &mut [i32]) {
-    assert!(keys.len() == ranks.len() && keys.len().is_multiple_of(RANKED), "rows of whole runs");
-    for (run, (own, ranks)) in keys.as_chunks::<RANKED>().0.iter().zip(ranks.as_chunks_mut().0).enumerate() {
-        let (mut counts, places) = ([0; RANKED], from_fn::<_, RANKED, _>(|place| place as i32));
-        for &key in &keys[..run * RANKED] {
-            for i in 0..RANKED {
-                counts[i] += i32::from(key <= own[i]);
-            }
+pub fn count_less<S: Floats>(s: S, values: &[f32], len: usize, counts: &mut [f32]) {
+    assert!(values.len() == counts.len() && values.len().is_multiple_of(RANKED), "rows of whole runs");
+    let runs = values.chunks_exact(4 * S::LANES).zip(counts.chunks_exact_mut(4 * S::LANES));
+    for (own, counts) in runs.take(len.div_ceil(4 * S::LANES)) {
+        let (own, mut sums) = (tile::load::<S, 4>(s, own), [s.splat(0.0); 4]);
+        for &other in &values[..len] {
+            sums = four!(|i| s.add(sums[i], s.if_less(s.splat(other), own[i], s.splat(1.0), s.splat(0.0))));
         }
-        for (place, &key) in (0..).zip(&keys[run * RANKED..]) {
-            for i in 0..RANKED {
-                counts[i] += i32::from((key < own[i]) | ((key == own[i]) & (place < places[i])));
-            }
-        }
-        *ranks = counts;
+        tile::store(s, sums, counts);
     }
 }

@@ -202,8 +202,9 @@ impl<T: Isa> RowKernels for Tiered<T> {
         x.chunks_mut(RUN).map(run).sum()
     }
 
-    fn ranks(&self, keys: &[i32], ranks: &mut [i32]) {
-        enter!(self.0, super::ranks::count(keys, ranks));
+    fn count_less(&self, values: &[f32], len: usize, counts: &mut [f32]) {
+        let s = self.0.floats();
+        enter!(self.0, super::ranks::count_less(s, values, len, counts));
     }
 
     fn transpose(&self, from: &[f32], from_stride: usize, shape: [usize; 2], to: &mut [f32], to_stride: usize) {

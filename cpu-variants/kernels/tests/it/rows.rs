@@ -1,7 +1,7 @@
 use crate::tiers::runnable;
 use ggml_fat_formats::DType;
 use ggml_fat_kernels::Kernels;
-use ggml_fat_kernels::row::{Binary, Clamping, Step, Unary};
+use ggml_fat_kernels::row::{Binary, Clamping, RANKED, Step, Unary};
 use std::f64::consts::{PI, TAU};
 
 /// Every tail of every vector width, and lengths around the unrolled loops and the runs of a long sum.
@@ -55,6 +55,9 @@ fn arithmetic_is_correctly_rounded() {
             assert_near(k, &written(len, |out| k.binary(op, &a, &b, out)), ROUNDED, |i| {
                 exact(a[i].into(), b[i].into())
             });
+            let mut changed = a.clone();
+            k.binary_in_place(op, &mut changed, &b);
+            assert_near(k, &changed, ROUNDED, |i| exact(a[i].into(), b[i].into()));
             assert_near(k, &written(len, |out| k.binary_scalar(op, &a, 3.0, out)), ROUNDED, |i| {
                 exact(a[i].into(), 3.0)
             });
@@ -228,6 +231,15 @@ fn the_maximum_is_found_anywhere_and_skips_nan() {
             x[place] = -5.0;
             assert_eq!(k.max(&x), -5.0, "{}: at {place} of {len}", k.tier());
         }
+    }
+}
+
+#[test]
+fn lesser_values_are_counted_and_the_padding_is_not() {
+    for (k, len) in cases().filter(|&(_, len)| len < 200) {
+        let values: Vec<_> = noise(1, len.next_multiple_of(RANKED)).iter().map(|x| (8.0 * x).round()).collect();
+        let counts = written(values.len(), |out| k.count_less(&values, len, out));
+        assert_near(k, &counts[..len], ROUNDED, |i| values[..len].iter().filter(|&&x| x < values[i]).count() as f64);
     }
 }
 

@@ -11,7 +11,8 @@ type Vector<T> = <<T as Isa>::Eight as Floats>::F;
 
 pub fn encode<T: Isa>(isa: T, scheme: &Scheme, part: &[f32], record: &mut [f32]) {
     if const { matches!(T::Ints::MULTIPLY, Multiply::Words) }
- || (const { matches!(T::Ints::MULTIPLY, Multiply::BytePairs) } && scheme.elements == Elements::Words) {
+        || (const { matches!(T::Ints::MULTIPLY, Multiply::BytePairs) } && scheme.elements == Elements::Words)
+    {
         padded(part, |span| enter!(isa, words(isa, scheme, span, record)));
     } else {
         padded(part, |span| enter!(isa, bytes(isa, scheme, span, record)));

@@ -104,7 +104,8 @@ impl<T: Isa, const MR: usize, const NR: usize, const KIND: u8> Tile<'_, T, MR, N
     #[inline(always)]
     fn cover<'s>(isa: T, block: &mut Block, row_len: usize, sums: &'s mut [f32]) -> &'s mut [f32] {
         // A factored format has only whole spans.
-        let (s, vectors, is_first) = (isa.ints(), if Self::FACTORED { 8 } else { block.depth.div_ceil(32) }, block.is_first);
+        let (s, vectors, is_first) =
+            (isa.ints(), if Self::FACTORED { 8 } else { block.depth.div_ceil(32) }, block.is_first);
         let tile = inlined!(|panel: &[f32], records: &[f32], sums: &mut [f32], lookahead: &mut Lookahead| {
             let (panel, biases) = panel.split_at(Self::ROW.biases * Self::ROWS);
             Tile::<T, MR, NR, KIND> { s, panel, records }.run(biases, vectors, is_first, sums, lookahead);
