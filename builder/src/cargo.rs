@@ -69,6 +69,7 @@ impl Cargo<'_> {
         }
         if self.incremental {
             command.args(["--config", "profile.release.incremental=true"]);
+            command.args(["--config", "profile.release.codegen-units=256"]);
             command.env("CARGO_TARGET_DIR", self.target_dir()?.join("incremental"));
         }
         let output = self.run(command)?;

@@ -24,7 +24,7 @@ pub(crate) const CARRIED: &str = "libraries";
 /// What a manifest is called in there. Cargo packages no folder that holds a `Cargo.toml`.
 const CARRIED_MANIFEST: &str = "Cargo.toml.in";
 /// The workspace's own release profile, which `cargo vendor` leaves behind.
-const PROFILE: &str = "[profile.release]\nstrip = \"debuginfo\"\n";
+const PROFILE: &str = "[profile.release]\nstrip = \"debuginfo\"\ncodegen-units = 1\n";
 
 /// Copies the carried workspace to `to`, where Cargo can write its lock file. Returns the manifest.
 pub(crate) fn unpack(carried: &Path, to: &Path) -> Result<PathBuf, Error> {

@@ -46,7 +46,7 @@ impl Plane {
 
     /// The groups that share a run of bytes.
     const fn period(self) -> usize {
-        if self.width == 0 { 1 } else { (self.run * 8 / self.width).div_ceil(GROUP) }
+        if let Some(codes) = (8 * self.run).checked_div(self.width) { codes.div_ceil(GROUP) } else { 1 }
     }
 }
 

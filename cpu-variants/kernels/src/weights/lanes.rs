@@ -81,7 +81,7 @@ impl<'a, S: Ints, F: Format> Transposed<'a, S, F> {
 
     /// The same rows from where a plane has group `first`, which starts a period, with that as its group 0.
     #[inline(always)]
-    fn from_group(self, plane: Plane, first: usize) -> Self {
+    fn skipped_to(self, plane: Plane, first: usize) -> Self {
         let bytes = if F::CODES.block_len == SPAN { GROUP / 8 * plane.width } else { F::CODES.block_bytes };
         let (start, latest) = (first * bytes / 4 * self.apart, (8 - Self::PERIOD) * bytes / 4 * self.apart);
         Self { words: &self.words[start..][..self.words.len() - latest], ..self }
@@ -131,7 +131,7 @@ impl<S: Ints, F: Format> Lanes<S> for Transposed<'_, S, F> {
     #[inline(always)]
     fn codes(self, first: usize, k: usize) -> [S::I; 8] {
         let (s, low, high) = (self.s, F::CODES.low, F::CODES.high);
-        let (lows, highs) = (self.from_group(low, first), self.from_group(high, first));
+        let (lows, highs) = (self.skipped_to(low, first), self.skipped_to(high, first));
         let (block, code) = (F::CODES.row_bytes(GROUP * k), GROUP * k % F::CODES.block_len);
         let (low, high) = (Plane { at: block + low.at, ..low }, Plane { at: block + high.at, ..high });
         let codes = eight!(|j| lows.plane(low, code + 4 * j, 0));
