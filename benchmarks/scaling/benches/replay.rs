@@ -90,21 +90,9 @@ fn main() {
             }
             let (graphs, mut alone) = ([model.layers(tokens, KEYS), model.head()], Trial::new([1, 1]));
             let mut trials = MACHINES.map(Trial::new);
-            if let Ok(only) = std::env::var("ONLY") {
-                for _ in 0..400 {
-                    let t = &mut trials[only.parse::<usize>().unwrap()];
-                    let _ = t.machine.record(|| {
-                        t.graphs[0].0.load(&graphs[0]).and_then(|()| t.graphs[0].0.run_on(&t.machine, &NoHost)).unwrap()
-                    });
-                }
-                return;
-            } // DIAG
             for _ in 0..rounds {
                 trials.iter_mut().chain([&mut alone]).for_each(|trial| trial.time(&graphs));
             }
-            if lists {
-                alone.list_jobs();
-            } // DIAG
             for ([threads, nodes], planned) in MACHINES.into_iter().zip(trials) {
                 let (perfect, (time, layers)) = (alone.replay(shape).0 / threads as f64, planned.replay(shape));
                 let ours = 100.0 * perfect / time;
