@@ -38,21 +38,25 @@ pub fn narrow(keys: Range<usize>, [start, end, ..]: Sight) -> Range<usize> {
     keys.start.max(start / KEY_GROUP * KEY_GROUP)..keys.end.min(end)
 }
 
+/// How many bytes of whole runs of `N` are hidden at the start of a row, and how many at its end.
+#[inline]
+fn hidden_ends<const N: usize>(row: &[u8]) -> [usize; 2] {
+    let is_hidden =
+        |run: &&[u8; N]| run.as_chunks().0.iter().fold(0, |any, &half| any | u16::from_le_bytes(half) ^ HIDDEN) == 0;
+    let (first, last) = (row.as_chunks().0.iter(), row.as_rchunks().1.iter().rev());
+    [N * first.take_while(is_hidden).count(), N * last.take_while(is_hidden).count()]
+}
+
 fn sight_of(row: &[u8]) -> Sight {
-    let (hidden, mut rest) = (bytemuck::bytes_of(&[HIDDEN; 16]), row);
-    for size in [32, 2] {
-        while let Some(before) = rest.strip_suffix(&hidden[..size]) {
-            rest = before;
-        }
-    }
-    let end = rest.len() / 2;
-    for size in [32, 2] {
-        while let Some(after) = rest.strip_prefix(&hidden[..size]) {
-            rest = after;
-        }
-    }
-    let start = if end == 0 { usize::MAX } else { end - rest.len() / 2 };
-    [start, end, start, if rest.iter().fold(0, |any, byte| any | byte) == 0 { end } else { 0 }]
+    let [before, after] = hidden_ends::<64>(row);
+    let rest = row.get(before..row.len() - after).unwrap_or_default();
+    let [more_before, more_after] = hidden_ends::<2>(rest);
+    let Some(shown) = rest.get(more_before..rest.len() - more_after).filter(|shown| !shown.is_empty()) else {
+        return [usize::MAX, 0, usize::MAX, 0];
+    };
+    let start = (before + more_before) / 2;
+    let end = start + shown.len() / 2;
+    [start, end, start, if shown.iter().fold(0, |any, byte| any | byte) == 0 { end } else { 0 }]
 }
 
 impl<'a> Mask<'a> {
@@ -64,7 +68,7 @@ impl<'a> Mask<'a> {
     /// Finds each row's sight.
     pub fn survey(problem: &Problem, sights: Output, context: &Context) -> Result {
         let Some(mask) = problem.mask else { return Ok(()) };
-        grid(context, sights, [4, 1, 1, 1], problem.keys / 4, [], |sights, at, []| {
+        grid(context, sights, [4, 1, 1, 1], problem.keys + 64, [], |sights, at, []| {
             sights.set(at, sight_of(mask.bytes(mask.offset(at), 2 * problem.keys)));
             Ok(())
         })

@@ -191,31 +191,42 @@ impl<'a> Line<'a> {
         }
     }
 
-    /// The segment and the cell nearest to a task's start. With `coarse`, that is between two blocks of tiles.
-    fn nearest(&self, task: usize, coarse: bool) -> (usize, usize) {
-        let position = self.position(task);
-        let (slab, offset) = ((position / self.cuts.slab_cost) as usize, position % self.cuts.slab_cost);
-        let index = slab * self.parts.len() + self.parts.at(offset);
-        if offset == 0 {
-            return (index, 0);
+    /// The number of the segment that has a position, and its stretch of the line.
+    fn locate(&self, position: u64) -> (usize, Range<u64>) {
+        let (slab, offset) = (position / self.cuts.slab_cost, position % self.cuts.slab_cost);
+        let (part, Range { start, end }) = self.parts.at(offset);
+        (slab as usize * self.parts.len() + part, position - offset + start..position - offset + end)
+    }
+
+    /// The cell of a segment that is nearest to a position on its `stretch`. With `coarse`, that is between two blocks
+    /// of tiles.
+    fn nearest(&self, index: usize, stretch: &Range<u64>, position: u64, coarse: bool) -> usize {
+        if position == stretch.start {
+            return 0;
         }
         let Segment { part, units, unit_cells, .. } = self.segment(index);
-        let done = (offset - part.cost.start) as f64 / (part.cost.end - part.cost.start) as f64;
+        let done = (position - stretch.start) as f64 / (stretch.end - stretch.start) as f64;
         let of = |count: usize| (done * count as f64 + 0.5) as usize;
         if coarse && !part.is_dot() && units > 0 {
             let blocks = units.div_ceil(part.block_units());
-            return (index, units * of(blocks) / blocks * unit_cells);
+            return units * of(blocks) / blocks * unit_cells;
         }
-        (index, of(units * unit_cells))
+        of(units * unit_cells)
     }
 
-    /// A task's first cell. A thread's stretch is cut exactly, and its tasks keep blocks whole.
+    /// A task's first segment and cell. A thread's stretch is cut exactly, and its tasks keep blocks whole.
     fn start(&self, task: usize) -> (usize, usize) {
-        let first = task - task % self.cuts.each;
+        let (first, position) = (task - task % self.cuts.each, self.position(task));
+        let (index, stretch) = self.locate(position);
         if task == first || self.cuts.tapers {
-            return self.nearest(task, false);
+            return (index, self.nearest(index, &stretch, position, false));
         }
-        self.nearest(task, true).clamp(self.nearest(first, false), self.nearest(first + self.cuts.each, false))
+        let exact = |task: usize| {
+            let position = Some(self.position(task)).filter(|position| stretch.contains(position))?;
+            Some(self.nearest(index, &stretch, position, false))
+        };
+        let (least, most) = (exact(first).unwrap_or(0), exact(first + self.cuts.each).unwrap_or(usize::MAX));
+        (index, self.nearest(index, &stretch, position, true).clamp(least, most))
     }
 
     /// The address of the segment after that of some `part` and `slab`, unless the part's streams could not go on there.

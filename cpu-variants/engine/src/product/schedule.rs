@@ -126,7 +126,7 @@ impl Schedule {
                     self.next_batch();
                 }
                 for target in 0..product.targets.len() {
-                    let recipe = self.recipe(product, target, count, context);
+                    let recipe = if target == 0 { leading } else { self.recipe(product, target, count, context) };
                     let encoding = self.records.find_or_add(product, &self.recipes, recipe, columns.clone());
                     let before = self.entries.last().map_or(0, |last| last.cost.end);
                     let cost = before..before + product.targets[target].cost(columns.len());
@@ -196,9 +196,10 @@ impl<'a> Parts<'a> {
         self.entries.last().map_or(0, |last| last.cost.end)
     }
 
-    /// The number of the part that has some point of that cost.
+    /// The number of the part that has some point of that cost, and all its points.
     #[inline]
-    pub fn at(self, cost: u64) -> usize {
-        self.entries.partition_point(|entry| entry.cost.end <= cost)
+    pub fn at(self, cost: u64) -> (usize, Range<u64>) {
+        let index = self.entries.partition_point(|entry| entry.cost.end <= cost);
+        (index, self.entries[index].cost.clone())
     }
 }
