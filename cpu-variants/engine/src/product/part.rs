@@ -78,8 +78,6 @@ pub struct Part<'a> {
     pub recipe: &'a Recipe,
     /// Which of the batch's [encodings](super::records) has its columns.
     pub encoding: usize,
-    /// Its stretch of the [line](super::line).
-    pub cost: Range<u64>,
 }
 
 impl<'a> Part<'a> {

@@ -2,7 +2,8 @@
 //!
 //! Its kernels, parts and tasks are fixed when the plan is made. What is left is a *prologue*, which each worker does
 //! for itself before its first task, since that is quicker than waiting for another: it encodes the columns and reads
-//! their experts. Only if several tokens have experts, or the data allows a finer precision, does it list the parts anew.
+//! their experts. It lists the parts anew only if several tokens have experts, if an expert is missing, or if the
+//! activations ask for another precision.
 
 use super::batch::Batch;
 use super::line::Cuts;
@@ -23,17 +24,20 @@ const MOST_COLUMNS: usize = 128;
 
 /// A schedule, and how its line is cut.
 #[derive(Default)]
-struct Division(Schedule, Cuts);
+struct Scheduled {
+    schedule: Schedule,
+    cuts: Cuts,
+}
 
 /// What a plan keeps of a product.
-pub struct Prepared(Division);
+pub struct Prepared(Scheduled);
 
 /// What a worker's prologue leaves for its tasks.
 #[derive(Default)]
 struct Own {
     routes: Routes,
     /// Its own, if the plan's does not [hold](Schedule::holds_for).
-    division: Division,
+    scheduled: Scheduled,
     differs: bool,
     records: Buffer,
 }
@@ -48,11 +52,11 @@ impl Prepared {
         schedule.suppose(product);
         schedule.fill(product, context, usize::MAX, &|_| Ok(())).ok()?;
         let cuts = Cuts::new(product, &schedule, context.team, None);
-        (schedule.records.columns() * product.x.ne[0] <= 2 * MOST_FLOATS).then_some(Self(Division(schedule, cuts)))
+        (schedule.records.columns() * product.x.ne[0] <= 2 * MOST_FLOATS).then_some(Self(Scheduled { schedule, cuts }))
     }
 
     pub fn step(&self) -> Step {
-        self.0.1.step()
+        self.0.cuts.step()
     }
 
     /// Does a task of the step, after the prologue if it `is_first`. There is a countdown for each of the step's
@@ -72,13 +76,13 @@ impl Prepared {
             };
             if is_first {
                 own.differs = !Schedule::holds_for(&product);
-                if let (true, Division(schedule, cuts)) = (own.differs, &mut own.division) {
+                if let (true, Scheduled { schedule, cuts }) = (own.differs, &mut own.scheduled) {
                     schedule.begin(&product);
                     schedule.fill(&product, context, usize::MAX, &|_| Ok(()))?;
                     *cuts = Cuts::new(&product, schedule, context.team, Some(self.step()));
                 }
             }
-            let Division(schedule, cuts) = if own.differs { &own.division } else { &self.0 };
+            let Scheduled { schedule, cuts } = if own.differs { &own.scheduled } else { &self.0 };
             let (len, batch) = (schedule.records.len(), Batch { context, product, schedule, records: &[] });
             if task == 0 {
                 schedule.announce(context);

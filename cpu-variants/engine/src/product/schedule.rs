@@ -27,6 +27,7 @@ struct Entry {
     columns: Range<usize>,
     recipe: usize,
     encoding: usize,
+    /// Its stretch of the [line](super::line).
     cost: Range<u64>,
 }
 
@@ -176,14 +177,13 @@ impl<'a> Parts<'a> {
 
     #[inline]
     pub fn get(self, index: usize) -> Part<'a> {
-        let Entry { target, matrix, ref columns, recipe, encoding, ref cost } = self.entries[index];
+        let Entry { target, matrix, ref columns, recipe, encoding, .. } = self.entries[index];
         Part {
             target: &self.targets[target],
             matrix: self.routes.expert_of(columns.start).map_or(matrix, |expert| [expert, 0]),
             columns: columns.clone(),
             recipe: &self.recipes[recipe],
             encoding,
-            cost: cost.clone(),
         }
     }
 

@@ -122,7 +122,11 @@ impl<S: Ints, F: Format> Lanes<S> for Transposed<'_, S, F> {
     #[inline(always)]
     fn word(self, at: usize) -> S::I {
         let (s, (first, skipped)) = (self.s, self.locate(at));
-        if const { F::CODES.block_len == SPAN || F::CODES.block_bytes.is_multiple_of(4) } || skipped == 0 {
+        if const { F::CODES.block_len == SPAN || F::CODES.block_bytes.is_multiple_of(4) } {
+            assert!(skipped == 0);
+            return first;
+        }
+        if skipped == 0 {
             return first;
         }
         s.or(s.shr32(first, skipped as i32), s.shl32(self.locate(at + 4).0, 32 - skipped as i32))

@@ -193,7 +193,7 @@ pub trait Format: Copy {
         unreachable!()
     }
 
-    /// The same with their codes, in eight words. A loop takes a fraction of the time to compile.
+    /// The same with their codes, in eight words. Groups that are alike share a loop, which is far quicker to compile.
     #[inline(always)]
     fn codes_in_lanes<S: Ints, L: Lanes<S>>(w: L, mut take: impl FnMut(usize, [S::I; 8])) {
         let (s, groups) = (w.unit(), w.groups().min(8));
