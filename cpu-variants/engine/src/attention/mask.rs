@@ -54,8 +54,8 @@ fn sight_of(row: &[u8]) -> Sight {
     let Some(shown) = rest.get(more_before..rest.len() - more_after).filter(|shown| !shown.is_empty()) else {
         return [usize::MAX, 0, usize::MAX, 0];
     };
-    let start = (before + more_before) / 2;
-    let end = start + shown.len() / 2;
+    let offset = before + more_before;
+    let (start, end) = (offset / 2, offset / 2 + shown.len() / 2);
     [start, end, start, if shown.iter().fold(0, |any, byte| any | byte) == 0 { end } else { 0 }]
 }
 
