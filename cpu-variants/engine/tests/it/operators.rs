@@ -175,7 +175,9 @@ fn a_callback_gets_its_handles_and_its_tasks_run_at_once() {
     type Calls = (Barrier, Mutex<Vec<[usize; 5]>>);
     extern "C" fn callback(dst: *mut c_void, a: *mut c_void, b: *mut c_void, task: c_int, of: c_int, calls: &Calls) {
         calls.0.wait();
-        calls.1.lock().unwrap().push([dst.addr(), a.addr(), b.addr(), task as usize, of as usize]);
+        let call = [dst.addr(), a.addr(), b.addr(), task as usize, of as usize];
+        // Waiting for a lock happens in the standard library, where the thread sanitizer would not see it.
+        while calls.1.try_lock().map(|mut calls| calls.push(call)).is_err() {}
     }
     let [mut dst, mut a, mut b] = [noise(0, &[1]); 3];
     for (asked, tasks) in [(-1, 3), (2, 2), (9, 3)] {

@@ -41,7 +41,10 @@ impl Session {
     pub(super) fn parallel_calls(&self) -> Vec<(c_int, c_int)> {
         type Calls = Mutex<Vec<(c_int, c_int)>>;
         unsafe extern "C" fn note(_: Handle, thread: c_int, threads: c_int, calls: Handle) {
-            unsafe { &*calls.cast::<Calls>() }.lock().unwrap().push((thread, threads));
+            // Waiting for a lock happens in the standard library, where the thread sanitizer would not see it.
+            while unsafe { &*calls.cast::<Calls>() }.try_lock().map(|mut calls| calls.push((thread, threads))).is_err()
+            {
+            }
         }
         let parallel: extern "C" fn(Handle, &Tensor, CustomOp, &Calls) -> i32 =
             self.service(c"ggml_ext_cpu_parallel_v1");
